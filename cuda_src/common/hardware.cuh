@@ -1,0 +1,141 @@
+// Every instruction that plain C++ cannot name, and every access to array memory.
+// The tests' CPU emulator defines this guard and supplies the same functions.
+#ifndef CUPYOPS_HARDWARE
+#define CUPYOPS_HARDWARE
+
+// ---- Memory ----
+
+template <class Word>
+__device__ __forceinline__ Word read_global(const char* address) {
+  return *reinterpret_cast<const Word*>(address);
+}
+
+template <class Word>
+__device__ __forceinline__ void write_global(char* address, Word word) {
+  *reinterpret_cast<Word*>(address) = word;
+}
+
+// The launch's dynamic shared memory, addressed in bytes.
+template <class T>
+__device__ __forceinline__ T& shared_at(int offset) {
+  extern __shared__ __align__(16) char dynamic_shared[];
+  return *reinterpret_cast<T*>(dynamic_shared + offset);
+}
+
+// Shared memory's own 32-bit addresses, for sums that would otherwise each add its base.
+__device__ __forceinline__ unsigned shared_address(int offset) {
+  return __cvta_generic_to_shared(&shared_at<char>(offset));
+}
+
+template <class Word>
+__device__ __forceinline__ Word read_shared(unsigned address) {
+  return *static_cast<const Word*>(__cvta_shared_to_generic(address));
+}
+
+// Starts a 16-byte copy into shared memory. From sm_80 on it holds no registers, so a whole tile
+// can be in flight at once.
+__device__ __forceinline__ void start_chunk_copy(int offset, const char* address) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(offset)),
+               "l"(address));
+#else
+  shared_at<uint4>(offset) = read_global<uint4>(address);
+#endif
+}
+
+__device__ __forceinline__ void finish_chunk_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// ---- float32 operations that keep subnormals ----
+// CuPy always compiles with -ftz=true, which reaches every operator and intrinsic but not PTX.
+
+__device__ __forceinline__ float ieee_multiply(float a, float b) {
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+__device__ __forceinline__ float ieee_fma(float a, float b, float c) {
+  asm("fma.rn.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+  return a;
+}
+
+__device__ __forceinline__ float ieee_reciprocal(float a) {
+  asm("rcp.rn.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+
+__device__ __forceinline__ float ieee_sqrt(float a) {
+  asm("sqrt.rn.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+
+__device__ __forceinline__ double float_to_double(float a) {
+  double result;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(result) : "f"(a));
+  return result;
+}
+
+__device__ __forceinline__ float double_to_float(double a) {
+  float result;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(result) : "d"(a));
+  return result;
+}
+
+// ---- 16-bit floats, as bit patterns ----
+
+__device__ __forceinline__ float half_to_float(unsigned short bits) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits));
+  return result;
+}
+
+// Two roundings in one instruction where the device has it; `low` lands in the low 16 bits.
+__device__ __forceinline__ unsigned floats_to_halves(float low, float high) {
+  unsigned result;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(result) : "f"(low), "f"(high));
+#else
+  asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(result)
+      : "f"(low), "f"(high));
+#endif
+  return result;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define CUPYOPS_NATIVE_BFLOAT
+__device__ __forceinline__ unsigned floats_to_bfloats(float low, float high) {
+  unsigned result;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(result) : "f"(low), "f"(high));
+  return result;
+}
+#endif
+
+// ---- The special function unit ----
+// log2 errs by at most 2^-22 absolutely on [0.5, 2] and by 2 ulp elsewhere; exp2 by 2 ulp.
+// Keeping subnormals costs three more instructions each.
+
+template <bool KeepSubnormals>
+__device__ __forceinline__ float approximate_log2(float a) {
+  if constexpr (KeepSubnormals) {
+    asm("lg2.approx.f32 %0, %0;" : "+f"(a));
+  } else {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(a));
+  }
+  return a;
+}
+
+template <bool KeepSubnormals>
+__device__ __forceinline__ float approximate_exp2(float a) {
+  if constexpr (KeepSubnormals) {
+    asm("ex2.approx.f32 %0, %0;" : "+f"(a));
+  } else {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+  }
+  return a;
+}
+
+#endif

@@ -1,0 +1,59 @@
+// Index arithmetic on run-time shapes, with no division instruction.
+// Every field of every parameter struct is one Index wide, so the planner packs a list of words.
+#pragma once
+#include "common/pack.cuh"
+
+using Index = Choose<INDEX_BITS == 32, uint32, uint64>;
+using Offset = Choose<INDEX_BITS == 32, int32, int64>;
+
+INLINE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
+INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
+
+// Division by an invariant (Granlund and Montgomery). Indices leave the top bit free, and doubling
+// them lets the magic number fit a word for every divisor, 1 included.
+struct Divisor {
+  Index magic, shift;
+
+  INLINE Index quotient(Index n) const { return multiply_high(2 * n, magic) >> int(shift); }
+};
+
+// The same without the shift, for counts within a tile: exact while n * value < 2^31.
+struct SmallDivisor {
+  Index value, magic;
+
+  INLINE int quotient(int n) const { return __umulhi(2 * n, uint32(magic)); }
+  INLINE int remainder(int n) const { return n - quotient(n) * int(value); }
+};
+
+// Splits a flat index into coordinates and sums coordinate * stride. The sum telescopes into
+// weight * (index / inner size) per axis, so no division waits for another.
+struct IndexMap {
+  struct Term {
+    Divisor inner_size;
+    Index weight;
+  };
+  Index unit_weight, term_count;
+  Term terms[MAX_TERMS];
+
+  template <int N>
+  INLINE Pack<Offset, N> consecutive(Index first) const {
+    Pack<Offset, N> sums;
+    UNROLL for (int i = 0; i < N; ++i) sums[i] = (first + i) * unit_weight;
+#pragma unroll 1
+    for (int k = 0; k < int(term_count); ++k) {
+      UNROLL for (int i = 0; i < N; ++i) {
+        sums[i] = Index(sums[i]) + terms[k].inner_size.quotient(first + i) * terms[k].weight;
+      }
+    }
+    return sums;
+  }
+
+  INLINE Offset operator()(Index index) const { return consecutive<1>(index)[0]; }
+};
+
+// The bytes that an array spans, relative to its first element.
+struct Bounds {
+  Offset low, high;
+
+  INLINE bool hold(Offset start, int bytes) const { return start >= low && start + bytes <= high; }
+};

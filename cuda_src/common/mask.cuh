@@ -1,0 +1,24 @@
+// The `where` argument.
+#pragma once
+#include "common/numbers.cuh"
+#include "common/operands.cuh"
+
+// where=True, which compiles to nothing.
+struct Everywhere : Operand<Bool> {
+  Index unused;
+
+  template <int N, class Place>
+  INLINE Pack<Bool, N> read(const char*, const Place&) const {
+    return Pack<Bool, N>::filled({1});
+  }
+};
+
+template <class T, int N>
+INLINE void store_where(char* address, Pack<T, N> values, Pack<Bool, N> chosen) {
+  bool all = true;
+  UNROLL for (int i = 0; i < N; ++i) all &= chosen[i].bits != 0;
+  if (all) return store(address, values);
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (chosen[i].bits) store(address + i * sizeof(T), values[i]);
+  }
+}

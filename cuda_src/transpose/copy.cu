@@ -1,0 +1,40 @@
+// A strided copy with a conversion. Every transpose variant is this job under one traversal.
+#include "common/mask.cuh"
+#include "common/staged.cuh"
+#include "common/stream.cuh"
+
+template <class Traversal, class Target, class Source, class Mask>
+struct CopyPlan {
+  Traversal traversal;
+  Target target;
+  Source source;
+  Mask mask;
+};
+
+template <class Plan>
+struct CopyJob {
+  using Result = typename decltype(Plan::target)::Element;
+  const Plan& plan;
+  char* out;
+  const char* in;
+  const char* mask;
+
+  INLINE void stage(const Window& window) const { plan.source.stage(in, window); }
+
+  template <int N, bool FirstInBlock, class Place, int Count>
+  INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
+    const auto chosen = read_all<N>(plan.mask, mask, places);
+    const auto packs = read_all<N>(plan.source, in, places);
+    UNROLL for (int i = 0; i < Count; ++i) {
+      if (!live[i]) break;
+      store_where(out + plan.target.offset(places[i]), convert_all<Result>(packs[i]), chosen[i]);
+    }
+  }
+};
+
+template <class Traversal, class Target, class Source, class Mask>
+__global__ void __launch_bounds__(Traversal::max_threads, Traversal::min_blocks)
+    copy(const __grid_constant__ CopyPlan<Traversal, Target, Source, Mask> plan, char* out,
+         const char* in, const char* mask) {
+  plan.traversal.run(CopyJob<CopyPlan<Traversal, Target, Source, Mask>>{plan, out, in, mask});
+}
