@@ -1,0 +1,43 @@
+// Correctly rounded powers of float32 operands: float64, a rounding test (Ziv), then settle.cuh.
+#pragma once
+#include "power/settle.cuh"
+#include "power/special.cuh"
+#include "power/wide.cuh"
+
+// Bounds the relative error of wide_exp2(y * wide_log2(x)) wherever float32 holds the result.
+constexpr double wide_error = 0x1p-43;
+
+struct CorrectFloat {
+  static constexpr bool correctly_rounded = true;
+  float value;
+  bool in_range, decided;
+
+  static INLINE CorrectFloat attempt(float x, float y) {
+    const WideTable& table = shared_table<WideTable>();
+    const double t = float_to_double(y) * wide_log2(table, float_to_double(x));
+    const double power = wide_exp2(table, t);
+    const float below = double_to_float(power * (1 - wide_error));
+    const float above = double_to_float(power * (1 + wide_error));
+    return {below, fabs(t) < 160, top_word(below) == top_word(above)};
+  }
+
+  INLINE bool usual() const { return in_range & decided; }
+
+  INLINE float finish(float x, float y) const {
+    const bool regular = is_positive_finite(x) & in_range;
+    if (regular && !decided) {
+      return double_to_float(settled_power(float_to_double(x), float_to_double(y)));
+    }
+    const float limit = limit_of_power(x, y);
+    return regular ? value : limit;
+  }
+};
+
+// The same for a 16-bit result. It runs too rarely to want its table in shared memory.
+template <class T>
+__device__ __noinline__ T correct_narrow_power(double x, double y) {
+  const double power = wide_exp2(wide_table, y * wide_log2(wide_table, x));
+  const T below = convert<T>(power * (1 - wide_error));
+  if (below.bits == convert<T>(power * (1 + wide_error)).bits) return below;
+  return convert<T>(settled_power(x, y));
+}

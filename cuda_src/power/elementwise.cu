@@ -1,0 +1,87 @@
+// out = base ** exponent where mask, under either traversal.
+#include "common/mask.cuh"
+#include "common/staged.cuh"
+#include "common/stream.cuh"
+#include "power/mathematics.cuh"
+
+template <class Traversal, class Target, class Base, class Exponent, class Mask>
+struct PowerPlan {
+  Traversal traversal;
+  Target target;
+  Base base;
+  Exponent exponent;
+  Mask mask;
+};
+
+template <class Math, class Plan>
+struct PowerJob {
+  using Base = decltype(Plan::base);
+  using Exponent = decltype(Plan::exponent);
+  using Number = typename Math::Number;
+  using Result = typename decltype(Plan::target)::Element;
+  // A byte has 256 values, so a block works out each one's power once: a gamma curve's usual case.
+  static constexpr bool tabulated = sizeof(typename Base::Element) == 1 && !Base::uniform &&
+                                    Exponent::uniform && !is_integer<Number>;
+  using Answers = Pack<Result, 256>;
+
+  const Plan& plan;
+  char* out;
+  typename Base::Handle base;
+  typename Exponent::Handle exponent;
+  const char* mask;
+
+  INLINE void prepare() const {
+    Math::prepare();
+    if constexpr (tabulated) {
+      const auto y = plan.exponent.template read<1>(exponent, FlatPlace{0})[0];
+#pragma unroll 1
+      for (int byte = threadIdx.x; byte < 256; byte += blockDim.x) {
+        const auto x = bit_cast<typename Base::Element>(uint8(byte));
+        shared_table<Answers>()[byte] = convert<Result>(Math::power_of_one(x, y));
+      }
+      __syncthreads();
+    }
+  }
+
+  INLINE void stage(const Window& window) const {
+    stage_if_needed(plan.base, base, window);
+    stage_if_needed(plan.exponent, exponent, window);
+    stage_if_needed(plan.mask, mask, window);
+    prepare();
+  }
+
+  template <class X, class Y, int N>
+  INLINE Pack<Result, N> compute(Pack<X, N> x, Pack<Y, N> y) const {
+    if constexpr (tabulated) {
+      Pack<Result, N> result;
+      UNROLL for (int i = 0; i < N; ++i) result[i] = shared_table<Answers>()[bit_cast<uint8>(x[i])];
+      return result;
+    } else {
+      return convert_all<Result>(
+          Math::template power<Exponent::uniform>(convert_all<Number>(x), convert_all<Number>(y)));
+    }
+  }
+
+  template <int N, bool FirstInBlock, class Place, int Count>
+  INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
+    const auto chosen = read_all<N>(plan.mask, mask, places);
+    decltype(read_all<N>(plan.base, base, places)) x;
+    if constexpr (!Base::may_wait) x = read_all<N>(plan.base, base, places);
+    const auto y = read_all<N>(plan.exponent, exponent, places);
+    if constexpr (Base::may_wait) x = read_all<N>(plan.base, base, places);
+    if constexpr (FirstInBlock) prepare();  // while those loads are in flight
+    UNROLL for (int i = 0; i < Count; ++i) {
+      if (!live[i]) break;
+      store_where(out + plan.target.offset(places[i]), compute(x[i], y[i]), chosen[i]);
+    }
+  }
+};
+
+template <class Math, class Traversal, class Target, class Base, class Exponent, class Mask>
+__global__ void __launch_bounds__(Traversal::max_threads, Traversal::min_blocks)
+    power(const __grid_constant__ PowerPlan<Traversal, Target, Base, Exponent, Mask> plan,
+          char* out, typename Base::Handle base, typename Exponent::Handle exponent,
+          const char* mask) {
+  using Plan = PowerPlan<Traversal, Target, Base, Exponent, Mask>;
+  plan.traversal.run(PowerJob<Math, Plan>{plan, out, base, exponent, mask});
+}

@@ -1,0 +1,82 @@
+// float32 and float64 powers to just over half an ulp, each in its own precision.
+//
+// exp(y * ln x) by table look-up (Tang), with the logarithm carried as a high and a low part.
+// docs/accuracy.md has the error analysis.
+#pragma once
+#include "power/special.cuh"
+
+template <class F>
+struct Sum {
+  F high, low;
+};
+
+// ln x for a positive finite x.
+template <class F>
+INLINE Sum<F> log_as_sum(F x) {
+  using C = Constants<F>;
+  constexpr int fraction_bits = top_fraction_bits<F>;
+  const auto& table = shared_table<PairTable<F>>();
+  if (top_word(x) < 1 << fraction_bits) {
+    x = add_to_top(ieee_multiply(x, F(0x1p60)), -(60u << fraction_bits));
+  }
+  const Reduced<F, C::log_bits> reduced(x);
+  constexpr F unshift = F(1) / (1 << fraction_bits);
+  const F k = F(reduced.shifted_k);
+
+  // Both are exact: the table's reciprocals and high parts are short enough.
+  const F r = fma(reduced.z, from_top<F>(table.reciprocal[reduced.index]), F(-1));
+  const F coarse = fma(k, C::ln2_high * unshift, table.log_high[reduced.index]);
+
+  const F minus_half_r = F(-0.5) * r;
+  const F quadratic = fma(r, minus_half_r, r);
+  const F quadratic_error = fma(r, minus_half_r, r - quadratic);
+  const F high = coarse + quadratic;
+  const F errors = ((coarse - high) + quadratic) + quadratic_error;
+  const F fine = fma(k, C::ln2_low * unshift, table.log_low[reduced.index]);
+  return {high, fma(r * r * r, C::log_tail(r), errors) + fine};
+}
+
+// exp(y * log) = significand * 2^(n >> exp_bits).
+template <class F>
+struct Exponential {
+  F significand;
+  uint32 n;
+  F argument;  // y * log, roughly
+};
+
+template <class F>
+INLINE Exponential<F> exp_of_product(F y, Sum<F> log) {
+  using C = Constants<F>;
+  const auto& table = shared_table<PairTable<F>>();
+  const F argument = y * (log.high + log.low);
+  const F shifted = fma(argument, C::steps_per_unit, rounding_shift<F>);
+  const F steps = shifted - rounding_shift<F>;
+  const F f = fma(steps, -C::step_low, fma(y, log.low, fma(y, log.high, steps * -C::step_high)));
+  const uint32 n = low_word(shifted);
+  const int index = n & ((1 << C::exp_bits) - 1);
+  const F high = table.exp_high[index];
+  return {high + fma(high, fma(f * f, C::exp_tail(f), f), table.exp_low[index]), n, argument};
+}
+
+template <class F>
+struct Faithful {
+  static constexpr bool correctly_rounded = false;
+  static constexpr F normal_limit = same<F, float> ? 87 : 708;
+  static constexpr F finite_limit = same<F, float> ? 105 : 747;
+  F value, argument;
+
+  static INLINE Faithful attempt(F x, F y) {
+    const Exponential<F> e = exp_of_product(y, log_as_sum(x));
+    return {scale_wrapping<Constants<F>::exp_bits>(e.significand, e.n), e.argument};
+  }
+
+  INLINE bool usual() const { return fabs(argument) < normal_limit; }
+
+  INLINE F finish(F x, F y) const {
+    // Takes 2^64 out of the wrapped exponent, and lets a multiplication overflow or underflow.
+    const uint32 shift = (argument < 0 ? -64u : 64u) << top_fraction_bits<F>;
+    const F scaled = ieee_multiply(add_to_top(value, -shift), add_to_top(F(1), shift));
+    const F limit = limit_of_power(x, y);
+    return is_positive_finite(x) & (fabs(argument) < finite_limit) ? scaled : limit;
+  }
+};
