@@ -1,0 +1,1 @@
+"""Pure planning, with no CuPy: layouts and device facts in, a frozen plan out."""

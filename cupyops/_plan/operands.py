@@ -1,0 +1,66 @@
+"""Picks, for an array read straight from global memory, its struct in common/operands.cuh."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from .layout import VECTOR, Layout, merged
+from .parameters import Divisor, IndexMap, Struct, cpp_type
+
+EVERYWHERE = Struct("Everywhere")  # in place of a mask
+
+
+class _Regime(IntEnum):
+    ALIGNED_ROWS = 0
+    LONG_ROWS = 1
+    SHORT_ROWS = 2
+
+
+def vector_width(layouts: Sequence[Layout]) -> int:
+    """Elements to a vector: the widest array fills 16 bytes."""
+    return VECTOR // max(layout.dtype.itemsize for layout in layouts if not layout.uniform)
+
+
+def is_dense(layout: Layout) -> bool:
+    return merged(layout).strides == (layout.dtype.itemsize,)
+
+
+def _rows_are_whole(rows: Layout, width: int, head: int | None) -> bool:
+    """Whether no vector spans two rows."""
+    return len(rows.shape) == 1 or (head == 0 and rows.shape[0] % width == 0)
+
+
+def has_aligned_vectors(layout: Layout, width: int, head: int | None) -> bool:
+    rows, itemsize = merged(layout), layout.dtype.itemsize
+    if head is None or rows.strides[0] != itemsize or not _rows_are_whole(rows, width, head):
+        return False
+    offsets = (layout.address + head * itemsize, *rows.strides[1:])
+    return all(offset % (width * itemsize) == 0 for offset in offsets)
+
+
+def head_of(out: Layout, width: int) -> int | None:
+    """Elements before the first aligned vector; None if that differs from row to row."""
+    head = -(out.address // out.dtype.itemsize) % width if is_dense(out) else 0
+    return head if width == 1 or has_aligned_vectors(out, width, head) else None
+
+
+def target(out: Layout) -> Struct:
+    element = cpp_type(out.dtype)
+    if is_dense(out):
+        return Struct(f"Dense<{element}>")
+    return Struct(f"Rows<{element}>", [IndexMap.of(out)])
+
+
+def source(layout: Layout, width: int, head: int | None, *, specialise: bool) -> Struct:
+    """`specialise` lets the alignment of rows pick the kernel, at the price of more kernels."""
+    element, rows = cpp_type(layout.dtype), merged(layout)
+    if layout.uniform:
+        return Struct(f"Single<{element}>")
+    aligned = has_aligned_vectors(layout, width, head)
+    if aligned and (specialise or len(rows.shape) == 1):
+        return target(layout)
+    length, step = rows.shape[0], rows.strides[0]
+    if specialise and step == 0 and _rows_are_whole(rows, width, head):
+        return Struct(f"Repeated<{element}>", [IndexMap.of(rows)])
+    regime = _Regime.LONG_ROWS if length >= width else _Regime.SHORT_ROWS
+    fields = (_Regime.ALIGNED_ROWS if aligned else regime, length, Divisor(length), step)
+    return Struct(f"Strided<{element}>", [IndexMap.of(rows), *fields, *layout.bounds])
