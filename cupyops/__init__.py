@@ -1,0 +1,42 @@
+"""NumPy's power and transpose on the GPU, at the speed of a memory copy."""
+
+from typing import TYPE_CHECKING
+
+from ._api.asarray import asarray
+from ._api.copies import ascontiguousarray, asfortranarray, copyto
+from ._api.explain import explain
+from ._api.power import float_power, power
+from ._api.transpose import matrix_transpose, permute_dims, transpose
+
+__version__ = "0.1.0"
+
+pow = power
+
+# ndarray is left out, so that `from cupyops import *` needs no CuPy.
+__all__ = [
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "copyto",
+    "explain",
+    "float_power",
+    "matrix_transpose",
+    "permute_dims",
+    "pow",
+    "power",
+    "transpose",
+]
+
+if TYPE_CHECKING:
+    from ._api.ndarray import ndarray as ndarray
+else:
+
+    def __getattr__(name: str) -> type:
+        if name == "ndarray":
+            from ._api.ndarray import ndarray
+
+            return ndarray
+        raise AttributeError(f"module 'cupyops' has no attribute {name!r}")
+
+
+del TYPE_CHECKING

@@ -1,0 +1,1 @@
+"""The public functions: arguments, documentation, and the choice of where to run."""

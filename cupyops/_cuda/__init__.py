@@ -1,0 +1,1 @@
+"""The only code that compiles and launches kernels."""

@@ -1,0 +1,92 @@
+"""Which dtypes the kernels know, and NumPy's promotion for a power."""
+
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._plan.layout import DType
+from .._plan.parameters import CPP_TYPES
+
+# A dtype; or int, float or complex for a Python scalar, which is weak in promotion.
+Kind: TypeAlias = DType | type
+
+PYTHON_SCALARS = (bool, int, float, complex)
+NEGATIVE_EXPONENT = "Integers to negative integer powers are not allowed."
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def check_number(dtype: DType, action: str) -> None:
+    if dtype.name not in CPP_TYPES:
+        raise TypeError(f"cannot {action} dtype {dtype}: supported are {', '.join(CPP_TYPES)}")
+
+
+def check_mask(dtype: DType) -> None:
+    if dtype != np.bool_:
+        raise TypeError(f"where must have dtype bool, not {dtype}")
+
+
+def check_conversion(source: DType, target: DType) -> None:
+    if source != target:
+        check_number(source, "convert from")
+        check_number(target, "convert to")
+
+
+def warn_if_imaginary_lost(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+
+
+def kind_of(operand: Any) -> Kind:
+    if type(operand) is bool:
+        return np.dtype(bool)
+    return type(operand) if type(operand) in PYTHON_SCALARS else operand.dtype
+
+
+def loop_dtype(base: Kind, exponent: Kind, out: DType | None, dtype: Any, casting: Any) -> DType:
+    """The dtype that a power is computed in. Raises NumPy's own errors for a refused cast."""
+    dtype = None if dtype is None else np.dtype(dtype)
+    for kind in (base, exponent, out, dtype):
+        if isinstance(kind, np.dtype):
+            check_number(kind, "take powers in")
+    if dtype is None and all(getattr(kind, "kind", "") == "b" for kind in (base, exponent)):
+        dtype = np.dtype(np.int64)
+    # An empty call, since ufunc.resolve_dtypes crashes on Python scalars with casting="equiv".
+    samples = [np.empty(0, k) if isinstance(k, np.dtype) else k(1) for k in (base, exponent)]
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        number: DType = np.power(*samples, dtype=dtype, casting=casting).dtype
+    if out is not None and not np.can_cast(number, out, casting):
+        np.power(*samples, out=np.empty(0, out), dtype=dtype, casting=casting)
+    return number
+
+
+def check_rounding(rounding: str, number: DType) -> None:
+    if rounding not in ("faithful", "correct"):
+        raise ValueError(f"rounding must be 'faithful' or 'correct', not {rounding!r}")
+    if rounding == "correct" and (number.kind == "c" or number == np.float64):
+        raise ValueError(
+            f"rounding='correct' is for float16, bfloat16 and float32 results, not {number}"
+        )
+
+
+def may_be_negative(exponent: Kind, number: DType) -> bool:
+    """Whether an exponent of this kind can be a negative integer once converted to `number`."""
+    if number.kind != "i":
+        return False
+    return not (
+        isinstance(exponent, np.dtype) and exponent.kind in "bu" and np.can_cast(exponent, number)
+    )
+
+
+def as_number(scalar: Any, number: DType) -> np.ndarray:
+    """A host operand, rounded to the dtype that the power is computed in."""
+    if type(scalar) is int:
+        if number.kind in "iu":
+            return np.asarray(scalar, number)  # raises OverflowError
+        scalar = float(scalar)
+    with np.errstate(all="ignore"):
+        return np.asarray(scalar).astype(number)

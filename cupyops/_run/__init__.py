@@ -1,0 +1,1 @@
+"""The operations themselves, on plain NumPy or CuPy arrays."""
