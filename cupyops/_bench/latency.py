@@ -1,0 +1,81 @@
+"""What small and changing shapes cost: host time, the size sweep, and compilation."""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import cupyops
+
+from .._cuda.runtime import compiled, runtime
+from .data import random_array
+from .suites import Values, random_shape
+from .timing import seconds_per_call, wait_for_device
+
+SWEEP_BYTES = tuple(4 << 10 << step for step in range(15))  # 4 KiB to 64 MiB
+OPERATIONS = ("transpose", "array**array", "array**scalar")
+COLD_STARTS = ("first transpose", "first power", "1000 new shapes")
+_ROUNDS = 5
+
+
+def _side_by_side(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
+    """Seconds per call on float32 arrays. The libraries alternate, to share any drift in the host."""
+    cupy = runtime().cupy
+    x, y = (random_array(Values(shape, "float32", 0.01, 4), seed) for seed in (0, 1))
+    pairs: list[tuple[Callable[[], Any], Callable[[], Any]]] = [
+        (lambda: cupyops.transpose(x), lambda: x.T.copy()),
+        (lambda: cupyops.power(x, y), lambda: cupy.power(x, y)),
+        (lambda: cupyops.power(x, 2.2), lambda: cupy.power(x, 2.2)),
+    ]
+    results = {}
+    for name, pair in zip(OPERATIONS, pairs):
+        rounds = [[seconds_per_call(call, 300, 1) for call in pair] for _ in range(_ROUNDS)]
+        results[name] = dict(zip(("cupyops", "cupy"), np.median(rounds, axis=0).tolist()))
+    return results
+
+
+def size_sweep() -> dict[str, Any]:
+    """bytes -> operation -> library -> seconds. The smallest, 32x32, is all host time."""
+    results = {}
+    for size in SWEEP_BYTES:
+        rows = 1 << ((size // 4).bit_length() - 1) // 2
+        results[str(size)] = _side_by_side((rows, size // 4 // rows))
+    return results
+
+
+def changing_shapes(count: int = 1000) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Different float32 shapes of ranks 2 to 6, from 4 KB to 64 MB, each with a permutation."""
+    rng, shapes = np.random.default_rng(0), {}
+    while len(shapes) < count:
+        rank = int(rng.integers(2, 7))
+        shape = random_shape(rng, rank, 2 ** rng.uniform(10, 24))
+        if np.prod(shape) <= 2**24:
+            shapes[shape] = tuple(rng.permutation(rank).tolist())
+    return list(shapes.items())
+
+
+def _from_empty_cache(name: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["CUPY_CACHE_DIR"] = cache
+        buffer = runtime().cupy.asarray(np.random.default_rng(0).random(2**24, np.float32))
+        shapes = changing_shapes() if name == "1000 new shapes" else [((4096, 4096), (1, 0))]
+        wait_for_device(None)
+        start = perf_counter()
+        for shape, perm in shapes:
+            x = buffer[: np.prod(shape)].reshape(shape)
+            wait_for_device(
+                cupyops.power(x, 2.2) if name == "first power" else cupyops.transpose(x, perm)
+            )
+        return {"seconds": perf_counter() - start, "kernels": compiled.cache_info().currsize}
+
+
+def cold_starts() -> dict[str, Any]:
+    """Each in a new process that has a CUDA context, and an empty kernel cache."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return dict(zip(COLD_STARTS, pool.map(_from_empty_cache, COLD_STARTS)))

@@ -1,0 +1,75 @@
+"""Turns measurements into percentages of the memory limit, and prints them."""
+
+from collections.abc import Iterable, Iterator
+from statistics import geometric_mean
+from typing import Any
+
+from .peers import PEERS
+from .suites import twins
+
+LIBRARIES = ("cupyops", *PEERS)
+TOLERATED_LAG = 0.97  # a case under this fraction of the fastest peer's speed is marked
+
+
+def percentages(results: dict[str, Any], suite: str) -> dict[str, dict[str, float]]:
+    """case -> library -> percent of the memory limit."""
+    return {
+        name: {
+            library: 100 * case["bytes"] / seconds / results["copy_rate"]
+            for library, seconds in case["seconds"].items()
+        }
+        for name, case in results["suites"][suite].items()
+    }
+
+
+def column(cases: dict[str, dict[str, float]], library: str) -> list[float]:
+    return [speeds[library] for speeds in cases.values() if library in speeds]
+
+
+def lags(speeds: dict[str, float]) -> bool:
+    return speeds["cupyops"] < TOLERATED_LAG * max(speeds.values())
+
+
+def _row(label: str, cells: Iterable[Any], note: str = "") -> str:
+    texts = ("-" if c is None else c if isinstance(c, str) else f"{c:.1f}" for c in cells)
+    return f"{label:<44}{''.join(f'{text:>14}' for text in texts)}  {note}".rstrip()
+
+
+def _suite(results: dict[str, Any], suite: str) -> Iterator[str]:
+    cases = percentages(results, suite)
+    libraries = [library for library in LIBRARIES if column(cases, library)]
+    clean = (
+        percentages(results, "power") if suite == "data" and "power" in results["suites"] else {}
+    )
+    yield _row(f"{suite}: % of the memory limit", libraries)
+    for name, speeds in cases.items():
+        note = "behind a peer" if lags(speeds) else ""
+        if twin := clean.get(twins().get(name, "")):
+            note = f"{speeds['cupyops'] / twin['cupyops']:.0%} of its clean twin"
+        yield _row(name, map(speeds.get, libraries), note)
+    for label, summary in (("geometric mean", geometric_mean), ("worst", min)):
+        yield _row(label, (summary(column(cases, library)) for library in libraries))
+
+
+def _table(title: str, rows: dict[str, dict[str, float]], scale: float) -> Iterator[str]:
+    yield _row(title, next(iter(rows.values())))
+    for name, cells in rows.items():
+        yield _row(name, (f"{value * scale:.4g}" for value in cells.values()))
+
+
+def text(results: dict[str, Any]) -> str:
+    sections = [[f"{results['device']}: the memory limit is {results['copy_rate'] / 1e9:.0f} GB/s"]]
+    sections += [list(_suite(results, suite)) for suite in results["suites"]]
+    if "sizes" in results:
+        rows = {
+            f"{operation}, {int(size) >> 10} KiB": seconds
+            for size, operations in results["sizes"].items()
+            for operation, seconds in operations.items()
+        }
+        by_operation = dict(sorted(rows.items(), key=lambda row: row[0].partition(",")[0]))
+        sections.append(list(_table("sizes: microseconds a call", by_operation, 1e6)))
+    if "cold" in results:
+        sections.append(list(_table("cold: from an empty kernel cache", results["cold"], 1)))
+    if "streamed" in results:
+        sections.append(list(_table("streamed: seconds for 4 GiB", results["streamed"], 1)))
+    return "\n\n".join("\n".join(lines) for lines in sections)

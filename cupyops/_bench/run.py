@@ -1,0 +1,43 @@
+"""One run of the benchmark."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from tqdm import tqdm
+
+import cupyops
+
+from .._cuda.runtime import runtime
+from . import latency, peers, streaming, throughput
+from .suites import REPORTED_SEED, suites
+from .timing import copy_rate
+
+_OTHER_PARTS: dict[str, Callable[[], Any]] = {
+    "sizes": latency.size_sweep,
+    "cold": latency.cold_starts,
+    "streamed": streaming.measure,
+}
+PARTS = (*suites(), *_OTHER_PARTS)
+
+
+def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
+    """The measurements of the named `parts`, ready for JSON."""
+    cupy = runtime().cupy
+    properties = cupy.cuda.runtime.getDeviceProperties(runtime().current_device())
+    modules = {"numpy", *(peers.PEERS[name] for name in rivals)} - {"cupy"}
+    results = {
+        "device": properties["name"].decode(),
+        "versions": {"cupyops": cupyops.__version__, "cupy": cupy.__version__}
+        | {module: version(module) for module in sorted(modules)},
+        "seed": seed,
+        "copy_rate": copy_rate(),
+    }
+    cupy.get_default_memory_pool().free_all_blocks()
+    chosen = {name: cases for name, cases in suites(seed).items() if name in parts}
+    results["suites"] = throughput.measure(chosen, rivals) if chosen else {}
+    for name, measure in _OTHER_PARTS.items():
+        if name in parts:
+            tqdm.write(f"timing: {name}")
+            results[name] = measure()
+    return results

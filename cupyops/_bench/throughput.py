@@ -1,0 +1,112 @@
+"""Runs the suites: each case checked, then timed beside its peers.
+
+Worker processes compile the peers' kernels in parallel, then take turns alone on the GPU.
+"""
+
+import multiprocessing
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any
+
+from tqdm import tqdm
+
+import cupyops
+
+from .._cuda.runtime import runtime
+from . import data, peers
+from .suites import SUITES_WITH_PEERS, Case, Values
+from .timing import seconds_per_call, wait_for_device
+
+_WORKER_BYTES = 5 << 30  # a case's arrays in each library's pool, and a CUDA context
+
+_peer = cache(peers.peer)
+
+
+def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any]], dict[str, Any]]:
+    """Each library's call, already run once; and facts about the case."""
+    arrays = data.inputs(case)
+    operands = data.views(case, arrays)
+    function, arguments, keywords = data.call_of(case, operands)
+    calls: dict[str, Callable[[], Any]] = {"cupyops": partial(function, *arguments, **keywords)}
+    pool = runtime().cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    before = pool.total_bytes()
+    result = calls["cupyops"]()
+    plan = cupyops.explain(function, *arguments, **keywords)
+    facts = {
+        "bytes": plan.bytes_moved,
+        "variant": plan.variant,
+        "peak_bytes": pool.total_bytes() - before,
+    }
+    data.verify(case, operands, result)
+    for name in names:
+        try:
+            if peer := _peer(name, case):
+                own = [
+                    peer.adopt(a) for a, x in zip(arrays, case.operands) if isinstance(x, Values)
+                ]
+                wait_for_device(peer.function(*own))
+                calls[name] = partial(peer.function, *own)
+        except Exception as error:  # a peer's limits, such as its rank, are not ours to list
+            facts.setdefault("failed", {})[name] = str(error).strip().partition("\n")[0][:120]
+    return calls, facts
+
+
+def _release_memory() -> None:
+    runtime().cupy.get_default_memory_pool().free_all_blocks()
+    if "torch" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()
+
+
+def _warm(case: Case, names: Sequence[str]) -> None:
+    warnings.simplefilter("ignore")  # the peers' own
+    _calls(case, names)
+    _release_memory()
+
+
+def _measure(case: Case, names: Sequence[str]) -> dict[str, Any]:
+    calls, facts = _calls(case, names)
+    facts["seconds"] = {name: seconds_per_call(call) for name, call in calls.items()}
+    del calls
+    _release_memory()
+    return facts
+
+
+def measure(suites: dict[str, list[Case]], names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """suite -> case -> bytes moved, variant, peak bytes, and seconds for each library."""
+    jobs = [
+        (suite, case, names if suite in SUITES_WITH_PEERS else ())
+        for suite, cases in suites.items()
+        for case in cases
+    ]
+    free_bytes = runtime().cupy.cuda.runtime.memGetInfo()[0]
+    count = max(min(os.cpu_count() or 1, free_bytes // _WORKER_BYTES, len(jobs)), 1)
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    context = multiprocessing.get_context("spawn")
+    results: dict[str, dict[str, Any]] = {suite: {} for suite in suites}
+    with ExitStack() as stack:
+        workers = [stack.enter_context(ProcessPoolExecutor(1, context)) for _ in range(count)]
+        warming = [
+            workers[i % count].submit(_warm, *job[1:])
+            for i, job in enumerate(jobs)
+            if job[0] != "large"
+        ]
+        for done in tqdm(as_completed(warming), "compiling", len(warming), mininterval=1):
+            done.result()
+        for i, (suite, case, rivals) in enumerate(tqdm(jobs, "timing", mininterval=1)):
+            if suite != "large":
+                results[suite][case.name] = (
+                    workers[i % count].submit(_measure, case, rivals).result()
+                )
+    # These need the memory that the workers held.
+    for case in tqdm(suites.get("large", []), "timing large arrays", disable="large" not in suites):
+        try:
+            results["large"][case.name] = _measure(case, ())
+        except MemoryError:
+            tqdm.write(f"skipped {case.name}: not enough GPU memory")
+    return results

@@ -1,0 +1,47 @@
+"""Timing work on an asynchronous device."""
+
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from .._cuda.runtime import runtime
+from .data import random_array
+from .suites import Values
+
+BATCHES, BATCH_CALLS, BATCH_SECONDS = 3, 60, 0.02
+COPY_BYTES = 1 << 30
+
+
+def wait_for_device(result: Any) -> None:
+    if hasattr(result, "block_until_ready"):  # JAX queues work from a thread of its own
+        result.block_until_ready()
+    runtime().cupy.cuda.runtime.deviceSynchronize()
+
+
+def _batch(call: Callable[[], Any], calls: int) -> float:
+    start = perf_counter()
+    for _ in range(calls - 1):
+        call()
+    wait_for_device(call())
+    return (perf_counter() - start) / calls
+
+
+def seconds_per_call(
+    call: Callable[[], Any], calls: int = BATCH_CALLS, batches: int = BATCHES
+) -> float:
+    """The median of a few batches of back-to-back calls, each timed until the device is idle."""
+    _batch(call, 2)
+    calls = max(3, min(calls, int(BATCH_SECONDS / _batch(call, 1))))
+    return median(_batch(call, calls) for _ in range(batches))
+
+
+def copy_rate() -> float:
+    """The memory limit: bytes read and written per second by the driver's copy of 1 GiB."""
+    source = random_array(Values((COPY_BYTES,), "uint8", high=256))
+    target = runtime().cupy.empty_like(source)
+
+    def copy() -> None:
+        target.data.copy_from_device_async(source.data, COPY_BYTES)
+
+    return 2 * COPY_BYTES / seconds_per_call(copy, batches=7)

@@ -1,0 +1,58 @@
+"""Print versions, the device, the kernel cache's location and what is missing."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import distributions
+from pathlib import Path
+
+import cupyops
+
+from .._cuda.runtime import runtime
+from .._cuda.sources import SOURCE_DIRECTORY
+
+_OPTIONAL = ("torch", "jax", "dask", "xarray")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none."""
+
+
+def _gpu_lines() -> dict[str, str]:
+    try:
+        cuda = runtime().cupy.cuda
+    except RuntimeError as error:
+        return {"GPU": "none usable, so only NumPy arrays work", "missing": str(error)}
+    major, minor = divmod(cuda.runtime.driverGetVersion(), 1000)
+    lines = {
+        "driver": f"CUDA {major}.{minor // 10}",
+        "NVRTC": "{}.{}".format(*cuda.nvrtc.getVersion()),
+    }
+    for index in range(runtime().device_count):
+        gpu = cuda.runtime.getDeviceProperties(index)
+        lines[f"cuda:{index}"] = (
+            f"{gpu['name'].decode()}, sm_{gpu['major']}{gpu['minor']}, "
+            f"{gpu['multiProcessorCount']} multiprocessors, {gpu['totalGlobalMem'] / 2**30:.0f} GiB"
+        )
+    return lines | {"missing": "nothing"}
+
+
+def run(arguments: argparse.Namespace) -> None:
+    versions = {package.name: package.version for package in distributions()}
+    cupy = [
+        f"{version} ({name})" for name, version in versions.items() if name.split("-")[0] == "cupy"
+    ]
+    lines = {
+        "cupyops": cupyops.__version__,
+        "Python": platform.python_version(),
+        "NumPy": versions["numpy"],
+        "CuPy": ", ".join(cupy) or "not installed",
+        **{name: versions.get(name, "not installed (optional)") for name in _OPTIONAL},
+        "CUDA sources": str(SOURCE_DIRECTORY),
+        "kernel cache": os.environ.get(
+            "CUPY_CACHE_DIR", str(Path.home() / ".cupy" / "kernel_cache")
+        ),
+        **_gpu_lines(),
+    }
+    for name, value in lines.items():
+        print(f"{name:<14}{value}")
