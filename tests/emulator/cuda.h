@@ -1,0 +1,133 @@
+// Enough of CUDA for a C++ compiler to build cuda_src/ unchanged. It stands in for
+// common/hardware.cuh too, and reports each access to array memory to scheduler.cpp.
+#define CUPYOPS_HARDWARE
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define __device__
+#define __global__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __noinline__ static __attribute__((noinline))
+#define __launch_bounds__(threads, blocks)
+#define __shared__ static
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+struct Coordinate {
+  unsigned x;
+};
+
+extern "C" {
+extern Coordinate threadIdx, blockIdx, blockDim;
+void __syncthreads();
+bool allow_global(const void* address, int size, bool writing);
+void* locate_shared(int offset, int size);
+}
+
+template <class T>
+T min(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+T max(T a, T b) {
+  return a > b ? a : b;
+}
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (picks >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
+  return sum + (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff);
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> (shift & 31);
+}
+
+template <class Word>
+Word read_global(const char* address) {
+  return allow_global(address, sizeof(Word), false) ? *(const Word*)address : Word{};
+}
+template <class Word>
+void write_global(char* address, Word word) {
+  if (allow_global(address, sizeof(Word), true)) *(Word*)address = word;
+}
+template <class T>
+T& shared_at(int offset) {
+  return *(T*)locate_shared(offset, sizeof(T));
+}
+inline unsigned shared_address(int offset) { return offset + 1024; }
+template <class Word>
+Word read_shared(unsigned address) {
+  return shared_at<Word>(address - 1024);
+}
+inline void start_chunk_copy(int offset, const char* address) {
+  shared_at<uint4>(offset) = read_global<uint4>(address);
+}
+inline void finish_chunk_copies() {}
+
+inline float ieee_multiply(float a, float b) { return a * b; }
+inline float ieee_fma(float a, float b, float c) { return fmaf(a, b, c); }
+inline float ieee_reciprocal(float a) { return 1 / a; }
+inline float ieee_sqrt(float a) { return sqrtf(a); }
+inline double float_to_double(float a) { return a; }
+inline float double_to_float(double a) { return a; }
+
+inline float half_to_float(unsigned short bits) {
+  _Float16 half;
+  memcpy(&half, &bits, 2);
+  return half;
+}
+inline unsigned floats_to_halves(float low, float high) {
+  const _Float16 halves[2] = {_Float16(low), _Float16(high)};
+  unsigned bits;
+  memcpy(&bits, halves, 4);
+  return (low != low ? 0x7fff : bits & 0xffff) | (high != high ? 0x7fff0000 : bits & 0xffff0000);
+}
+
+// These err on purpose, by up to about the hardware's bound, to put the rounding test to work.
+inline double wobble(float a) {
+  unsigned bits;
+  memcpy(&bits, &a, 4);
+  return (int(bits * 2654435761u) >> 16) / 32768.0;
+}
+template <bool KeepSubnormals>
+float approximate_log2(float a) {
+  const double exact = log2(double(a));
+  if (a >= 0.5f && a <= 2) return a == 1 ? 0 : exact + wobble(a) * 0x1.cp-23;
+  return exact * (1 + wobble(a) * 0x1p-23);
+}
+template <bool KeepSubnormals>
+float approximate_exp2(float a) {
+  return exp2(double(a)) * (1 + wobble(a) * 0x1p-23);
+}
+
+// Calls a kernel on raw argument bytes; false if the planner packed a struct of the wrong size.
+template <class Argument>
+Argument argument_from(const void* bytes) {
+  Argument argument;
+  memcpy(&argument, bytes, sizeof argument);
+  return argument;
+}
+template <class... Arguments>
+bool call_kernel(void (*kernel)(Arguments...), const void* const* bytes, const int* sizes) {
+  int i = 0;
+  if (!((sizeof(Arguments) == sizes[i++]) && ...)) return false;
+  struct InOrder {
+    InOrder(void (*function)(Arguments...), Arguments... values) { function(values...); }
+  };
+  InOrder{kernel, argument_from<Arguments>(*bytes++)...};
+  return true;
+}

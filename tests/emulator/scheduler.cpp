@@ -1,0 +1,88 @@
+// Runs a grid on the CPU: one block at a time, a fibre for each thread, switching at barriers.
+#include <stdio.h>
+#include <string.h>
+#include <ucontext.h>
+
+struct Coordinate {
+  unsigned x;
+};
+struct Span {
+  const char *low, *high;
+};
+using Entry = bool (*)(const void* const*, const int*);
+
+static const int max_threads = 1024, stack_bytes = 1 << 16;
+static ucontext_t scheduler, fibres[max_threads];
+static char stacks[max_threads][stack_bytes];
+static bool finished[max_threads];
+alignas(16) static char shared_memory[48 << 10], scrap[16];
+static char fault[200];
+
+static Entry entry;
+static const void* const* arguments;
+static const int* sizes;
+static const Span* spans;  // the first is the only one that may be written
+static int span_count, shared_bytes;
+
+static void report(const char* what, long place, int size) {
+  if (!fault[0]) snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
+}
+
+extern "C" {
+Coordinate threadIdx, blockIdx, blockDim;
+
+void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+
+bool allow_global(const char* address, int size, bool writing) {
+  if ((unsigned long)address % size) return report("misaligned access", (long)address, size), false;
+  for (int i = 0; i < (writing ? 1 : span_count); ++i) {
+    if (address >= spans[i].low && address + size <= spans[i].high) return true;
+  }
+  report(writing ? "write out of bounds" : "read out of bounds", (long)address, size);
+  return false;
+}
+
+void* locate_shared(int offset, int size) {
+  if (offset >= 0 && offset + size <= shared_bytes && offset % size == 0) {
+    return shared_memory + offset;
+  }
+  report("bad shared access", offset, size);
+  return scrap;
+}
+
+static void run_thread() {
+  if (!entry(arguments, sizes)) report("an argument has the wrong size", 0, sizes[0]);
+  finished[threadIdx.x] = true;
+}
+
+static void run_block() {
+  memset(shared_memory, 0xcd, shared_bytes);
+  for (unsigned t = 0; t < blockDim.x; ++t) {
+    if (!fibres[t].uc_link) getcontext(&fibres[t]);
+    fibres[t].uc_stack.ss_sp = stacks[t];
+    fibres[t].uc_stack.ss_size = stack_bytes;
+    fibres[t].uc_link = &scheduler;
+    makecontext(&fibres[t], run_thread, 0);
+    finished[t] = false;
+  }
+  for (unsigned done = 0; done < blockDim.x;) {
+    done = 0;
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
+      swapcontext(&scheduler, &fibres[threadIdx.x]);
+      done += finished[threadIdx.x];
+    }
+    if (done && done < blockDim.x) return report("a barrier that some threads miss", 0, 0);
+  }
+}
+
+// Returns the first fault, or an empty string.
+const char* run_grid(Entry kernel, unsigned grid, unsigned threads, int shared,
+                     const void* const* bytes, const int* byte_counts, const Span* arrays,
+                     int array_count) {
+  entry = kernel, arguments = bytes, sizes = byte_counts, spans = arrays;
+  span_count = array_count, shared_bytes = shared, blockDim.x = threads, fault[0] = 0;
+  if (!grid || threads > max_threads || shared > int(sizeof shared_memory)) return "bad launch";
+  for (blockIdx.x = 0; blockIdx.x < grid && !fault[0]; ++blockIdx.x) run_block();
+  return fault;
+}
+}

@@ -1,0 +1,180 @@
+"""A quick, seeded part of what tools/accuracy.py measures."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import cupyops
+from tools import make_tables, oracle, samples
+
+from .helpers import BFLOAT16, COMPLEXES, INTEGERS, REALS, ROOT, assert_same, gpu, host
+
+METHODS = [
+    ("f2", "faithful", 0.5),
+    (BFLOAT16, "faithful", 0.5),
+    ("f4", "faithful", 0.65),
+    ("f4", "correct", 0.5),
+    ("f8", "faithful", 0.55),
+]
+each_method = pytest.mark.parametrize(("dtype", "rounding", "bound"), METHODS, ids=str)
+
+
+def assert_within(bound, x, y, rounding):
+    result = host(cupyops.power(gpu(x), gpu(y) if y.ndim else y, rounding=rounding))
+    score, y = oracle.Score(), np.broadcast_to(y, x.shape).copy()
+    (oracle.judge_double if x.dtype == "f8" else oracle.judge_narrow)(score, x, y, result)
+    assert score.count == x.size
+    assert score.worst_subnormal < 1
+    assert score.misrounded == 0 if bound == 0.5 else score.worst_normal <= bound
+
+
+@each_method
+def test_random_pairs(dtype, rounding, bound):
+    count = 24_000 if dtype == "f8" else 800_000
+    assert_within(bound, *samples.testing_pairs(np.random.default_rng(0), dtype, count), rounding)
+
+
+@each_method
+@pytest.mark.parametrize("exponent", [2, 3, 0.5, -1, 1, 2.2, 1e4])
+def test_scalar_exponents(dtype, rounding, bound, exponent):
+    if np.dtype(dtype).itemsize == 2:
+        x = np.arange(2**16, dtype="u2").view(dtype)
+    else:
+        x = samples.testing_pairs(np.random.default_rng(1), dtype, 2000)[0]
+    assert_within(bound, x, np.dtype(dtype).type(exponent), rounding)
+
+
+@each_method
+def test_exact_results_are_exact_and_ties_go_to_even(dtype, rounding, bound):
+    bits = ml_dtypes.finfo(dtype).nmant + 1 + (bound == 0.5)
+    x, y = samples.exact_pairs(bits, dtype)
+    assert_within(0.5, x[:: 1 + len(x) // 8000], y[:: 1 + len(x) // 8000], rounding)
+
+
+@pytest.mark.parametrize(("dtype", "rounding", "bound"), METHODS[2:], ids=str)
+def test_published_hard_cases(dtype, rounding, bound):
+    path = ROOT.parent / "shared" / "cases" / f"hard_powers_{np.dtype(dtype)}.csv"
+    if not path.exists():
+        pytest.skip("CORE-MATH's cases are not part of the project")
+    x, y, _ = samples.hard_cases(path)
+    assert_within(bound, x.astype(dtype), y.astype(dtype), rounding)
+
+
+def test_results_nearer_a_boundary_than_float64_can_tell():
+    # The square roots of these lie within 2**-49 of a float32 tie; so do 1/x and the others' powers.
+    steps = np.arange(1, 400, 2)
+    x = np.concatenate([1 + steps * 2.0**-23, 1 - steps * 2.0**-24]).astype("f4")
+    for exponent in (0.5, -0.5, 1.5, 0.25, -1):
+        assert_within(0.5, x, np.full_like(x, exponent), "correct")
+
+
+def c99_power(x, y):
+    """The special cases of C99 F.9.4.4, which the array API standard repeats. None if ordinary."""
+    odd = math.isfinite(y) and y % 2 == 1
+    if y == 0 or x == 1 or (x == -1 and math.isinf(y)):
+        return 1.0
+    if math.isnan(x) or math.isnan(y):
+        return math.nan
+    if math.isinf(y):
+        return math.inf if (abs(x) > 1) == (y > 0) else 0.0
+    if x == 0 or math.isinf(x):
+        return math.copysign(math.inf if (x == 0) == (y < 0) else 0.0, x if odd else 1)
+    if x < 0 and not y.is_integer():
+        return math.nan
+    return (-1.0 if odd else 1.0) if x == -1 else None
+
+
+@each_method
+def test_special_values_in_every_form(dtype, rounding, bound):
+    limits = ml_dtypes.finfo(dtype)
+    largest_odd = 2.0 ** (limits.nmant + 1) - 1
+    sizes = [
+        0,
+        limits.smallest_subnormal,
+        0.25,
+        0.5,
+        1,
+        1.5,
+        2,
+        3,
+        largest_odd,
+        limits.max,
+        np.inf,
+        np.nan,
+    ]
+    values = np.array([sign * float(size) for size in sizes for sign in (1, -1)]).astype(dtype)
+    table = np.array([[c99_power(float(x), float(y)) for x in values] for y in values])
+    special = np.not_equal(table, None)
+    x, y = (np.ascontiguousarray(grid) for grid in np.meshgrid(values, values))
+    forms = [
+        host(cupyops.power(gpu(x), gpu(y), rounding=rounding)),
+        np.array([host(cupyops.power(gpu(values), float(y), rounding=rounding)) for y in values]),
+        np.array([host(cupyops.power(float(x), gpu(values), rounding=rounding)) for x in values]).T,
+    ]
+    for result in forms:
+        assert_same(result[special], table[special].astype(float).astype(dtype))
+        assert_same(result, forms[0])
+    assert_within(bound, x.ravel(), y.ravel(), rounding)
+
+
+@pytest.mark.parametrize("dtype", REALS, ids=str)
+def test_subnormal_operands_and_results_are_kept(dtype):
+    limits = ml_dtypes.finfo(dtype)
+    lowest, tiny = limits.minexp - limits.nmant, float(limits.smallest_subnormal)
+    x, y = [2, tiny, 3 * tiny, 2.0 ** -(-lowest // 2)], [lowest, 1, 1, 2]
+    wanted = [tiny, tiny, 3 * tiny, x[3] ** 2]
+    assert_same(cupyops.power(gpu(x, dtype), gpu(y, dtype)), np.array(wanted, dtype))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_integers_wrap_exactly(dtype):
+    x, y = samples.integer_pairs(np.random.default_rng(0), dtype, 3000)
+    assert_same(cupyops.power(gpu(x), gpu(y)), samples.wrapped_powers(x, y))
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES, ids=str)
+class TestComplex:
+    def test_no_less_accurate_than_numpy(self, dtype):
+        z, w = samples.complex_pairs(np.random.default_rng(0), dtype, 1500)
+        ours, theirs = oracle.complex_errors(z, w, host(cupyops.power(gpu(z), gpu(w))), z**w)
+        assert ours.mean() <= theirs.mean()
+        assert ours.max() <= (0.51 if dtype == "c8" else theirs.max())
+
+    def test_special_values_are_numpys(self, dtype):
+        parts = [0, -0.0, 1, -1, 0.5, 2, -3, np.inf, -np.inf, np.nan]
+        values = np.array([complex(a, b) for a in parts for b in parts], dtype)
+        z, w = (grid.ravel() for grid in np.meshgrid(values, values))
+        with np.errstate(all="ignore"):
+            wanted = z**w
+        result = host(cupyops.power(gpu(z), gpu(w)))
+        finite = np.isfinite(wanted)
+        np.testing.assert_allclose(result[finite], wanted[finite], 64 * np.finfo(dtype).eps)
+        np.testing.assert_array_equal(
+            result[~finite].view(z.real.dtype), wanted[~finite].view(z.real.dtype)
+        )
+
+    def test_exact_results(self, dtype):
+        tiny = float(np.finfo(dtype).smallest_subnormal)
+        z, w = [1j, 1 + 1j, 2j, 4, 2, tiny * 1j], [2, 98, -3, 0.5, math.log2(tiny), 1]
+        wanted = np.array([-1, 2**49 * 1j, 0.125j, 2, tiny, tiny * 1j], dtype)
+        np.testing.assert_array_equal(host(cupyops.power(gpu(z, dtype), gpu(w, dtype))), wanted)
+
+    def test_moduli_whose_squares_leave_the_range(self, dtype):
+        limits = np.finfo(dtype)
+        z = np.array([limits.max * (0.9 + 0.9j), limits.smallest_subnormal * (3 - 4j)], dtype)
+        w = np.full(2, 0.5, dtype)
+        assert next(oracle.complex_errors(z, w, host(cupyops.power(gpu(z), gpu(w))))).max() < 2
+
+
+def test_tables_match_their_generator():
+    assert make_tables.TARGET.read_text() == make_tables.header()
+
+
+def test_the_oracle_notices_errors():
+    x, y = np.full(4, 3, "f4"), np.array([2, 2, 2, 2], "f4")
+    for wrong, worst in [(np.nextafter(np.float32(9), 10), 1), (-9, np.inf), (np.nan, np.inf)]:
+        score = oracle.Score()
+        oracle.judge_narrow(score, x, y, np.array([9, 9, 9, wrong], "f4"))
+        assert (score.misrounded, score.worst_normal) == (1, worst)

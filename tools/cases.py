@@ -1,0 +1,184 @@
+"""Random calls checked against NumPy, shared by the tests and the stress run.
+
+A case's arrays are all views of one poisoned buffer. Comparing the whole buffer afterwards checks
+the result, the guard bands and gaps around it, and that no input changed.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from random import Random
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+import cupyops
+from cupyops._cuda import memory
+from cupyops._plan.layout import Layout, Shape
+
+GUARD_BYTES = 64
+POISON = 0x5A
+
+
+@dataclass(frozen=True)
+class Placed:
+    layout: Layout
+    start: int  # of the first element, in the buffer
+
+    def on_host(self, buffer: np.ndarray) -> np.ndarray:
+        return np.ndarray(
+            self.layout.shape, self.layout.dtype, buffer, self.start, self.layout.strides
+        )
+
+    def on_gpu(self, buffer: Any) -> Any:
+        return memory.empty(self.layout, buffer.data + self.start)
+
+
+class Arena:
+    def __init__(self, random: Random) -> None:
+        self.random, self.size = random, GUARD_BYTES
+
+    def place(self, shape: Shape, dtype: Any, *, over: Placed | None = None) -> Placed:
+        """An array with random axis order, steps, padding and offset; on top of `over` if given."""
+        random, itemsize = self.random, np.dtype(dtype).itemsize
+        order = list(reversed(range(len(shape))))
+        if random.random() < 0.4:
+            random.shuffle(order)
+        plain = random.random() < 0.5
+        strides, stride = [0] * len(shape), itemsize
+        for axis in order:
+            step = 1 if plain or stride > 2**20 else random.choice([1, 1, 1, 1, -1, -1, 2, -3])
+            strides[axis] = stride * step
+            stride *= abs(step) * max(shape[axis], 1) + (
+                0 if plain else random.choice([0, 0, 0, 1, 5])
+            )
+        layout = Layout(shape, tuple(strides), np.dtype(dtype))
+        low, high = layout.bounds if layout.size else (0, 0)
+        base = over.start + over.layout.bounds[0] if over and over.layout.size else self.size
+        first = -(-base // 32) * 32 + itemsize * random.choice([0, 0, 0, 1, 2, 3, 5])
+        self.size = max(self.size, first + high - low + GUARD_BYTES)
+        return Placed(layout, first - low)
+
+    def buffer(self) -> np.ndarray:
+        return np.full(self.size, POISON, np.uint8)
+
+
+def random_shape(random: Random, max_elements: int) -> Shape:
+    """Sized by kernel regime: empty, part of a vector, a block or two, or many tiles."""
+    rank = random.choice([2, 3, 4, 2, 3, 1, 5, 6, 9, 0])
+    budget = random.choice([max_elements, max_elements, max_elements // 3, 3000, 40])
+    shape: list[int] = []
+    for left in range(rank, 0, -1):
+        room = max(budget // prod(shape), 1)
+        extent = room if left == 1 else round(room ** (random.uniform(0.1, 1.5) / left))
+        shape.append(
+            max(extent - extent % random.choice([1, 1, 4, 16]), 1) if extent > 16 else extent
+        )
+    if shape and random.random() > 0.98:
+        shape[0] = 0
+    random.shuffle(shape)
+    return tuple(shape)
+
+
+def _thinned(random: Random, shape: Shape) -> Shape:
+    """`shape`, or one that broadcasts to it."""
+    if random.random() < 0.65:
+        return shape
+    return tuple(random.choice([n, 1]) for n in shape[random.randint(0, len(shape)) // 2 :])
+
+
+def _fill(array: np.ndarray, rng: np.random.Generator, low: float, high: float) -> None:
+    if array.dtype.kind == "b":
+        array[...] = rng.random(array.shape) < 0.6
+    elif array.dtype.kind == "c":
+        array[...] = rng.uniform(low, high, array.shape) + 1j * rng.uniform(-1, 1, array.shape)
+    else:
+        array[...] = rng.uniform(low, high, array.shape)
+
+
+def check_transpose(random: Random, dtypes: tuple[Any, Any], max_elements: int = 80_000) -> str:
+    """`dtypes` are the input's and the result's. Returns the variant that ran."""
+    arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
+    shape = random_shape(random, max_elements)
+    perm = tuple(random.sample(range(len(shape)), len(shape)))
+    source = arena.place(_thinned(random, shape) if random.random() > 0.8 else shape, dtypes[0])
+    over = source if random.random() > 0.9 else None
+    out = arena.place(tuple(shape[axis] for axis in perm), dtypes[1], over=over)
+    before = arena.buffer()
+    values = source.on_host(before)
+    if dtypes[0] == dtypes[1]:
+        values[...] = np.frombuffer(rng.bytes(values.nbytes), values.dtype).reshape(values.shape)
+    else:
+        _fill(values, rng, 0, 120)
+    source = Placed(source.layout.broadcast_to(shape), source.start)
+    expected = before.copy()
+    out.on_host(expected)[...] = source.on_host(before).transpose(perm)
+
+    buffer = memory.upload(before)
+    arguments = source.on_gpu(buffer), perm
+    keywords = {"out": out.on_gpu(buffer), "dtype": dtypes[1]}
+    cupyops.transpose(*arguments, **keywords)
+    assert np.array_equal(memory.download(buffer), expected), f"{source} by {perm} into {out}"
+    return cupyops.explain(cupyops.transpose, *arguments, **keywords).variant
+
+
+def _assert_close(got: np.ndarray, wanted: np.ndarray, context: str) -> None:
+    if wanted.dtype.kind in "iu":
+        assert np.array_equal(got, wanted), context
+    else:
+        tolerance = float(ml_dtypes.finfo(wanted.dtype).eps) * (
+            16 if wanted.dtype.kind == "c" else 2
+        )
+        assert np.allclose(got.astype(complex), wanted.astype(complex), tolerance, 0), context
+
+
+def check_power(
+    random: Random, dtypes: tuple[Any, Any, Any], max_elements: int = 50_000, masks: bool = True
+) -> str:
+    """`dtypes` are the base's, the exponent's and out's. Returns the variant that ran."""
+    arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
+    shape = random_shape(random, max_elements)
+    placed = {
+        name: arena.place(_thinned(random, shape), dtype)
+        for name, dtype in zip("xy", dtypes)
+        if name == "x" or random.random() < 0.7
+    }
+    if "y" in placed and random.random() > 0.85:
+        del placed["x"]
+    shared = random.choice(list(placed.values())) if random.random() > 0.8 else None
+    in_place = shared and shared.layout[::2] == (shape, dtypes[2]) and random.random() < 0.6
+    out = shared if shared and in_place else arena.place(shape, dtypes[2], over=shared)
+    if masks and random.random() > 0.8:
+        placed["where"] = arena.place(_thinned(random, shape), bool)
+    count = random.randint(0, prod(shape)) if random.random() > 0.9 else None
+    before = arena.buffer()
+    for name, array in placed.items():
+        _fill(array.on_host(before), rng, *((0, 4) if name == "y" else (0.5, 6)))
+
+    def operands(view: Any) -> tuple[Any, Any, Any]:
+        defaults = {
+            "x": np.dtype(dtypes[0]).type(3),
+            "y": np.dtype(dtypes[1]).type(2.5),
+            "where": True,
+        }
+        x, y, where = (
+            view(placed[name]) if name in placed else value for name, value in defaults.items()
+        )
+        return x, y, where
+
+    buffer = memory.upload(before)
+    x, y, where = operands(lambda array: array.on_gpu(buffer))
+    keywords = {"out": out.on_gpu(buffer), "where": where, "count": count}
+    cupyops.power(x, y, **keywords)
+    variant = cupyops.explain(cupyops.power, x, y, **keywords).variant
+    after, context = memory.download(buffer), f"{placed} into {out}, count {count}"
+
+    x, y, where = operands(lambda array: array.on_host(before))
+    chosen = np.broadcast_to(where, shape).copy()
+    chosen.reshape(-1)[prod(shape) if count is None else count :] = False
+    wanted = np.broadcast_to(np.power(x, y), shape)[chosen]
+    got = out.on_host(after)[chosen]
+    _assert_close(got, wanted, context)
+    out.on_host(before)[chosen] = got
+    assert np.array_equal(after, before), context
+    return variant

@@ -1,0 +1,30 @@
+"""Checks on arrays too large for the host to compare. They need a GPU."""
+
+from math import prod
+from typing import Any
+
+import cupy
+import numpy as np
+
+import cupyops
+from cupyops._bench.data import differ, random_array
+from cupyops._bench.suites import Values
+from cupyops._plan.layout import Shape
+
+
+def check_large_transpose(shape: Shape, perm: Shape, dtype: Any, step: int = 1) -> None:
+    """Against CuPy's own view of the source, whose elements lie `step` apart."""
+    values = Values((prod(shape) * step,), np.dtype(dtype).name)
+    source = random_array(values).reshape(*shape, step)[..., 0]
+    assert not differ(cupyops.transpose(source, perm), source.transpose(perm)), (shape, perm)
+
+
+def check_large_power(side: int) -> None:
+    """Flat, broadcast and tiled cubes of side**2 bytes, against CuPy's products."""
+    x = random_array(Values((side, side), "uint8"))
+    threes = cupy.full(side, 3, np.uint8)
+    for base, exponent in ((x, 3), (x, threes), (x.T, 3)):
+        assert not differ(cupyops.power(base, exponent, order="C"), base * base * base), side
+    last = x[-1, -8:].get().astype(np.float64)
+    result = cupyops.power(x, np.float16(0.5))
+    assert np.array_equal(result[-1, -8:].get(), np.sqrt(last).astype(np.float16))
