@@ -62,8 +62,8 @@ def test_published_hard_cases(dtype, rounding, bound):
     assert_within(bound, x.astype(dtype), y.astype(dtype), rounding)
 
 
-def test_results_nearer_a_boundary_than_float64_can_tell():
-    # The square roots of these lie within 2**-49 of a float32 tie; so do 1/x and the others' powers.
+def test_results_very_near_a_boundary():
+    # Simple powers of bases a few ulp from 1 come as near as 2**-49 to a float32 tie.
     steps = np.arange(1, 400, 2)
     x = np.concatenate([1 + steps * 2.0**-23, 1 - steps * 2.0**-24]).astype("f4")
     for exponent in (0.5, -0.5, 1.5, 0.25, -1):

@@ -9,7 +9,7 @@ import cupyops
 from cupyops._cuda import runtime, sources
 
 from .conftest import EMULATED
-from .emulator import KernelFault
+from .emulator import KernelError
 from .helpers import gpu, host, numbers
 
 pytestmark = pytest.mark.skipif(not EMULATED, reason="a GPU is in use")
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(not EMULATED, reason="a GPU is in use")
 def test_bad_accesses_are_trapped(out_view, in_view, fault):
     x, out = gpu(numbers(64)), gpu(numbers(64))
     launch = runtime.launcher(cupyops.explain(cupyops.transpose, x)._launch, 0)
-    with pytest.raises(KernelFault, match=fault):
+    with pytest.raises(KernelError, match=fault):
         launch(out[out_view], x[in_view], None)
 
 
@@ -44,6 +44,6 @@ def test_a_missing_barrier_shows(tmp_path, monkeypatch):
         runtime.runtime().compile(launch.kernel)(
             (launch.grid,), (launch.threads,), arguments, launch.shared_bytes
         )
-    except KernelFault:
+    except KernelError:
         return
     assert not np.array_equal(host(out), values.T)

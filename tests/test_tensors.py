@@ -81,9 +81,10 @@ class TestTorch:
 @pytest.mark.gpu
 def test_work_is_ordered_with_torchs_side_stream(torch):
     x = torch.zeros(2000, 2000, device="cuda")
-    cupyops.power(cupyops.transpose(x), 2)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
+        # Loading a kernel and growing the pool both wait for the GPU, so do those first.
+        cupyops.power(cupyops.transpose(x.add_(0)), 2)
         torch.cuda._sleep(400_000_000)
         x += 3
         result = cupyops.power(cupyops.transpose(x), 2)

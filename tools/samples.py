@@ -10,7 +10,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 def testing_pairs(rng: np.random.Generator, dtype: Any, count: int) -> Pairs:
-    """A mix of everyday pairs, random bits, bases near 1, and results near both ends of the range."""
+    """Everyday pairs, random bits, bases near 1, and results near both ends of the range."""
     limits, size = ml_dtypes.finfo(dtype), count // 8
     lowest, highest = limits.minexp - limits.nmant, limits.maxexp
 
@@ -41,7 +41,7 @@ def testing_pairs(rng: np.random.Generator, dtype: Any, count: int) -> Pairs:
 
 
 def exact_pairs(bits: int, dtype: Any) -> Pairs:
-    """Bases and exponents whose powers have at most `bits` bits. One more than `dtype` gives ties."""
+    """Pairs whose powers have at most `bits` bits. One more than `dtype` holds gives ties."""
     precision = ml_dtypes.finfo(dtype).nmant + 1
     pairs = []
     for power in range(2, bits):

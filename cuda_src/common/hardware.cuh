@@ -3,6 +3,10 @@
 #ifndef CUPYOPS_HARDWARE
 #define CUPYOPS_HARDWARE
 
+// Stops the compiler turning a short, rare branch into predicated instructions, which every
+// thread would have to issue.
+__device__ __forceinline__ void keep_branch() { asm volatile(""); }
+
 // ---- Memory ----
 
 template <class Word>
@@ -33,10 +37,10 @@ __device__ __forceinline__ Word read_shared(unsigned address) {
 }
 
 // Starts a 16-byte copy into shared memory. From sm_80 on it holds no registers, so a whole tile
-// can be in flight at once.
+// can be in flight at once; and the L2 cache fetches the whole line, which neighbours will want.
 __device__ __forceinline__ void start_chunk_copy(int offset, const char* address) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(offset)),
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(offset)),
                "l"(address));
 #else
   shared_at<uint4>(offset) = read_global<uint4>(address);
@@ -57,8 +61,20 @@ __device__ __forceinline__ float ieee_multiply(float a, float b) {
   return a;
 }
 
-__device__ __forceinline__ float ieee_fma(float a, float b, float c) {
-  asm("fma.rn.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+// a * (1 - fraction) and a * (1 + fraction), each rounded once.
+__device__ __forceinline__ float ieee_shrink(float a, float fraction) {
+  asm("{.reg .f32 f; neg.f32 f, %1; fma.rn.f32 %0, %0, f, %0;}" : "+f"(a) : "f"(fraction));
+  return a;
+}
+
+__device__ __forceinline__ float ieee_grow(float a, float fraction) {
+  asm("fma.rn.f32 %0, %0, %1, %0;" : "+f"(a) : "f"(fraction));
+  return a;
+}
+
+// |a| * b + c, clamped to [0, 1].
+__device__ __forceinline__ float saturating_abs_fma(float a, float b, float c) {
+  asm("{.reg .f32 a; abs.f32 a, %0; fma.rn.sat.f32 %0, a, %1, %2;}" : "+f"(a) : "f"(b), "f"(c));
   return a;
 }
 
@@ -119,11 +135,11 @@ __device__ __forceinline__ unsigned floats_to_bfloats(float low, float high) {
 // Keeping subnormals costs three more instructions each.
 
 template <bool KeepSubnormals>
-__device__ __forceinline__ float approximate_log2(float a) {
+__device__ __forceinline__ float approximate_log2_of_abs(float a) {
   if constexpr (KeepSubnormals) {
-    asm("lg2.approx.f32 %0, %0;" : "+f"(a));
+    asm("{.reg .f32 a; abs.f32 a, %0; lg2.approx.f32 %0, a;}" : "+f"(a));
   } else {
-    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(a));
+    asm("{.reg .f32 a; abs.f32 a, %0; lg2.approx.ftz.f32 %0, a;}" : "+f"(a));
   }
   return a;
 }

@@ -35,20 +35,21 @@ struct IndexMap {
   Index unit_weight, term_count;
   Term terms[MAX_TERMS];
 
+  // Several at once, so that they share the loop and its loads of the terms.
   template <int N>
-  INLINE Pack<Offset, N> consecutive(Index first) const {
+  INLINE Pack<Offset, N> operator()(const Pack<Index, N>& indices) const {
     Pack<Offset, N> sums;
-    UNROLL for (int i = 0; i < N; ++i) sums[i] = (first + i) * unit_weight;
+    UNROLL for (int i = 0; i < N; ++i) sums[i] = indices[i] * unit_weight;
 #pragma unroll 1
     for (int k = 0; k < int(term_count); ++k) {
       UNROLL for (int i = 0; i < N; ++i) {
-        sums[i] = Index(sums[i]) + terms[k].inner_size.quotient(first + i) * terms[k].weight;
+        sums[i] = Index(sums[i]) + terms[k].inner_size.quotient(indices[i]) * terms[k].weight;
       }
     }
     return sums;
   }
 
-  INLINE Offset operator()(Index index) const { return consecutive<1>(index)[0]; }
+  INLINE Offset operator()(Index index) const { return (*this)(Pack<Index, 1>{index})[0]; }
 };
 
 // The bytes that an array spans, relative to its first element.

@@ -7,9 +7,9 @@
 struct Everywhere : Operand<Bool> {
   Index unused;
 
-  template <int N, class Place>
-  INLINE Pack<Bool, N> read(const char*, const Place&) const {
-    return Pack<Bool, N>::filled({1});
+  template <int N, class Place, int Count>
+  INLINE auto read(const char*, const Pack<Place, Count>&) const {
+    return Pack<Pack<Bool, N>, Count>::filled(Pack<Bool, N>::filled({1}));
   }
 };
 

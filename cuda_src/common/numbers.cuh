@@ -114,7 +114,5 @@ INLINE To convert(From x) {
 
 template <class To, class From, int N>
 INLINE Pack<To, N> convert_all(Pack<From, N> from) {
-  Pack<To, N> to;
-  UNROLL for (int i = 0; i < N; ++i) to[i] = convert<To>(from[i]);
-  return to;
+  return generate<N>([&](int i) { return convert<To>(from[i]); });
 }

@@ -1,40 +1,49 @@
-// The ways to reach an array in global memory, given a place in the result's flat order.
+// The ways to reach an array in global memory, given places in the result's flat order.
 // Each struct is also the parameter block that the planner fills for it.
+//
+// read<N>(handle, places) gives N elements for each place. It takes all of a thread's places, so
+// that every load is issued before any is used.
 #pragma once
 #include "common/index.cuh"
 
 template <class T>
 struct Operand {
   using Element = T;
-  using Handle = const char*;  // what the kernel is passed for it on each call
-  static constexpr bool uniform = false;
+  using Handle = const char*;              // what the kernel is passed for it on each call
+  static constexpr bool repeated = false;  // one value in each vector
+  static constexpr bool uniform = false;   // one value in the whole launch
   static constexpr bool staged = false;
   // Whether a read may wait on memory before it returns, and so should follow the other reads.
   static constexpr bool may_wait = false;
 };
 
+template <class Place, int Count>
+INLINE Pack<Index, Count> flat_indices(const Pack<Place, Count>& places) {
+  return generate<Count>([&](int i) { return places[i].flat(); });
+}
+
 // A value passed with the launch.
 template <class T>
 struct Scalar : Operand<T> {
   using Handle = T;
-  static constexpr bool uniform = true;
+  static constexpr bool repeated = true, uniform = true;
   Index unused;
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(T value, const Place&) const {
-    return Pack<T, N>::filled(value);
+  template <int N, class Place, int Count>
+  INLINE auto read(T value, const Pack<Place, Count>&) const {
+    return Pack<Pack<T, N>, Count>::filled(Pack<T, N>::filled(value));
   }
 };
 
 // One element in memory, broadcast everywhere.
 template <class T>
 struct Single : Operand<T> {
-  static constexpr bool uniform = true;
+  static constexpr bool repeated = true, uniform = true;
   Index unused;
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(const char* data, const Place&) const {
-    return Pack<T, N>::filled(load<T>(data));
+  template <int N, class Place, int Count>
+  INLINE auto read(const char* data, const Pack<Place, Count>&) const {
+    return Pack<Pack<T, N>, Count>::filled(Pack<T, N>::filled(load<T>(data)));
   }
 };
 
@@ -48,9 +57,9 @@ struct Dense : Operand<T> {
     return uint64(place.flat()) * sizeof(T);
   }
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(const char* data, const Place& place) const {
-    return load<Pack<T, N>>(data + offset(place));
+  template <int N, class Place, int Count>
+  INLINE auto read(const char* data, const Pack<Place, Count>& places) const {
+    return generate<Count>([&](int i) { return load<Pack<T, N>>(data + offset(places[i])); });
   }
 };
 
@@ -64,20 +73,23 @@ struct Rows : Operand<T> {
     return map(place.flat());
   }
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(const char* data, const Place& place) const {
-    return load<Pack<T, N>>(data + offset(place));
+  template <int N, class Place, int Count>
+  INLINE auto read(const char* data, const Pack<Place, Count>& places) const {
+    const auto starts = map(flat_indices(places));
+    return generate<Count>([&](int i) { return load<Pack<T, N>>(data + starts[i]); });
   }
 };
 
-// Constant within each vector. The compiler sees that, and takes one logarithm a vector.
+// Constant within each vector, so that a power takes one logarithm a vector.
 template <class T>
 struct Repeated : Operand<T> {
+  static constexpr bool repeated = true;
   IndexMap map;
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(const char* data, const Place& place) const {
-    return Pack<T, N>::filled(load<T>(data + map(place.flat())));
+  template <int N, class Place, int Count>
+  INLINE auto read(const char* data, const Pack<Place, Count>& places) const {
+    const auto starts = map(flat_indices(places));
+    return generate<Count>([&](int i) { return Pack<T, N>::filled(load<T>(data + starts[i])); });
   }
 };
 
@@ -85,67 +97,72 @@ struct Repeated : Operand<T> {
 template <class T>
 struct Strided : Operand<T> {
   static constexpr bool may_wait = true;
-  enum Regime { ALIGNED_ROWS, LONG_ROWS, SHORT_ROWS };
+  enum Regime { ALIGNED_ROWS, WHOLE_ROWS, LONG_ROWS, SHORT_ROWS };
   IndexMap map;
   Index regime, row_length;
   Divisor by_row_length;
   Offset step;
   Bounds bounds;
 
-  template <int N, class Place>
-  INLINE Pack<T, N> read(const char* data, const Place& place) const {
-    const Index flat = place.flat();
-    Pack<T, N> pack;
-    if (N == 1 || regime == SHORT_ROWS) {
-      const Pack<Offset, N> offsets = map.consecutive<N>(flat);
-      UNROLL for (int i = 0; i < N; ++i) pack[i] = load<T>(data + offsets[i]);
-      return pack;
+  template <int N, class Place, int Count>
+  INLINE auto read(const char* data, const Pack<Place, Count>& places) const {
+    const auto flats = flat_indices(places);
+    if (N > 1 && regime == SHORT_ROWS) {
+      return generate<Count>([&](int i) {
+        const auto offsets = map(generate<N>([&](int j) { return flats[i] + j; }));
+        return generate<N>([&](int j) { return load<T>(data + offsets[j]); });
+      });
     }
-    const Offset start = map(flat);
-    if (regime == ALIGNED_ROWS) return load<Pack<T, N>>(data + start);
-
-    const Index left_in_row = (by_row_length.quotient(flat) + 1) * row_length - flat;
-    if (left_in_row >= N) {
-      if (step == 0) return Pack<T, N>::filled(load<T>(data + start));
-      if (step == sizeof(T)) return read_unaligned<N>(data, start);
+    const auto starts = map(flats);
+    if (N == 1 || regime == ALIGNED_ROWS) {
+      return generate<Count>([&](int i) { return load<Pack<T, N>>(data + starts[i]); });
     }
-    const int left = left_in_row >= N ? N : int(left_in_row);
-    const Offset wrapped = left == N ? start : map(flat + left) - left * step;
-    UNROLL for (int i = 0; i < N; ++i) {
-      pack[i] = load<T>(data + ((i < left ? start : wrapped) + i * step));
+    auto in_row = Pack<int, Count>::filled(N);  // elements of each vector before its row ends
+    bool whole = true;
+    if (regime == LONG_ROWS) {
+      UNROLL for (int i = 0; i < Count; ++i) {
+        in_row[i] = min((by_row_length.quotient(flats[i]) + 1) * row_length - flats[i], Index(N));
+        whole &= in_row[i] == N;
+      }
     }
-    return pack;
+    if (whole && step == sizeof(T)) return read_unaligned<N>(data, starts);
+    if (whole && step == 0) {
+      return generate<Count>([&](int i) { return Pack<T, N>::filled(load<T>(data + starts[i])); });
+    }
+    const auto lasts = map(generate<Count>([&](int i) { return flats[i] + (N - 1); }));
+    return gather<N, Count>(data, [&](int i, int j) {
+      return (j < in_row[i] ? starts[i] : lasts[i] - (N - 1) * step) + j * step;
+    });
   }
 
-  template <int N>
-  INLINE Pack<T, N> read_unaligned(const char* data, Offset start) const {
+  template <int N, int Count, class OffsetOf>
+  INLINE auto gather(const char* data, OffsetOf offset_of) const {
+    return generate<Count>(
+        [&](int i) { return generate<N>([&](int j) { return load<T>(data + offset_of(i, j)); }); });
+  }
+
+  template <int N, int Count>
+  INLINE auto read_unaligned(const char* data, const Pack<Offset, Count>& starts) const {
     constexpr int words = N * sizeof(T) / 4;
     if constexpr (sizeof(T) < 4 && words > 0) {
       // Narrow elements come as the aligned words that cover them, shifted into place.
-      const int skipped = misalignment(data + start, 3);
-      if (bounds.hold(start - skipped, 4 * words + 4)) {
-        Pack<uint32, words + 1> covering;
-        UNROLL for (int i = 0; i <= words; ++i) {
-          covering[i] = load<uint32>(data + (start - skipped) + 4 * i);
-        }
-        Pack<uint32, words> shifted;
-        UNROLL for (int i = 0; i < words; ++i) {
-          shifted[i] = __funnelshift_r(covering[i], covering[i + 1], 8 * skipped);
-        }
-        return bit_cast<Pack<T, N>>(shifted);
+      const auto skipped =
+          generate<Count>([&](int i) { return misalignment(data + starts[i], 3); });
+      bool inside = true;
+      UNROLL for (int i = 0; i < Count; ++i) inside &=
+          bounds.hold(starts[i] - skipped[i], 4 * words + 4);
+      if (inside) {
+        return generate<Count>([&](int i) {
+          const char* aligned = data + (starts[i] - skipped[i]);
+          const auto covering =
+              generate<words + 1>([&](int k) { return load<uint32>(aligned + 4 * k); });
+          return bit_cast<Pack<T, N>>(generate<words>([&](int k) {
+            return __funnelshift_r(covering[k], covering[k + 1], 8 * skipped[i]);
+          }));
+        });
       }
     }
-    Pack<T, N> pack;
-    UNROLL for (int i = 0; i < N; ++i) pack[i] = load<T>(data + start + i * sizeof(T));
-    return pack;
+    return gather<N, Count>(data,
+                            [&](int i, int j) { return int64(starts[i]) + j * int(sizeof(T)); });
   }
 };
-
-// Issues all of a thread's loads from one operand before any is used.
-template <int N, class Source, class Place, int Count>
-INLINE auto read_all(const Source& source, typename Source::Handle handle,
-                     const Pack<Place, Count>& places) {
-  Pack<Pack<typename Source::Element, N>, Count> packs;
-  UNROLL for (int i = 0; i < Count; ++i) packs[i] = source.template read<N>(handle, places[i]);
-  return packs;
-}

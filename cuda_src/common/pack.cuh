@@ -63,6 +63,13 @@ struct Pack {
   }
 };
 
+template <int N, class Make>
+INLINE auto generate(Make make) {
+  Pack<decltype(make(0)), N> pack;
+  UNROLL for (int i = 0; i < N; ++i) pack[i] = make(i);
+  return pack;
+}
+
 // `address` must be a multiple of sizeof(T).
 template <class T>
 INLINE T load(const char* address) {

@@ -9,6 +9,8 @@ template <class T, int Width>
 struct Staged : Operand<T> {
   static constexpr bool staged = true;
   static constexpr int group = Width < 4 ? Width : 4;  // position entries read at once
+  // Runs keep their place within a 32-byte sector; a sector split between two requests is slow.
+  static constexpr int sector_mask = 31;
   IndexMap block_offset, run_offset;
   IndexMap position_run, position_offset, row_offset;
   Offset across_step, along_step;  // along_step is 0 unless that range lies within the runs
@@ -20,6 +22,7 @@ struct Staged : Operand<T> {
   Index pitch, skew;
   // The position table covers one period. Unaligned rows read it through shifted copies.
   SmallDivisor period;
+  Offset period_step;
   Index table_copies, table_pitch;
   Index data_at, rows_at, positions_at;  // in shared memory
 
@@ -44,8 +47,8 @@ struct Staged : Operand<T> {
       const int run = chunks.quotient(item);
       const int within = (item - run * int(chunks.value)) * 16;
       const Offset start = run_start(run);
-      const int ahead = within - misalignment(data + start, 15);
-      if (ahead < bytes) copy_chunk(run_slot(run) + within, data, start + ahead);
+      const int ahead = within - misalignment(data + start, sector_mask);
+      if (ahead > -16 && ahead < bytes) copy_chunk(run_slot(run) + within, data, start + ahead);
     }
 
     // The tables are built while the chunks are in flight.
@@ -53,7 +56,7 @@ struct Staged : Operand<T> {
 #pragma unroll 1
     for (int position = threadIdx.x; position < entries; position += blockDim.x) {
       const int run = position_run(position);
-      const uint16 entry = run_slot(run) + misalignment(data + run_start(run), 15) +
+      const uint16 entry = run_slot(run) + misalignment(data + run_start(run), sector_mask) +
                            int(position_offset(position)) - low;
       UNROLL for (int copy = 0; copy < group; ++copy) {
         if (copy < int(table_copies) && copy <= position) {
@@ -83,12 +86,13 @@ struct Staged : Operand<T> {
   }
 
   template <int N>
-  INLINE Pack<T, N> read(const char*, const TilePlace& place) const {
+  INLINE Pack<Pack<T, N>, 1> read(const char*, const Pack<TilePlace, 1>& places) const {
+    const TilePlace& place = places[0];
     constexpr int at_once = N < group ? N : group;
     const int periods = period.quotient(place.position);
     const int phase = place.position - periods * int(period.value);
     const uint32 base =
-        load_shared<uint32>(int(rows_at) + 4 * place.row) + periods * int(along_step);
+        load_shared<uint32>(int(rows_at) + 4 * place.row) + periods * int(period_step);
     const int copy = phase & (at_once - 1);
     Pack<T, N> pack;
     UNROLL for (int i = 0; i < N; i += at_once) {
@@ -100,7 +104,7 @@ struct Staged : Operand<T> {
         pack[i + j] = bit_cast<T>(read_shared<Raw<sizeof(T)>>(address));
       }
     }
-    return pack;
+    return {pack};
   }
 };
 

@@ -35,9 +35,9 @@ struct Tiled : Operand<T> {
   INLINE Offset offset(const TilePlace& place) const { return place.offset; }
 };
 
-template <int Width>
+template <int Width, int Blocks>
 struct Tile {
-  static constexpr int max_threads = 512, min_blocks = 1;
+  static constexpr int max_threads = 512, min_blocks = Blocks;
   IndexMap block_across, block_along;
   IndexMap block_offset, row_offset;
   IndexMap block_flat, row_flat;
@@ -47,9 +47,9 @@ struct Tile {
   // A sector that two blocks each write half of costs a read from DRAM. So each row moves its
   // borders back onto sectors, and the tile holds `halo` more steps to cover that.
   Index sector_mask, halo;
-  Index inner_slots;   // vectors in a row, in all but the last tile along
-  Index ragged;        // whether rows may start or end inside a vector
-  SmallDivisor lanes;  // neighbouring threads that share a row
+  Index inner_slots, last_slots;  // vectors in a row, before the last tile along and in it
+  Index ragged;                   // whether rows may start or end inside a vector
+  SmallDivisor lanes;             // neighbouring threads that share a row
   SmallDivisor by_rows;
 
   template <class Job>
@@ -70,9 +70,7 @@ struct Tile {
     finish_chunk_copies();
     __syncthreads();
 
-    const int shift = int(sector_mask) / int(sizeof(typename Job::Result));
-    const int slots = last ? (window.positions - lead + shift) / Width : int(inner_slots);
-    store_vectors(job, window, slots);
+    store_vectors(job, window, last ? last_slots : inner_slots);
     if (Width > 1 && ragged && (nominal == 0 || last)) store_ends(job, window);
   }
 

@@ -8,14 +8,18 @@
 constexpr double wide_error = 0x1p-43;
 
 struct CorrectFloat {
-  static constexpr bool correctly_rounded = true;
   float value;
   bool in_range, decided;
 
-  static INLINE CorrectFloat attempt(float x, float y) {
-    const WideTable& table = shared_table<WideTable>();
-    const double t = float_to_double(y) * wide_log2(table, float_to_double(x));
-    const double power = wide_exp2(table, t);
+  static INLINE float normalized(float x) { return x; }
+
+  static INLINE double logarithm(float x) {
+    return wide_log2(shared_table<WideTable>(), float_to_double(x));
+  }
+
+  static INLINE CorrectFloat attempt(double log2, float y) {
+    const double t = float_to_double(y) * log2;
+    const double power = wide_exp2(shared_table<WideTable>(), t);
     const float below = double_to_float(power * (1 - wide_error));
     const float above = double_to_float(power * (1 + wide_error));
     return {below, fabs(t) < 160, top_word(below) == top_word(above)};
@@ -24,9 +28,9 @@ struct CorrectFloat {
   INLINE bool usual() const { return in_range & decided; }
 
   INLINE float finish(float x, float y) const {
-    const bool regular = is_positive_finite(x) & in_range;
+    const bool regular = is_nonzero_finite(x) & in_range;
     if (regular && !decided) {
-      return double_to_float(settled_power(float_to_double(x), float_to_double(y)));
+      return double_to_float(settled_power(fabs(float_to_double(x)), float_to_double(y)));
     }
     const float limit = limit_of_power(x, y);
     return regular ? value : limit;

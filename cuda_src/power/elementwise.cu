@@ -33,7 +33,7 @@ struct PowerJob {
   INLINE void prepare() const {
     Math::prepare();
     if constexpr (tabulated) {
-      const auto y = plan.exponent.template read<1>(exponent, FlatPlace{0})[0];
+      const auto y = plan.exponent.template read<1>(exponent, Pack<FlatPlace, 1>{})[0][0];
 #pragma unroll 1
       for (int byte = threadIdx.x; byte < 256; byte += blockDim.x) {
         const auto x = bit_cast<typename Base::Element>(uint8(byte));
@@ -57,18 +57,18 @@ struct PowerJob {
       UNROLL for (int i = 0; i < N; ++i) result[i] = shared_table<Answers>()[bit_cast<uint8>(x[i])];
       return result;
     } else {
-      return convert_all<Result>(
-          Math::template power<Exponent::uniform>(convert_all<Number>(x), convert_all<Number>(y)));
+      return convert_all<Result>(Math::template power<Form<Base::repeated, Exponent::uniform>>(
+          convert_all<Number>(x), convert_all<Number>(y)));
     }
   }
 
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
-    const auto chosen = read_all<N>(plan.mask, mask, places);
-    decltype(read_all<N>(plan.base, base, places)) x;
-    if constexpr (!Base::may_wait) x = read_all<N>(plan.base, base, places);
-    const auto y = read_all<N>(plan.exponent, exponent, places);
-    if constexpr (Base::may_wait) x = read_all<N>(plan.base, base, places);
+    const auto chosen = plan.mask.template read<N>(mask, places);
+    decltype(plan.base.template read<N>(base, places)) x;
+    if constexpr (!Base::may_wait) x = plan.base.template read<N>(base, places);
+    const auto y = plan.exponent.template read<N>(exponent, places);
+    if constexpr (Base::may_wait) x = plan.base.template read<N>(base, places);
     if constexpr (FirstInBlock) prepare();  // while those loads are in flight
     UNROLL for (int i = 0; i < Count; ++i) {
       if (!live[i]) break;

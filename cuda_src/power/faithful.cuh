@@ -10,15 +10,12 @@ struct Sum {
   F high, low;
 };
 
-// ln x for a positive finite x.
+// ln x for a positive x that is normal, or has been through Faithful::normalized.
 template <class F>
 INLINE Sum<F> log_as_sum(F x) {
   using C = Constants<F>;
   constexpr int fraction_bits = top_fraction_bits<F>;
   const auto& table = shared_table<PairTable<F>>();
-  if (top_word(x) < 1 << fraction_bits) {
-    x = add_to_top(ieee_multiply(x, F(0x1p60)), -(60u << fraction_bits));
-  }
   const Reduced<F, C::log_bits> reduced(x);
   constexpr F unshift = F(1) / (1 << fraction_bits);
   const F k = F(reduced.shifted_k);
@@ -60,13 +57,20 @@ INLINE Exponential<F> exp_of_product(F y, Sum<F> log) {
 
 template <class F>
 struct Faithful {
-  static constexpr bool correctly_rounded = false;
   static constexpr F normal_limit = same<F, float> ? 87 : 708;
   static constexpr F finite_limit = same<F, float> ? 105 : 747;
   F value, argument;
 
-  static INLINE Faithful attempt(F x, F y) {
-    const Exponential<F> e = exp_of_product(y, log_as_sum(x));
+  // A subnormal gets a full significand, and an exponent field that wraps below zero.
+  static INLINE F normalized(F x) {
+    const F scaled = add_to_top(ieee_multiply(x, F(0x1p60)), -(60u << top_fraction_bits<F>));
+    return top_word(x) < 1 << top_fraction_bits<F> ? scaled : x;
+  }
+
+  static INLINE Sum<F> logarithm(F x) { return log_as_sum(x); }
+
+  static INLINE Faithful attempt(Sum<F> log, F y) {
+    const Exponential<F> e = exp_of_product(y, log);
     return {scale_wrapping<Constants<F>::exp_bits>(e.significand, e.n), e.argument};
   }
 
@@ -77,6 +81,6 @@ struct Faithful {
     const uint32 shift = (argument < 0 ? -64u : 64u) << top_fraction_bits<F>;
     const F scaled = ieee_multiply(add_to_top(value, -shift), add_to_top(F(1), shift));
     const F limit = limit_of_power(x, y);
-    return is_positive_finite(x) & (fabs(argument) < finite_limit) ? scaled : limit;
+    return is_nonzero_finite(x) & (fabs(argument) < finite_limit) ? scaled : limit;
   }
 };

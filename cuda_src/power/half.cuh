@@ -16,29 +16,28 @@ INLINE float square_or_cube(float x, float y) {
 template <class T>
 INLINE T careful_half_power(float x, float y) {
   if (is_square_or_cube(y)) return convert<T>(square_or_cube(x, y));
-  const auto attempt = Faithful<float>::attempt(x, y);
+  using Method = Faithful<float>;
+  const auto attempt = Method::attempt(log_as_sum(same<T, Half> ? x : Method::normalized(x)), y);
   const float power = attempt.usual() ? attempt.value : attempt.finish(x, y);
   // Its error is under one float32 ulp, so it misleads only by being a boundary itself.
   constexpr uint32 below_boundary = same<T, Half> ? 0xfff : 0x7fff;
-  if ((top_word(power) & below_boundary) != 0 || !is_positive_finite(power)) {
+  if ((top_word(power) & below_boundary) != 0 || !is_nonzero_finite(power)) {
     return convert<T>(power);
   }
   return correct_narrow_power<T>(float_to_double(x), float_to_double(y));
 }
 
-// The interval that holds |x|^y, given the hardware's error bounds.
+// The interval that holds |x|^y, given the hardware's error bounds. If the upper end is infinite,
+// the lower is NaN.
 template <class T>
 INLINE Pack<float, 2> bracket_power(float x, float y) {
   constexpr bool subnormals = same<T, Bfloat>;  // float16's are normal in float32
   // bfloat16's is doubled to cover the coarse rounding of subnormal float32 values.
   constexpr float unit = subnormals ? 0x1p-21f : 0x1p-22f;
-  const float t = ieee_multiply(y, approximate_log2<subnormals>(x));
+  const float t = ieee_multiply(y, approximate_log2_of_abs<subnormals>(x));
   const float power = approximate_exp2<subnormals>(t);
-  const float error = fma(fabs(t), 0.87f * unit, fma(fabs(y), 0.7f * unit, 1.25f * unit));
-  // The cap keeps 0 and infinity decided. It is over an ulp, so it decides nothing else.
-  const float capped = fmin(error, 0x1p-6f);
-  // An fma for the lower end would subtract infinity from itself.
-  return {ieee_multiply(power, 1 - capped), ieee_fma(power, capped, power)};
+  const float error = saturating_abs_fma(t, 0.87f * unit, fma(fabs(y), 0.7f * unit, 1.25f * unit));
+  return {ieee_shrink(power, error), ieee_grow(power, error)};
 }
 
 // A run-time index would move the words out of registers, so this permutes bytes instead.
@@ -52,12 +51,13 @@ INLINE float element_at(Pack<uint32, Words> words, unsigned index) {
 
 // The two repairs are calls on packed words, which keeps the usual path's registers few.
 
-// Each lane takes its own next undecided element, so a warp seldom loops twice.
+// Each lane takes its own next undecided element, so a warp seldom loops twice. Bits i and 16 + i
+// of `pending` stand for the two halves of word i.
 template <class T, int Words>
 __device__ __noinline__ Pack<uint32, Words> decide(Pack<uint32, Words> x, Pack<uint32, Words> y,
                                                    Pack<uint32, Words> result, uint32 pending) {
   for (; pending; pending &= pending - 1) {
-    const unsigned index = __ffs(pending) - 1;
+    const unsigned bit = __ffs(pending) - 1, index = 2 * (bit & 15) + bit / 16;
     const uint32 bits =
         careful_half_power<T>(magnitude(element_at<T>(x, index)), element_at<T>(y, index)).bits;
     const uint32 insertion = index & 1 ? 0x5410 : 0x3254;
@@ -69,14 +69,20 @@ __device__ __noinline__ Pack<uint32, Words> decide(Pack<uint32, Words> x, Pack<u
 }
 
 template <bool UniformExponent, class T, int N>
-__device__ __noinline__ Pack<T, N> with_sign_rules(Pack<T, N> x, Pack<T, N> y, Pack<T, N> sizes) {
-  const auto power = [&](int i) {
-    return apply_sign_rules(convert<float>(x[i]), convert<float>(y[UniformExponent ? 0 : i]),
-                            convert<float>(sizes[i]));
+__device__ __noinline__ Pack<T, N> with_special_values(Pack<T, N> x, Pack<T, N> y,
+                                                       Pack<T, N> result, bool nans, bool signs) {
+  const auto apply = [&](float (*rules)(float, float, float)) {
+    const auto power = [&](int i) {
+      return rules(convert<float>(x[i]), convert<float>(y[UniformExponent ? 0 : i]),
+                   convert<float>(result[i]));
+    };
+    Pack<uint32, N / 2> words;
+    UNROLL for (int i = 0; i < N; i += 2) words[i / 2] = round_two<T>(power(i), power(i + 1));
+    result = bit_cast<Pack<T, N>>(words);
   };
-  Pack<uint32, N / 2> result;
-  UNROLL for (int i = 0; i < N; i += 2) result[i / 2] = round_two<T>(power(i), power(i + 1));
-  return bit_cast<Pack<T, N>>(result);
+  if (nans) apply(apply_unit_rules<float>);
+  if (signs) apply(apply_sign_rules<float>);
+  return result;
 }
 
 template <bool UniformExponent, class T, int N>
@@ -87,7 +93,7 @@ INLINE Pack<T, N> half_power(Pack<T, N> bases, Pack<T, N> exponents) {
   } else {
     using Words = Pack<uint32, N / 2>;
     const Pack<float, N> x = convert_all<float>(bases), y = convert_all<float>(exponents);
-    Words result, differences;
+    Words result, decided;
     if (UniformExponent && is_square_or_cube(y[0])) {
       UNROLL for (int i = 0; i < N; i += 2) {
         result[i / 2] = round_two<T>(square_or_cube(x[i], y[0]), square_or_cube(x[i + 1], y[0]));
@@ -95,26 +101,26 @@ INLINE Pack<T, N> half_power(Pack<T, N> bases, Pack<T, N> exponents) {
       return bit_cast<Pack<T, N>>(result);
     }
 
-    uint32 signs = 0, undecided = 0;
-    float total = 0;  // NaN if any result is
+    constexpr uint32 top_bits = 0x80008000;
+    uint32 signs = 0, nans = 0, all_decided = top_bits;
     UNROLL for (int i = 0; i < N / 2; ++i) {
-      const auto first = bracket_power<T>(magnitude(x[2 * i]), y[2 * i]);
-      const auto second = bracket_power<T>(magnitude(x[2 * i + 1]), y[2 * i + 1]);
-      result[i] = round_two<T>(first[0], second[0]);
-      differences[i] = result[i] ^ round_two<T>(first[1], second[1]);
-      undecided |= differences[i];
+      const auto first = bracket_power<T>(x[2 * i], y[2 * i]);
+      const auto second = bracket_power<T>(x[2 * i + 1], y[2 * i + 1]);
+      result[i] = round_two<T>(first[1], second[1]);
+      // Each half's top bit survives unless the lower end rounds below the upper.
+      decided[i] = round_two<T>(first[0], second[0]) + top_bits - result[i];
+      all_decided &= decided[i];
       signs |= bit_cast<Words>(bases)[i];
-      total += first[0] + second[0];
+      nans |= result[i] + 0x00010001;  // rounding makes every NaN 0x7fff
     }
-    const bool unusual = (signs & 0x80008000) || total != total;
-    if (undecided) {
+    if (all_decided != top_bits) {
       uint32 pending = 0;
-      UNROLL for (int i = 0; i < N; ++i) {
-        if (differences[i / 2] & 0xffffu << 16 * (i % 2)) pending |= 1 << i;
-      }
+      UNROLL for (int i = 0; i < N / 2; ++i) pending |= (~decided[i] & top_bits) >> (15 - i);
       result = decide<T>(bit_cast<Words>(bases), bit_cast<Words>(exponents), result, pending);
     }
     const Pack<T, N> sizes = bit_cast<Pack<T, N>>(result);
-    return unusual ? with_sign_rules<UniformExponent>(bases, exponents, sizes) : sizes;
+    if (((signs | nans) & top_bits) == 0) return sizes;
+    return with_special_values<UniformExponent>(bases, exponents, sizes, nans & top_bits,
+                                                signs & top_bits);
   }
 }

@@ -29,6 +29,11 @@ INLINE double add_to_top(double x, uint32 change) {
   return bit_cast<double>(uint2{low_word(x), top_word(x) + change});
 }
 
+INLINE float flip_top(float x, uint32 bits) { return bit_cast<float>(top_word(x) ^ bits); }
+INLINE double flip_top(double x, uint32 bits) {
+  return bit_cast<double>(uint2{low_word(x), top_word(x) ^ bits});
+}
+
 template <class F>
 INLINE F from_top(uint32 word) {
   return add_to_top(F(0), word);

@@ -21,22 +21,22 @@ struct Mathematics {
     if constexpr (!is_integer<T>) __syncthreads();
   }
 
-  template <bool UniformExponent, int N>
+  template <class Form, int N>
   static INLINE Pack<T, N> power(Pack<T, N> x, Pack<T, N> y) {
     if constexpr (is_integer<T>) {
       return integer_power(x, y);
     } else if constexpr (is_16_bit_float<T>) {
-      return half_power<UniformExponent>(x, y);
+      return half_power<Form::uniform_exponent>(x, y);
     } else if constexpr (is_complex<T>) {
       UNROLL for (int i = 0; i < N; ++i) x[i] = complex_power(x[i], y[i]);
       return x;
     } else {
-      return real_power<Choose<Correct, CorrectFloat, Faithful<T>>, UniformExponent>(x, y);
+      return real_power<Choose<Correct, CorrectFloat, Faithful<T>>, Form>(x, y);
     }
   }
 
   template <class X, class Y>
   static INLINE T power_of_one(X x, Y y) {
-    return power<false>(Pack<T, 1>{convert<T>(x)}, Pack<T, 1>{convert<T>(y)})[0];
+    return power<Form<false, false>>(Pack<T, 1>{convert<T>(x)}, Pack<T, 1>{convert<T>(y)})[0];
   }
 };

@@ -18,8 +18,8 @@ struct SearchJob {
 
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
-    const auto y = read_all<N>(plan.exponent, exponent, places);
-    const auto chosen = read_all<N>(plan.mask, mask, places);
+    const auto y = plan.exponent.template read<N>(exponent, places);
+    const auto chosen = plan.mask.template read<N>(mask, places);
     bool negative = false;
     UNROLL for (int i = 0; i < Count; ++i) {
       UNROLL for (int j = 0; j < N; ++j) {

@@ -21,10 +21,19 @@ INLINE bool sign_of(F x) {
   return int(top_word(x)) < 0;
 }
 
-INLINE bool is_positive_finite(float x) { return top_word(x) - 1 < 0x7f7fffff; }
-INLINE bool is_positive_finite(double x) { return (x > 0) & (x < infinity<double>()); }
+INLINE bool is_nonzero_finite(float x) { return 2 * top_word(x) - 1 < 2 * 0x7f7fffffu; }
+INLINE bool is_nonzero_finite(double x) { return (x != 0) & (fabs(x) < infinity<double>()); }
+INLINE bool is_negative_finite(float x) { return top_word(x) - 0x80000001 < 0x7f7fffff; }
+INLINE bool is_negative_finite(double x) { return (x < 0) & (x > -infinity<double>()); }
 
-// Zeros and negative bases are common in real data, so these two use selects, not branches.
+// For a magnitude: neither 0, subnormal, infinite nor NaN.
+template <class F>
+INLINE bool is_normal(F x) {
+  constexpr uint32 smallest = 1 << top_fraction_bits<F>;
+  return top_word(x) - smallest < top_word(infinity<F>()) - smallest;
+}
+
+// Zeros and negative bases are common in real data, so these three use selects, not branches.
 
 // |x|^y where it is 0, infinite or NaN: for a zero, infinite or NaN operand, or far out of range.
 template <class F>
@@ -33,15 +42,20 @@ INLINE F limit_of_power(F x, F y) {
   return (x != x) | (y != y) ? not_a_number<F>() : limit;
 }
 
-// x^y from |x|^y, which need not be right where y is 0 or |x| is 1.
+// |x|^0 and 1^y are 1 even for a NaN or an infinity.
+template <class F>
+INLINE F apply_unit_rules(F x, F y, F size) {
+  return is_zero(y) | (fabs(x) == 1) ? F(1) : size;
+}
+
+// x^y from |x|^y.
 template <class F>
 INLINE F apply_sign_rules(F x, F y, F size) {
   const F from_even = fabs(y * F(0.5) - rint(y * F(0.5)));  // NaN for an infinite y
-  const bool odd = from_even == F(0.5), zero = is_zero(y);
-  const bool whole = odd | zero | ((fabs(y) >= 2) & !(from_even > 0));
-  size = zero | (fabs(x) == 1) ? F(1) : size;
-  size = !whole & is_positive_finite(add_to_top(x, 0x80000000)) ? not_a_number<F>() : size;
-  return add_to_top(size, top_word(x) & (odd ? 0x80000000 : 0));
+  const bool odd = from_even == F(0.5);
+  const bool whole = odd | is_zero(y) | ((fabs(y) >= 2) & !(from_even > 0));
+  size = !whole & is_negative_finite(x) ? not_a_number<F>() : size;
+  return flip_top(size, top_word(x) & (odd ? 0x80000000 : 0));
 }
 
 // A cheap superset of has_shortcut: the top word's fraction is zero.
@@ -63,27 +77,60 @@ INLINE F shortcut(F x, F y) {
   return x == -infinity<F>() ? infinity<F>() : magnitude(ieee_sqrt(x));
 }
 
-// Runs a float32 or float64 method over a vector. Method(x, y) computes as if x were positive and
-// the result ordinary, without branches; `finish` repairs |x|^y where that did not hold.
-template <class Method, bool UniformExponent, class F, int N>
+// What is known of a vector's operands when the kernel is compiled.
+template <bool RepeatedBase, bool UniformExponent>
+struct Form {
+  static constexpr bool repeated_base = RepeatedBase;        // one value in each vector
+  static constexpr bool uniform_exponent = UniformExponent;  // one value in the whole launch
+};
+
+// Runs a float32 or float64 method over a vector. Its `attempt` has no branches, and takes the
+// base and the result to be ordinary; `finish` repairs |x|^y where they were not.
+template <class Method, class Form, class F, int N>
 INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
   Pack<F, N> result;
-  if (UniformExponent && has_shortcut(y[0])) {
+  if (Form::uniform_exponent && has_shortcut(y[0])) {
     UNROLL for (int i = 0; i < N; ++i) result[i] = shortcut(x[i], y[0]);
     return result;
   }
-  Pack<Method, N> attempts;
+  constexpr int bases = Form::repeated_base ? 1 : N;
+  Pack<F, bases> sizes;
   bool usual = true;
-  UNROLL for (int i = 0; i < N; ++i) {
-    attempts[i] = Method::attempt(magnitude(x[i]), y[i]);
-    result[i] = attempts[i].value;
-    usual &= attempts[i].usual() & is_positive_finite(x[i]);
-    if (!UniformExponent && !Method::correctly_rounded) usual &= !may_have_shortcut(y[i]);
+  uint32 signs = 0;
+  UNROLL for (int i = 0; i < bases; ++i) {
+    sizes[i] = magnitude(x[i]);
+    usual &= is_normal(sizes[i]);
+    signs |= top_word(x[i]);
   }
-  if (usual) return result;
+  if (!usual) {
+    keep_branch();
+    UNROLL for (int i = 0; i < bases; ++i) sizes[i] = Method::normalized(sizes[i]);
+  }
+  Pack<decltype(Method::logarithm(F())), bases> logs;
+  UNROLL for (int i = 0; i < bases; ++i) logs[i] = Method::logarithm(sizes[i]);
+
+  Pack<Method, N> attempts;
+  bool shortcuts = false;
   UNROLL for (int i = 0; i < N; ++i) {
-    result[i] = apply_sign_rules(x[i], y[i], attempts[i].finish(magnitude(x[i]), y[i]));
-    if (!UniformExponent && has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);
+    attempts[i] = Method::attempt(logs[i % bases], y[i]);
+    result[i] = attempts[i].value;
+    usual &= attempts[i].usual();
+    if (!Form::uniform_exponent) shortcuts |= may_have_shortcut(y[i]);
+  }
+  if (usual & (int(signs) >= 0) & !shortcuts) return result;
+  if (!usual) {
+    UNROLL for (int i = 0; i < N; ++i) {
+      result[i] = apply_unit_rules(x[i], y[i], attempts[i].finish(x[i], y[i]));
+    }
+  }
+  if (int(signs) < 0) {
+    keep_branch();
+    UNROLL for (int i = 0; i < N; ++i) result[i] = apply_sign_rules(x[i], y[i], result[i]);
+  }
+  if (shortcuts) {
+    UNROLL for (int i = 0; i < N; ++i) {
+      if (has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);
+    }
   }
   return result;
 }

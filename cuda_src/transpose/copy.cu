@@ -23,8 +23,8 @@ struct CopyJob {
 
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
-    const auto chosen = read_all<N>(plan.mask, mask, places);
-    const auto packs = read_all<N>(plan.source, in, places);
+    const auto chosen = plan.mask.template read<N>(mask, places);
+    const auto packs = plan.source.template read<N>(in, places);
     UNROLL for (int i = 0; i < Count; ++i) {
       if (!live[i]) break;
       store_where(out + plan.target.offset(places[i]), convert_all<Result>(packs[i]), chosen[i]);

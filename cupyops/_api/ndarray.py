@@ -37,7 +37,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 
 class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
-    """A ``cupy.ndarray`` whose powers and copies run cupyops' kernels. Make one with :func:`asarray`.
+    """A ``cupy.ndarray``, made by :func:`asarray`, whose powers and copies run cupyops' kernels.
 
     That covers ``**``, ``np.power``, ``np.float_power``, ``np.transpose``, ``np.permute_dims``,
     ``np.matrix_transpose``, ``np.copy``, ``np.copyto``, ``.copy()``, and a ``.reshape()`` that has

@@ -24,7 +24,7 @@ _ROUNDS = 5
 
 
 def _side_by_side(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
-    """Seconds per call on float32 arrays. The libraries alternate, to share any drift in the host."""
+    """Seconds per call on float32 arrays. The libraries alternate, to share any drift."""
     cupy = runtime().cupy
     x, y = (random_array(Values(shape, "float32", 0.01, 4), seed) for seed in (0, 1))
     pairs: list[tuple[Callable[[], Any], Callable[[], Any]]] = [

@@ -100,7 +100,9 @@ def import_tensor(source: Any, stream: int | None) -> Imported:
     tensor, flags = _contents(capsule)
     layout = contiguous(tuple(tensor.shape[: tensor.ndim]), _dtype(tensor))
     if tensor.strides:
-        strides = tuple(step * layout.dtype.itemsize for step in tensor.strides[: tensor.ndim])
+        # CuPy divides negative strides as unsigned numbers; wrapping the product undoes that.
+        steps = tensor.strides[: tensor.ndim]
+        strides = tuple(ctypes.c_int64(step * layout.dtype.itemsize).value for step in steps)
         layout = Layout(layout.shape, strides, layout.dtype)
     address = (tensor.data or 0) + tensor.byte_offset
     if tensor.device_type in _HOST_DEVICE_TYPES:

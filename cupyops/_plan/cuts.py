@@ -6,6 +6,7 @@ may run over several axes, so odd extents need not shape the tile.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -39,19 +40,19 @@ def extent(layout: Layout, axes: Shape) -> int:
 
 def _nested(layout: Layout, axes: Shape) -> Shape:
     """The leading `axes` that together step evenly through memory."""
-    for count, (inner, outer) in enumerate(zip(axes, axes[1:]), 1):
+    for count, (inner, outer) in enumerate(pairwise(axes), 1):
         if layout.strides[outer] != layout.shape[inner] * layout.strides[inner]:
             return axes[:count]
     return axes
 
 
-def _near(source: Layout) -> Shape:
+def _near(source: Layout, waste: float) -> Shape:
     """The input's innermost axes, for as long as their gaps are cheaper read than skipped."""
     axes: list[int] = []
     span = source.dtype.itemsize
     for axis in memory_order(source):
         stride = abs(source.strides[axis])
-        if stride - span > (2 * SECTOR if axes else SECTOR - span):
+        if stride - span > (max(2 * SECTOR, waste * span) if axes else SECTOR - span):
             break
         axes.append(axis)
         span += (source.shape[axis] - 1) * stride
@@ -72,9 +73,18 @@ def _long_enough(layout: Layout, axes: Shape, length: int) -> Shape:
     return axes
 
 
-def cuts(out: Layout, source: Layout, max_elements: int) -> Iterator[Cut]:
+def cuts(out: Layout, source: Layout, max_elements: int) -> list[Cut]:
     """Every cut of two simplified layouts whose core fits in `max_elements`."""
-    reading, writing = _near(source), _nested(out, tuple(range(len(out.shape))))
+    writing = _nested(out, tuple(range(len(out.shape))))
+    readings = {_near(source, waste) for waste in (0, tuning.MAX_GAP)}
+    return sorted(
+        {cut for reading in readings for cut in _cuts(out, source, reading, writing, max_elements)}
+    )
+
+
+def _cuts(
+    out: Layout, source: Layout, reading: Shape, writing: Shape, max_elements: int
+) -> Iterator[Cut]:
     seen = set()
     for read_count in range(len(reading) + 1 if reading else 0):
         for write_count in range(len(writing) + 1):

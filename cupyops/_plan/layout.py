@@ -9,8 +9,17 @@ import numpy as np
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 
+LINE = 128  # bytes in a cache line, and across the banks of shared memory
 SECTOR = 32  # bytes that the L2 cache and DRAM move at once
 VECTOR = 16  # bytes in a thread's widest access
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(size: int, unit: int) -> int:
+    return ceil_div(size, unit) * unit
 
 
 class Device(NamedTuple):

@@ -11,8 +11,9 @@ EVERYWHERE = Struct("Everywhere")  # in place of a mask
 
 class _Regime(IntEnum):
     ALIGNED_ROWS = 0
-    LONG_ROWS = 1
-    SHORT_ROWS = 2
+    WHOLE_ROWS = 1  # no vector spans two rows
+    LONG_ROWS = 2  # none spans three
+    SHORT_ROWS = 3
 
 
 def vector_width(layouts: Sequence[Layout]) -> int:
@@ -59,8 +60,13 @@ def source(layout: Layout, width: int, head: int | None, *, specialise: bool) ->
     if aligned and (specialise or len(rows.shape) == 1):
         return target(layout)
     length, step = rows.shape[0], rows.strides[0]
-    if specialise and step == 0 and _rows_are_whole(rows, width, head):
-        return Struct(f"Repeated<{element}>", [IndexMap.of(rows)])
-    regime = _Regime.LONG_ROWS if length >= width else _Regime.SHORT_ROWS
-    fields = (_Regime.ALIGNED_ROWS if aligned else regime, length, Divisor(length), step)
-    return Struct(f"Strided<{element}>", [IndexMap.of(rows), *fields, *layout.bounds])
+    if aligned:
+        regime = _Regime.ALIGNED_ROWS
+    elif _rows_are_whole(rows, width, head):
+        if specialise and step == 0:
+            return Struct(f"Repeated<{element}>", [IndexMap.of(rows)])
+        regime = _Regime.WHOLE_ROWS
+    else:
+        regime = _Regime.LONG_ROWS if length >= width else _Regime.SHORT_ROWS
+    fields = [IndexMap.of(rows), regime, length, Divisor(length), step, *layout.bounds]
+    return Struct(f"Strided<{element}>", fields)

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .layout import DType, Layout
+from .layout import DType, Layout, ceil_div
 
 # Index maps have room for a few terms or for any array's: one term an axis, each of 2 or more.
 _FEW_TERMS, _MANY_TERMS = 8, 42
@@ -63,7 +63,7 @@ Field: TypeAlias = int | Divisor | IndexMap
 
 
 def small_divisor(value: int) -> tuple[int, int]:
-    return value, -(-(2**31) // value)
+    return value, ceil_div(2**31, value)
 
 
 class Struct(NamedTuple):
@@ -89,7 +89,7 @@ def pack(structs: Sequence[Struct], layouts: Iterable[Layout]) -> Packed:
 
     def divisor(value: int) -> tuple[int, int]:
         shift = (value - 1).bit_length()
-        return -(-(1 << (bits - 1 + shift)) // value), shift
+        return ceil_div(1 << (bits - 1 + shift), value), shift
 
     words: list[int] = []
     for field in fields:

@@ -1,12 +1,14 @@
 """Picks a tiling by a cost model, without timing anything."""
 
 from collections.abc import Iterator
-from math import gcd
+from math import gcd, inf
+from operator import mul
 
 from . import tuning
+from .banks import WARP, Arrangement, arrange
 from .cuts import cuts
-from .layout import SECTOR, Device, Layout
-from .tiling import Frame, Tiling, ceil_div
+from .layout import LINE, SECTOR, VECTOR, Device, Layout, ceil_div, round_up
+from .tiling import Frame, Tiling
 
 
 def _even_size(extent: int, wanted: float, step_bytes: int) -> int:
@@ -14,9 +16,8 @@ def _even_size(extent: int, wanted: float, step_bytes: int) -> int:
     if extent <= 1.25 * wanted:
         return extent
     size = ceil_div(extent, max(round(extent / max(wanted, 1)), 2))
-    for boundary in (4 * SECTOR, 2 * SECTOR, SECTOR):
-        granule = boundary // gcd(boundary, step_bytes)
-        rounded = ceil_div(size, granule) * granule
+    for boundary in (LINE, LINE // 2, SECTOR):
+        rounded = round_up(size, boundary // gcd(boundary, step_bytes))
         if rounded <= 1.34 * size:
             return min(rounded, extent)
     return size
@@ -32,45 +33,83 @@ def _sizes(frame: Frame, elements: int) -> Iterator[tuple[int, int]]:
         yield _even_size(frame.across_extent, steps / along, frame.across_step), along
 
 
-def candidates(out: Layout, source: Layout, width: int, shared_limit: int) -> Iterator[Tiling]:
+def candidates(
+    out: Layout, source: Layout, width: int, device: Device, limit: int
+) -> Iterator[Tiling]:
+    """Tilings within `limit` bytes of shared memory, small enough to keep the device busy."""
     mean_itemsize = (out.dtype.itemsize + source.dtype.itemsize) / 2
     budgets = [int(size / mean_itemsize) for size in tuning.TILE_BYTES]
-    for cut in cuts(out, source, max(budgets)):
+    largest = max(out.size // (tuning.MIN_TILES_EACH * device.multiprocessors), budgets[0])
+    for cut in cuts(out, source, budgets[-1]):
         frame = Frame(out, source, cut, width)
-        for sizes in {sizes for elements in budgets for sizes in _sizes(frame, elements)}:
-            tiling = Tiling(frame, *sizes)
-            if tiling.valid and tiling.shared_bytes <= shared_limit:
+        pairs = {pair for n in budgets if n <= largest for pair in _sizes(frame, n)}
+        for pair in sorted(pairs):
+            tiling = Tiling(frame, *pair)
+            if tiling.valid and tiling.shared_bytes <= limit:
                 yield tiling
 
 
-def cost(tiling: Tiling, device: Device) -> float:
-    f = tiling.frame
-    fill = (
-        f.across_extent
-        * f.along_extent
-        / (tiling.across_tiles * tiling.across_size * tiling.along_tiles * tiling.along_size)
+def overheads(tiling: Tiling, arrangement: Arrangement | None = None) -> tuning.Overheads:
+    """How much of each kind of waste an average tile has, for each byte that it moves."""
+    frame, out_size = tiling.frame, tiling.frame.out.dtype.itemsize
+    across = frame.across_extent / tiling.across_tiles
+    along = frame.along_extent / tiling.along_tiles
+    fill = across * along / (tiling.across_size * tiling.along_size)
+    rows, row_length = frame.core_rows * across, frame.core_positions * along
+    runs = frame.core_runs * (1 if frame.cut.shared else along + tiling.halo)
+    read_bytes = rows * row_length * frame.source.dtype.itemsize
+    mean_bytes = (read_bytes + rows * row_length * out_size) / 2
+
+    # Counted in the machine code: a chunk's load, a vector's store, and the table entries.
+    terms = len(frame.run_axes)
+    instructions = (
+        runs * tiling.run_room / VECTOR * (45 + 8 * terms)
+        + tiling.rows * along / tiling.along_size * max(tiling.slots) * (30 + 3.5 * frame.width)
+        + tiling.period * (60 + 16 * terms)
+        + tiling.rows * 70
+        + tiling.ragged * min(2 / tiling.along_tiles, 1) * rows * frame.width * 60
+    ) / mean_bytes
+    cycles = arrangement.cycles if arrangement else 0
+    busy = cycles / (WARP * frame.width * mean_bytes / (rows * row_length))
+    whole_row_bytes = frame.core_positions * frame.along_extent * out_size
+    return tuning.Overheads(
+        runs=runs * LINE / read_bytes,
+        partial_lines=runs * (LINE - tiling.run_alignment) / read_bytes,
+        gaps=max(tiling.runs * tiling.run_bytes * fill / read_bytes - 1 - tiling.halo / along, 0),
+        short_rows=max(LINE / (row_length * out_size) - 1, 0),
+        partial_sectors=(frame.row_alignment < SECTOR) * SECTOR / whole_row_bytes,
+        blocks=4096 / mean_bytes,
+        shared_memory=tiling.shared_bytes / 32768,
+        padding=1 - fill,
+        instructions=instructions,
+        instructions_past_limit=max(instructions - tuning.FREE_INSTRUCTIONS, 0),
+        conflicts=busy,
+        conflicts_past_limit=max(busy - tuning.FREE_SHARED_CYCLES, 0),
     )
-    size = (
-        tiling.rows
-        * tiling.row_length
-        * (f.out.dtype.itemsize + f.source.dtype.itemsize)
-        / 2
-        * fill
-    )
-    return (
-        (8 + 16 * (tiling.run_alignment < 32)) / tiling.run_bytes
-        + 12 / (tiling.row_length * f.out.dtype.itemsize)
-        + 32 * (f.row_alignment < 32) / (f.core_positions * f.along_extent * f.out.dtype.itemsize)
-        + 0.2 * tiling.halo / tiling.along_size
-        + 300 / size
-        + tiling.shared_bytes / 600000
-        + 0.1 * (1 - fill)
-        + 0.3 * tiling.period * f.out.dtype.itemsize / size
-    )
+
+
+def cost(tiling: Tiling, arrangement: Arrangement | None = None) -> float:
+    """Predicted time beyond a copy's, as a fraction of it. With no arrangement, a lower bound."""
+    return float(sum(map(mul, overheads(tiling, arrangement), tuning.OVERHEAD_COSTS)))
+
+
+def _mostly_data(tiling: Tiling) -> bool:
+    frame = tiling.frame
+    covered = tiling.across_tiles * tiling.across_size * tiling.along_tiles * tiling.along_size
+    return 2 * frame.across_extent * frame.along_extent >= covered
 
 
 def best_tiling(
-    out: Layout, source: Layout, width: int, device: Device, shared_limit: int
-) -> Tiling | None:
-    options = candidates(out, source, width, shared_limit)
-    return min(options, key=lambda tiling: cost(tiling, device), default=None)
+    out: Layout, source: Layout, width: int, device: Device, limit: int
+) -> tuple[Tiling, Arrangement] | None:
+    options = filter(_mostly_data, candidates(out, source, width, device, limit))
+    ranked = sorted(((cost(tiling), tiling) for tiling in options), key=lambda pair: pair[0])
+    best, lowest = None, inf
+    # Counting conflicts is the slow part, so it goes on only while a candidate could clearly win.
+    for at_least, tiling in ranked[: tuning.MAX_ARRANGED]:
+        if at_least + tuning.COST_TOLERANCE >= lowest:
+            break
+        arrangement = arrange(tiling, limit - tiling.shared_bytes)
+        if (total := cost(tiling, arrangement)) < lowest:
+            best, lowest = (tiling, arrangement), total
+    return best

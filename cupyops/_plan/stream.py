@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from . import operands, tuning
-from .layout import Layout, merged
+from .layout import Layout, ceil_div, merged
 from .parameters import Struct
 from .plan import Traversal
 
@@ -48,6 +48,6 @@ def stream(
         [operands.target(out), *sources],
         layouts,
         (widest_load * (1 if variant == "gather" else width), out.dtype.itemsize * width),
-        -(-vectors // (shape.unroll * shape.threads)) + leftover_blocks,
+        ceil_div(vectors, shape.unroll * shape.threads) + leftover_blocks,
         shape.threads,
     )

@@ -1,13 +1,14 @@
 """A cut with sizes, and the geometry that follows from them."""
 
 from math import gcd
+from typing import NamedTuple
 
+from . import tuning
 from .cuts import Cut, extent
-from .layout import SECTOR, VECTOR, Layout
+from .layout import LINE, SECTOR, VECTOR, Layout, ceil_div, round_up
+from .parameters import IndexMap
 
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+ROW_ENTRY_BYTES = 16  # sizeof(TileRow)
 
 
 class Frame:
@@ -22,46 +23,60 @@ class Frame:
         self.along_step = source.strides[cut.along[0]] if cut.shared else 0
         self.core_low, core_high = source.take(cut.in_run).bounds
         self.core_bytes = core_high - self.core_low
+        self.row_axes = cut.core_rows + cut.across
+        self.run_axes = cut.core_runs + (() if cut.shared else cut.along)
 
-        axes = range(len(out.shape))
-        in_row, in_run = (*cut.in_row, *cut.along), (*cut.in_run, *cut.across)
-        in_run += cut.along if cut.shared else ()
+        in_row = cut.in_row + cut.along
+        in_run = cut.in_run + (cut.along if cut.shared else cut.across)
         self.row_alignment = gcd(
-            SECTOR, out.address, *(out.strides[axis] for axis in axes if axis not in in_row)
+            LINE, out.address, *(s for axis, s in enumerate(out.strides) if axis not in in_row)
         )
         self.run_alignment = gcd(
-            4 * SECTOR,
+            LINE,
             source.address + self.core_low,
             min(self.across_step, 0),  # a backward run starts wherever its range ends
             min(self.along_step, 0),
-            *(source.strides[axis] for axis in axes if axis not in in_run),
+            *(s for axis, s in enumerate(source.strides) if axis not in in_run),
         )
+        # The steps along after which positions repeat their offsets; 0 if they never do.
+        steps = [source.strides[axis] for axis in cut.along]
+        cycle = SECTOR // gcd(SECTOR, *steps)
+        self.cycle = 1 if cut.shared else cycle if cycle == 1 or len(steps) == 1 else 0
+
+
+class SourceMaps(NamedTuple):
+    """Staged's maps within a tile, in the order that it declares them."""
+
+    run_offset: IndexMap
+    position_run: IndexMap
+    position_offset: IndexMap
+    row_offset: IndexMap
 
 
 class Tiling:
     """One way to tile: everything that the cost model and the kernel's parameters derive from."""
 
-    def __init__(self, frame: Frame, across_size: int, along_size: int, shift: bool = True) -> None:
+    def __init__(self, frame: Frame, across_size: int, along_size: int) -> None:
         self.frame, self.across_size, self.along_size = frame, across_size, along_size
         self.across_tiles = ceil_div(frame.across_extent, across_size)
         self.along_tiles = ceil_div(frame.along_extent, along_size)
-        self.rows = frame.core_rows * across_size
-        self.row_length = frame.core_positions * along_size
         split = self.along_tiles > 1
 
+        # The output's side: rows whose borders may have to move back onto sectors.
         itemsize = frame.out.dtype.itemsize
-        vector = frame.width * itemsize
-        border = gcd(frame.row_alignment, self.row_length * itemsize * split)
-        granule = SECTOR if shift else vector
-        self.border = border
-        self.shifted = border < granule and frame.out.strides[0] == itemsize
-        self.sector_mask = granule - 1 if self.shifted else 0
-        self.max_shift = (granule - border) // itemsize if self.shifted else 0
+        self.rows = frame.core_rows * across_size
+        self.row_length = frame.core_positions * along_size
+        self.border_alignment = gcd(frame.row_alignment, self.row_length * itemsize * split)
+        shifted = self.border_alignment < SECTOR and frame.out.strides[0] == itemsize
+        self.sector_mask = SECTOR - 1 if shifted else 0
+        self.max_shift = (SECTOR - self.border_alignment) // itemsize if shifted else 0
         self.halo = ceil_div(self.max_shift, frame.core_positions) if split else 0
-        row_bytes = frame.core_positions * frame.along_extent * itemsize
-        self.ragged = frame.width > 1 and gcd(frame.row_alignment, row_bytes) < vector
         self.positions = frame.core_positions * (along_size + self.halo)
+        whole_row = frame.core_positions * frame.along_extent
+        self.ragged = gcd(frame.row_alignment // itemsize, whole_row) % frame.width != 0
 
+        # The input's side: runs, each in the whole sectors that cover it.
+        window_step = gcd(along_size, self.halo) * split  # divides every window's start
         self.runs = frame.core_runs * (1 if frame.cut.shared else along_size + self.halo)
         self.run_bytes = (
             frame.core_bytes
@@ -71,20 +86,23 @@ class Tiling:
         self.run_alignment = gcd(
             frame.run_alignment,
             across_size * frame.across_step * (self.across_tiles > 1),
-            gcd(along_size, self.halo) * frame.along_step * split,
+            window_step * frame.along_step,
         )
-        self.chunks = ceil_div(self.run_bytes + max(VECTOR - self.run_alignment, 0), VECTOR)
+        self.run_room = round_up(self.run_bytes + max(SECTOR - self.run_alignment, 0), SECTOR)
 
-        # A shared range repeats the same offsets at each step, so one step's table serves.
-        self.period = frame.core_positions if frame.cut.shared else self.positions
+        # The table of positions: one period of it serves a long row.
+        period = frame.core_positions * frame.cycle
+        self.periodic = frame.cut.shared or 0 < period < self.positions - tuning.CHEAP_TABLE
+        self.period = period if self.periodic else self.positions
         group = min(frame.width, 4)
-        starts = gcd(
+        phases = gcd(
             frame.row_alignment // itemsize,
-            gcd(along_size, self.halo) * frame.core_positions * split,
+            window_step * frame.core_positions,
+            period * self.periodic,
         )
-        repeats = self.period if frame.cut.shared else 0
-        self.table_copies = 1 if gcd(starts, repeats) % group == 0 else group
-        self.table_pitch = ceil_div(2 * (self.period + frame.width), VECTOR) * VECTOR
+        self.table_copies = 1 if phases % group == 0 else group
+        self.table_pitch = round_up(2 * (self.period + frame.width), VECTOR)
+        self.row_table_bytes = round_up(4 * self.rows, VECTOR)
 
     @property
     def valid(self) -> bool:
@@ -92,18 +110,30 @@ class Tiling:
         return self.along_tiles == 1 or self.row_length > self.max_shift
 
     @property
-    def slots(self) -> int:
-        """Vectors in a row of any tile but the last along."""
-        itemsize = self.frame.out.dtype.itemsize
-        even = self.along_tiles > 1 and self.row_length * itemsize % (self.sector_mask + 1) == 0
-        return (self.row_length + (0 if even else self.max_shift)) // self.frame.width
-
-    @property
-    def staged_bytes(self) -> int:
-        """Shared memory for the source and its tables, before any padding against conflicts."""
-        tables = self.table_copies * self.table_pitch + ceil_div(4 * self.rows, VECTOR) * VECTOR
-        return self.runs * self.chunks * VECTOR + tables
+    def slots(self) -> tuple[int, int]:
+        """Vectors in a row, before the last tile along and in it."""
+        frame = self.frame
+        even = self.row_length * frame.out.dtype.itemsize % SECTOR == 0
+        inner = self.row_length + (0 if even else self.max_shift) if self.along_tiles > 1 else 0
+        last = frame.along_extent * frame.core_positions - (self.along_tiles - 1) * self.row_length
+        return inner // frame.width, (last + self.max_shift) // frame.width
 
     @property
     def shared_bytes(self) -> int:
-        return VECTOR * self.rows + self.staged_bytes
+        """With one staged operand, and before any padding against bank conflicts."""
+        tables = self.table_copies * self.table_pitch + self.row_table_bytes
+        return round_up(ROW_ENTRY_BYTES * self.rows, LINE) + self.runs * self.run_room + tables
+
+    def source_maps(self) -> SourceMaps:
+        frame, cut, source = self.frame, self.frame.cut, self.frame.source
+        weights = {axis: extent(source, cut.core_runs[:i]) for i, axis in enumerate(cut.core_runs)}
+        to_run = [(source.shape[axis], weights.get(axis, 0)) for axis in cut.in_row]
+        in_run = [(source.shape[a], source.strides[a] * (a in cut.in_run)) for a in cut.in_row]
+        rows = [(source.shape[axis], source.strides[axis]) for axis in cut.core_rows]
+        steps = self.along_size + self.halo
+        return SourceMaps(
+            IndexMap.of(source.take(frame.run_axes)),
+            IndexMap([*to_run, (steps, 0 if cut.shared else frame.core_runs)]),
+            IndexMap([*in_run, (steps, frame.along_step)]),
+            IndexMap([*rows, (self.across_size, frame.across_step)]),
+        )

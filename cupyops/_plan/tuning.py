@@ -1,4 +1,4 @@
-"""Every tuned number, with its reason. Measured on an H100."""
+"""Every tuned number, with its reason. They were measured on an H100."""
 
 from typing import NamedTuple
 
@@ -6,27 +6,88 @@ from typing import NamedTuple
 class StreamShape(NamedTuple):
     unroll: int  # vectors a thread
     threads: int
-    blocks: int = 1
+    blocks: int = 1  # to fit on a multiprocessor, which caps the registers
 
 
-COPY_STREAM = StreamShape(2, 256)
-POWER_STREAM = StreamShape(2, 256)
-BYTE_POWER_STREAM = StreamShape(8, 256)
-POWER_STREAMS = {"float32": StreamShape(4, 256), "float64": StreamShape(4, 256)}
+# With little to compute, DRAM does best when few addresses are in flight.
+COPY_STREAM = StreamShape(1, 256, 8)
+INTEGER_STREAM = StreamShape(1, 256)
+# Floating-point powers need a few vectors to repay a block's copy of the tables.
+POWER_STREAM = StreamShape(2, 128)
+TABULATED_STREAM = StreamShape(4, 128)
+# These three are bound by instructions as much as by memory. A tighter cap makes them spill.
+HALF_AND_SCALAR_STREAM = StreamShape(4, 256, 4)
+FLOAT32_STREAM = StreamShape(4, 128, 10)
+CORRECT_STREAM = StreamShape(4, 128)
 CHAIN_THREADS = 128
 
-MIN_TILED_BYTES = 32 << 10
-STREAMED_ROW_BYTES = 512
-STREAMED_RAGGED_ROW_BYTES = 1024
-FOLDED_WORD_BYTES = (2, 4, 16)
-MAX_TILE_WIDTH = 8
+
+class TileShape(NamedTuple):
+    thread_bytes: int
+    blocks: int = 1  # of the largest size, to fit on a multiprocessor
+
+
+# Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
+COPY_TILE = TileShape(40)
+POWER_TILE = TileShape(64)
+FLOAT32_TILE = TileShape(64, 3)
+
+# ---- When to tile ----
+
+MIN_TILED_BYTES = 32 << 10  # less stays in the L1 cache, and takes less time than its launch
+# A kept innermost axis is copied directly once its rows are long enough for DRAM's pages; or, if
+# they are misaligned, long enough that few warps meet a row's end.
+STREAMED_ROW_BYTES = 1024
+STREAMED_RAGGED_ROW_BYTES = 4096
 MIN_TILE_ELEMENTS = 128
-RESERVED_SHARED_BYTES = 9 << 10
-TILE_BYTES = (4 << 10, 8 << 10, 16 << 10, 28 << 10)
+FOLDED_WORD_BYTES = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
+
+# ---- Which tiles to consider ----
+
+TILE_BYTES = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10)
 ROW_BYTES = (128, 256, 512, 1024, 2048)
-TILE_BYTES_PER_WARP = 2048
+MAX_TILE_WIDTH = 8  # 16 bytes gathered one by one conflict in the banks more than they save
+MAX_GAP = 0.5  # of a run, that may be read and thrown away to join it to the next
+# A range stops taking axes here, since each costs a division and longer ones gain nothing.
 LONG_RUN_BYTES = 4096
 LONG_ROW_BYTES = 32 << 10
-MIN_STORE_BYTES = 64
-SEGMENT_CYCLES = 1.5
-PADDING_CYCLES = 8
+CHEAP_TABLE = 512  # entries that a period must save, since it rules out a skew
+RESERVED_SHARED_BYTES = 9 << 10  # for the tables of a power
+MIN_RESIDENT_TILES = 3  # so that some load while others store
+MIN_TILES_EACH = 4  # for each multiprocessor, in a small array
+
+# ---- Bank conflicts, in cycles of the load-store unit for one warp ----
+
+MIN_STORE_BYTES = 64  # that neighbouring threads write together
+SEGMENT_CYCLES = 2  # for each row that a store touches
+PADDING_CYCLES = 8  # for doubling a tile's shared memory
+SPLIT_SECTOR_CYCLES = 12  # for a padding that moves runs off their place in a sector
+
+# ---- The cost model ----
+
+
+class Overheads(NamedTuple):
+    """Kinds of waste in a tiling. search.overheads measures them."""
+
+    runs: float
+    partial_lines: float
+    gaps: float
+    short_rows: float
+    partial_sectors: float
+    blocks: float
+    shared_memory: float
+    padding: float
+    instructions: float
+    instructions_past_limit: float
+    conflicts: float
+    conflicts_past_limit: float
+
+
+# What a multiprocessor can do for each byte moved without holding up the memory.
+FREE_INSTRUCTIONS = 14
+FREE_SHARED_CYCLES = 0.08
+MAX_ARRANGED = 8
+COST_TOLERANCE = 0.004
+
+# From `python -m tools.fit_costs`.
+OVERHEAD_COSTS = Overheads(0.005, 0.025, 0.09, 0.01, 0.03, 0.008, 0.01, 0.02, 0.005, 0.03, 0.1, 5)

@@ -55,6 +55,10 @@ def loop_dtype(base: Kind, exponent: Kind, out: DType | None, dtype: Any, castin
             check_number(kind, "take powers in")
     if dtype is None and all(getattr(kind, "kind", "") == "b" for kind in (base, exponent)):
         dtype = np.dtype(np.int64)
+    # Older versions of ml_dtypes promote bfloat16 to float32 beside a Python float.
+    if any(getattr(kind, "name", "") == "bfloat16" for kind in (base, exponent, dtype)):
+        weak = np.dtype("bfloat16")
+        base, exponent = (weak if k is int or k is float else k for k in (base, exponent))
     # An empty call, since ufunc.resolve_dtypes crashes on Python scalars with casting="equiv".
     samples = [np.empty(0, k) if isinstance(k, np.dtype) else k(1) for k in (base, exponent)]
     with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):

@@ -104,7 +104,7 @@ def copy_layout(source: Layout, order: str) -> Layout:
     """The layout of ``source.copy(order)``."""
     axes = range(len(source.shape))
     if order == "K":
-        by_stride = sorted(reversed(axes), key=lambda axis: abs(source.strides[axis]))
+        by_stride = sorted(axes, key=lambda axis: (abs(source.strides[axis]), -axis))
         return contiguous(source.shape, source.dtype, by_stride)
     return result_layout(source.shape, source.dtype, [source], order)
 

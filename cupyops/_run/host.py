@@ -90,6 +90,10 @@ def power(base: Any, exponent: Any, out: Any, mask: Any, options: Options, subok
     resolved = resolve_power(base, exponent, out, mask, options)
     if resolved.correct:
         raise ValueError("rounding='correct' needs a GPU: pass device='cuda', or GPU arrays")
+    if resolved.number.name == "bfloat16":  # see loop_dtype
+        base, exponent = (
+            dtypes.as_number(x, resolved.number) if np.isscalar(x) else x for x in (base, exponent)
+        )
     if not options.check and resolved.number.kind == "i":
         base, exponent = _truncating(base, exponent, resolved.number)
     keywords: dict[str, Any] = {"dtype": resolved.number, "casting": options.casting}

@@ -79,7 +79,7 @@ class _Shuttle:
 def _stream(
     compute: Callable[..., Any], out: np.ndarray, inputs: Sequence[Any], device: int, partial: bool
 ) -> None:
-    """Run compute(out, *inputs) by chunks. Array inputs have out's shape; `partial` keeps its values."""
+    """Run compute(out, *inputs) by chunks, on arrays of one shape. `partial` uploads `out` too."""
     if not out.size:
         return
     cuda = runtime()

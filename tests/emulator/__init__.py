@@ -29,7 +29,7 @@ _one_grid_at_a_time = threading.Lock()
 _state = threading.local()
 
 
-class KernelFault(AssertionError):
+class KernelError(AssertionError):
     pass
 
 
@@ -82,7 +82,7 @@ def launch(entry, grid, block, arguments, shared_bytes):
             len(arrays),
         )
     if fault:
-        raise KernelFault(fault.decode())
+        raise KernelError(fault.decode())
 
 
 class EmulatedRuntime(runtime.Runtime):

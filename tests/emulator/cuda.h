@@ -76,10 +76,15 @@ Word read_shared(unsigned address) {
 inline void start_chunk_copy(int offset, const char* address) {
   shared_at<uint4>(offset) = read_global<uint4>(address);
 }
+inline void keep_branch() {}
 inline void finish_chunk_copies() {}
 
 inline float ieee_multiply(float a, float b) { return a * b; }
-inline float ieee_fma(float a, float b, float c) { return fmaf(a, b, c); }
+inline float ieee_shrink(float a, float fraction) { return fmaf(a, -fraction, a); }
+inline float ieee_grow(float a, float fraction) { return fmaf(a, fraction, a); }
+inline float saturating_abs_fma(float a, float b, float c) {
+  return fminf(fmaxf(fmaf(fabsf(a), b, c), 0), 1);
+}
 inline float ieee_reciprocal(float a) { return 1 / a; }
 inline float ieee_sqrt(float a) { return sqrtf(a); }
 inline double float_to_double(float a) { return a; }
@@ -104,7 +109,8 @@ inline double wobble(float a) {
   return (int(bits * 2654435761u) >> 16) / 32768.0;
 }
 template <bool KeepSubnormals>
-float approximate_log2(float a) {
+float approximate_log2_of_abs(float a) {
+  a = fabsf(a);
   const double exact = log2(double(a));
   if (a >= 0.5f && a <= 2) return a == 1 ? 0 : exact + wobble(a) * 0x1.cp-23;
   return exact * (1 + wobble(a) * 0x1p-23);

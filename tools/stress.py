@@ -1,0 +1,182 @@
+"""Try hard to break cupyops on a GPU: python -m tools.stress"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+from random import Random
+from time import perf_counter
+from typing import Any
+
+import cupy
+import numpy as np
+import psutil
+
+import cupyops
+from cupyops._bench.suites import random_shape
+
+from . import cases, large
+
+# Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
+# compiles few kernels.
+DTYPES: list[tuple[str, ...]] = [
+    *((dtype,) * 3 for dtype in ("f2", "bfloat16", "f4", "f8", "i4", "c8")),
+    ("u1", "f4", "f4"),
+    ("i2", "i8", "f8"),
+    *((dtype,) * 2 for dtype in ("u1", "f2", "f4", "f8", "c16")),
+    ("u1", "f4"),
+    ("f8", "f2"),
+    ("i2", "c8"),
+]
+VARIANTS = {"flat", "rows", "tile", "gather"}
+
+
+def check_cases(dtypes: Any, count: int) -> Counter[str]:
+    check: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
+    return Counter(check(Random(f"{dtypes} {seed}"), dtypes) for seed in range(count))
+
+
+def random_cases(total: int = 100_000) -> str:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        variants = sum(
+            pool.map(check_cases, DTYPES, [total // len(DTYPES)] * len(DTYPES)), Counter[str]()
+        )
+    return f"{variants.total():,} cases, no mismatch: {dict(variants)}"
+
+
+def run_python(code: str, *prefix: str, **environment: str) -> str:
+    command = [*prefix, sys.executable, "-c", f"from tools import stress; {code}"]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def every_variant(dtypes: Any) -> None:
+    """With the pool off, each array is its own allocation, so a stray access cannot hide."""
+    cupy.cuda.set_allocator(None)
+    assert set(check_cases(dtypes, 80)) >= VARIANTS
+    x = cupy.asarray(np.ones((301, 303), dtypes[0]))
+    flat = x.ravel()
+    for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
+        if len(dtypes) == 2:
+            cupyops.ascontiguousarray(view, dtypes[1])
+        else:
+            cupyops.power(view, view, order="C")
+    if len(dtypes) == 3:
+        cupyops.power.accumulate(x[:9])
+        cupyops.power.at(x, [0, 300, 0], x[0])
+
+
+def sanitizers() -> str:
+    def run(job: tuple[str, tuple[str, ...]]) -> None:
+        tool, dtypes = job
+        run_python(
+            f"stress.every_variant({dtypes})",
+            "compute-sanitizer",
+            "--tool",
+            tool,
+            "--error-exitcode",
+            "1",
+        )
+
+    tools = ("memcheck", "racecheck", "initcheck")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(run, [(tool, dtypes) for tool in tools for dtypes in DTYPES]))
+    return f"{', '.join(tools)} clean on every variant, for {len(DTYPES)} sets of dtypes"
+
+
+def extremes() -> str:
+    for shape, perm in [
+        ((66001, 66003), (1, 0)),
+        ((701, 1080, 1920, 3), (0, 3, 1, 2)),
+        ((1100, 977, 4099), (1, 0, 2)),
+    ]:
+        large.check_large_transpose(shape, perm, "u1")
+    large.check_large_power(66001)
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 9, rng.permutation([2] * 20 + [3] + [1] * 43))
+    perm = rng.permutation(64).tolist()
+    moved = cupyops.transpose(cupy.asarray(x), perm)
+    assert np.array_equal(moved.get(), x.transpose(perm))
+    powers = cupyops.power(moved, cupy.asarray(x).transpose(perm))
+    assert np.array_equal(powers.get(), x.transpose(perm) ** x.transpose(perm))
+    cupy.get_default_memory_pool().free_all_blocks()
+    return "both operations right past 2**32 elements, and at rank 64"
+
+
+def million_calls() -> str:
+    """Each round of 100 calls has a new shape, and each power a new scalar."""
+    rng, buffer, marks = np.random.default_rng(0), cupy.asarray(np.ones(2**15, np.float32)), []
+    for turn in range(10_000):
+        shape = random_shape(rng, int(rng.integers(2, 5)), 2 ** rng.uniform(6, 13.5))
+        x = buffer[: np.prod(shape)].reshape(shape)
+        perm = rng.permutation(len(shape)).tolist()
+        for scalar in rng.random(50).tolist():
+            cupyops.power(cupyops.transpose(x, perm), scalar)
+        if turn in (4_999, 9_999):  # the caches are full well before the first
+            marks.append(
+                (psutil.Process().memory_info().rss, cupy.get_default_memory_pool().total_bytes())
+            )
+    host, gpu = (np.diff(marks, axis=0)[0] / 2**20).tolist()
+    assert host < 8, f"the host's memory grew by {host:.1f} MiB"
+    assert gpu < 1, f"the GPU's memory grew by {gpu:.1f} MiB"
+    return (
+        f"over the second half, host memory changed by {host:+.1f} MiB and GPU memory by {gpu:+.1f}"
+    )
+
+
+def exhaustion() -> str:
+    values = np.arange(2**20, dtype=np.float32) % 100
+    x = cupy.asarray(values)
+    vast, slowest = cupy.broadcast_to(x[0], (2**45,)), 0.0
+    cupyops.power(x[:9, None], x[:8])  # so that no time below is the compiler's
+    attempts: list[tuple[type[Exception], Any]] = [
+        (MemoryError, lambda: cupyops.power(x[: 2**17, None], x)),
+        (MemoryError, lambda: cupyops.transpose(cupy.broadcast_to(x, (2**17, 2**20)))),
+        (ValueError, lambda: cupyops.power(vast[:, None], x)),
+    ]
+    for error, call in attempts:
+        start = perf_counter()
+        try:
+            call()
+        except error:
+            slowest = max(slowest, perf_counter() - start)
+        else:
+            raise AssertionError(f"no {error.__name__}")
+        assert np.array_equal(cupyops.power(x, 2).get(), values**2)
+    return f"each raised within {slowest:.2f} s, and the next call was right"
+
+
+def shared_cold_cache(processes: int = 8) -> str:
+    code = "stress.check_cases(('f4', 'f4'), 20); stress.check_cases(('f4', 'f4', 'f4'), 4)"
+    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(processes) as pool:
+        list(pool.map(lambda _: run_python(code, CUPY_CACHE_DIR=cache), range(processes)))
+    return f"{processes} processes on one empty cache all got right results"
+
+
+PARTS: dict[str, Any] = {
+    "random": random_cases,
+    "sanitizers": sanitizers,
+    "extremes": extremes,
+    "million": million_calls,
+    "exhaustion": exhaustion,
+    "cold-cache": shared_cold_cache,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS)
+    for name in parser.parse_args().part:
+        start = perf_counter()
+        print(f"{name}: {PARTS[name]()} ({perf_counter() - start:.0f} s)", flush=True)
+
+
+if __name__ == "__main__":
+    main()
