@@ -30,7 +30,7 @@ class TileShape(NamedTuple):
 # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
 COPY_TILE = TileShape(40)
 POWER_TILE = TileShape(64)
-FLOAT32_TILE = TileShape(64, 3)
+FLOAT32_TILE = TileShape(64, 4)
 
 # ---- When to tile ----
 
@@ -90,4 +90,17 @@ MAX_ARRANGED = 8
 COST_TOLERANCE = 0.004
 
 # From `python -m tools.fit_costs`.
-OVERHEAD_COSTS = Overheads(0.005, 0.025, 0.09, 0.01, 0.03, 0.008, 0.01, 0.02, 0.005, 0.03, 0.1, 5)
+OVERHEAD_COSTS = Overheads(
+    runs=0.0,
+    partial_lines=0.012,
+    gaps=0.04,
+    short_rows=0.0,
+    partial_sectors=0.021,
+    blocks=0.024,
+    shared_memory=0.022,
+    padding=0.086,
+    instructions=0.0065,
+    instructions_past_limit=0.046,
+    conflicts=0.2,
+    conflicts_past_limit=0.58,
+)
