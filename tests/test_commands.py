@@ -100,16 +100,11 @@ def test_the_random_suite_is_seeded_and_varied():
     assert all(130e6 < case.source.placeholder().nbytes < 300e6 for case in cases)
 
 
-EMULATED_DOWNLOADS = (
-    "import cupyops, tests.conftest, tests.helpers; cupyops.ndarray.get = tests.helpers.host; "
-)
-
-
 @pytest.mark.parametrize("name", ["image_pipeline", "attention_heads", "dask_job"])
 def test_examples(name):
     if name == "attention_heads":
         pytest.importorskip("torch")
-    prelude = EMULATED_DOWNLOADS if EMULATED and name == "image_pipeline" else ""
+    prelude = "import tests.conftest; " if name == "image_pipeline" else ""
     done = python(
         "-c",
         f"{prelude}import runpy; runpy.run_path('{ROOT}/examples/{name}.py', run_name='__main__')",

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 import cupyops
 from cupyops._bench import data, latency, suites
 from cupyops._cuda import runtime
-from cupyops._plan import parameters
+from cupyops._plan import parameters, tuning
 from cupyops._plan.copy import plan_copy
 from cupyops._plan.layout import H100, Device, contiguous, simplify
 from cupyops._run import power, transpose
 from tools.cases import check_power, check_transpose
 
-from .helpers import gpu
+from .helpers import assert_same, gpu, numbers
 
-TURING = Device(40, 48 << 10, 64 << 10)
+TURING = Device(40, 48 << 10, 64 << 10, 4 << 20)
 
 
 def plan_of(shape, perm, dtype="f4", device=H100):
@@ -50,7 +50,7 @@ def test_hopeless_strides_are_gathered():
     )
 
 
-@pytest.mark.parametrize("device", [H100, TURING, Device(8, 24 << 10, 32 << 10)])
+@pytest.mark.parametrize("device", [H100, TURING, Device(8, 24 << 10, 32 << 10, 1 << 20)])
 def test_tiles_fit_the_device_and_are_mostly_data(device):
     for shape, perm in latency.changing_shapes(150):
         plan = plan_of(shape, perm, device=device)
@@ -100,6 +100,14 @@ def test_wide_indices_give_the_same_results(monkeypatch, launches):
     assert any("Tile<" in name for name in launches)
 
 
+def test_blocks_regrouped_for_a_small_cache_give_the_same_results(monkeypatch, launches):
+    monkeypatch.setattr(tuning, "USABLE_L2", 0.001)
+    monkeypatch.setattr(tuning, "GROUP_OF_REACH", 0.7)
+    for shape in [(1101, 203), (5, 301, 3, 103), (997, 7, 53)]:
+        x = numbers(shape)
+        assert_same(cupyops.transpose(gpu(x)), x.T)
+
+
 def test_explain_shows_the_plan_that_runs(launches):
     x = gpu(np.ones((300, 200), "f4"))
     plan = cupyops.explain(cupyops.transpose, x, perm=(1, 0))
@@ -133,6 +141,5 @@ def test_explain_covers_the_namespace():
 @pytest.mark.parametrize("suite", ["ttc57", "real", "random", "views", "power", "modes", "data"])
 def test_every_benchmark_case_has_a_vectorised_plan(suite):
     for case in suites.suites()[suite]:
-        operands = [x.placeholder() if isinstance(x, suites.Values) else x for x in case.operands]
-        function, arguments, keywords = data.call_of(case, operands)
+        function, arguments, keywords = data.call_of(case, data.placeholders(case))
         assert max(cupyops.explain(function, *arguments, **keywords).vector_bytes) == 16, case.name

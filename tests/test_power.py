@@ -40,6 +40,8 @@ def test_promotion_is_numpys_except_for_two_bools():
     for first, second in itertools.product(DTYPES, [*DTYPES, int, float, complex]):
         both_bool = first is second is np.dtype(bool)
         wanted = "i8" if both_bool else np.power.resolve_dtypes((first, second, None))[2]
+        if first == BFLOAT16 and (second is int or second is float):  # not so in older ml_dtypes
+            wanted = BFLOAT16
         assert loop_dtype(first, second, None, None, "same_kind") == wanted
         assert loop_dtype(second, first, None, None, "same_kind") == wanted
 

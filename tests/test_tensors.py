@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
@@ -162,6 +163,15 @@ def test_any_producer_gets_its_own_type_back(device):
     result = cupyops.transpose(Minimal(x))
     assert type(result) is Minimal
     assert_same(result.array, VALUES[::-1].T)
+
+
+@pytest.mark.gpu
+def test_the_cuda_array_interface_stays_on_the_gpu():
+    x = gpu(VALUES)
+    foreign = SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+    assert cupyops.power(foreign, 2, out=foreign) is foreign
+    assert cupyops.asarray(foreign).data.ptr == x.data.ptr
+    assert_same(cupyops.transpose(foreign).get(), (VALUES * VALUES).T)
 
 
 def test_a_tensor_is_released_after_the_call():

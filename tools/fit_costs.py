@@ -36,10 +36,12 @@ def trials(case: suites.TransposeCase, device: Device) -> list[Trial]:
     )
     limit, found = tile.shared_limit(device), []
     tilings = search.candidates(layouts[0], layouts[1], tile.tile_width(layouts), device, limit)
-    for tiling in sorted(tilings, key=search.cost)[: TILINGS_EACH * tileable]:
+    for tiling in sorted(tilings, key=partial(search.cost, device=device))[
+        : TILINGS_EACH * tileable
+    ]:
         arrangement = arrange(tiling, limit - tiling.shared_bytes)
-        plan = copy_by(tile.tiled(layouts, {1: (tiling, arrangement)}, tuning.COPY_TILE))
-        found.append((search.overheads(tiling, arrangement), plan._launch))
+        plan = copy_by(tile.tiled(layouts, {1: (tiling, arrangement)}, device, tuning.COPY_TILE))
+        found.append((search.overheads(tiling, device, arrangement), plan._launch))
     return found
 
 

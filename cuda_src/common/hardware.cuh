@@ -38,12 +38,11 @@ __device__ __forceinline__ Word read_shared(unsigned address) {
 
 // Starts a 16-byte copy into shared memory. From sm_80 on it holds no registers, so a whole tile
 // can be in flight at once; and the L2 cache fetches the whole line, which neighbours will want.
-__device__ __forceinline__ void start_chunk_copy(int offset, const char* address) {
+__device__ __forceinline__ void start_chunk_copy(unsigned target, const char* address) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(shared_address(offset)),
-               "l"(address));
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(target), "l"(address));
 #else
-  shared_at<uint4>(offset) = read_global<uint4>(address);
+  *static_cast<uint4*>(__cvta_shared_to_generic(target)) = read_global<uint4>(address);
 #endif
 }
 

@@ -17,7 +17,7 @@ struct Staged : Operand<T> {
   Offset core_low, core_bytes;
   Index core_runs, runs_follow_along;
   Bounds bounds;
-  SmallDivisor chunks;
+  SmallDivisor lanes;  // threads that share a run
   // Runs lie `pitch` apart, and `skew` more after each Width of them, to spread over the banks.
   Index pitch, skew;
   // The position table covers one period. Unaligned rows read it through shifted copies.
@@ -41,14 +41,23 @@ struct Staged : Operand<T> {
                           Offset(window.along) * along_step + low;
     const auto run_start = [&](int run) { return origin + run_offset(first_run + run); };
 
-    const int items = runs * int(chunks.value);
+    const int lane_count = lanes.value;
 #pragma unroll 1
-    for (int item = threadIdx.x; item < items; item += blockDim.x) {
-      const int run = chunks.quotient(item);
-      const int within = (item - run * int(chunks.value)) * 16;
+    for (int item = threadIdx.x; item < runs * lane_count; item += blockDim.x) {
+      const int run = lanes.quotient(item);
       const Offset start = run_start(run);
-      const int ahead = within - misalignment(data + start, sector_mask);
-      if (ahead > -16 && ahead < bytes) copy_chunk(run_slot(run) + within, data, start + ahead);
+      const int skipped = misalignment(data + start, sector_mask);
+      const int slot = run_slot(run) + skipped;
+      int at = (item - run * lane_count) * 16 - skipped;  // from the run's start
+      if (at <= -16) at += lane_count * 16;
+      if (bounds.hold(start - 16, bytes + 32)) {
+        const uint32 target = shared_address(slot);
+#pragma unroll 1
+        for (; at < bytes; at += lane_count * 16) start_chunk_copy(target + at, data + start + at);
+      } else {
+#pragma unroll 1
+        for (; at < bytes; at += lane_count * 16) copy_outermost_chunk(slot + at, data, start + at);
+      }
     }
 
     // The tables are built while the chunks are in flight.
@@ -70,9 +79,9 @@ struct Staged : Operand<T> {
     }
   }
 
-  INLINE void copy_chunk(int target, const char* data, Offset start) const {
-    if (bounds.hold(start, 16)) return start_chunk_copy(target, data + start);
-    // The array's own first and last chunk.
+  // For the runs at either end of the array, whose chunks may reach outside it.
+  INLINE void copy_outermost_chunk(int target, const char* data, Offset start) const {
+    if (bounds.hold(start, 16)) return start_chunk_copy(shared_address(target), data + start);
 #pragma unroll 1
     for (int byte = 0; byte < 16; byte += sizeof(T)) {
       if (bounds.hold(start + byte, sizeof(T))) {

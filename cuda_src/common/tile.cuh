@@ -55,6 +55,7 @@ struct Tile {
   template <class Job>
   INLINE void run(const Job& job) const {
     const Index nominal = block_along(blockIdx.x);
+    if (nominal >= along_extent) return;  // padding, in the last group of tiles
     const bool last = along_extent - nominal <= along_size;
     Window window;
     window.across = block_across(blockIdx.x);

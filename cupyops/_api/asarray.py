@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from .._cuda import memory
-from .._cuda.runtime import gpu_array_type, runtime
-from .._interop import tensors
+from .._cuda.runtime import runtime
+from .._interop import route, tensors
 from .._run.transpose import duplicate
 
 if TYPE_CHECKING:
@@ -22,9 +22,9 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> "ndarray":
 
     if tensors.is_tensor(a):
         a = tensors.to_array(a).array
-    elif not isinstance(a, gpu_array_type()) and hasattr(type(a), "__cuda_array_interface__"):
+    elif route.has_only_cuda_interface(a):
         a = runtime().cupy.asarray(a)
     array = memory.on_gpu(a)
     if dtype is not None and array.dtype != dtype:
         array = duplicate(array, dtype)
-    return array if isinstance(array, ndarray) else array.view(type=ndarray)  # type: ignore[no-any-return]
+    return array if isinstance(array, ndarray) else array.view(type=ndarray)

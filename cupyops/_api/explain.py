@@ -71,6 +71,17 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 
     It needs no GPU: NumPy arrays stand for arrays of the same layout on an H100.
 
+    Returns:
+        A plan, which is readable when printed. The choices in it may change between releases.
+
+        - ``variant``: ``"flat"``, ``"rows"``, ``"tile"`` or ``"gather"``; or ``"none"``, if no
+          kernel runs.
+        - ``axes``: the extents left after merging, in the result's order, outermost first.
+        - ``tile``: a tile's rows, and the elements in each; or None.
+        - ``vector_bytes``: a thread's widest load and store.
+        - ``grid``, ``threads``: the blocks, and the threads in each.
+        - ``bytes_moved``: each input once and the result once.
+
     Example:
         >>> plan = cupyops.explain(cupyops.transpose, np.empty((4096, 4096), np.float32))
         >>> plan.variant, plan.bytes_moved

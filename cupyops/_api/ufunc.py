@@ -109,7 +109,9 @@ class UfuncMethods(ABC):
     ) -> Any:
         """``(a[0] ** a[1]) ** a[2]`` and so on along one axis, with NumPy's arguments."""
         out = single_out(out)
-        keywords = {"keepdims": keepdims} | ({} if initial is None else {"initial": initial})
+        keywords: dict[str, Any] = {"keepdims": keepdims}
+        if initial is not None:
+            keywords["initial"] = initial
         if self._belongs_to_numpy(array, out, where):
             return self._numpy.reduce(array, axis, dtype, out, where=where, **keywords)
 

@@ -59,6 +59,10 @@ def inputs(case: Case) -> list[Any]:
     return [random_array(x, i) if isinstance(x, Values) else x for i, x in enumerate(case.operands)]
 
 
+def placeholders(case: Case) -> list[Any]:
+    return [x.placeholder() if isinstance(x, Values) else x for x in case.operands]
+
+
 def views(case: Case, arrays: list[Any]) -> list[Any]:
     return [x.seen(a) if isinstance(x, Values) else a for x, a in zip(case.operands, arrays)]
 
@@ -87,7 +91,7 @@ def _power_is_right(operands: list[Any], result: Array) -> bool:
     cupy = runtime().cupy
     flat = np.linspace(0, result.size - 1, _SAMPLES).astype(np.int64)
     index = tuple(map(cupy.asarray, np.unravel_index(flat, result.shape)))
-    wide = {"c": np.complex128, "i": np.int64}.get(result.dtype.kind, np.float64)
+    wide: Any = {"c": np.complex128, "i": np.int64}.get(result.dtype.kind, np.float64)
     x, y, got = (
         np.asarray(a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get())
         .astype(result.dtype)

@@ -13,6 +13,7 @@ import numpy as np
 import cupyops
 
 from .._cuda.runtime import compiled, runtime
+from .._plan.layout import Shape
 from .data import random_array
 from .suites import Values, random_shape
 from .timing import seconds_per_call, wait_for_device
@@ -48,9 +49,10 @@ def size_sweep() -> dict[str, Any]:
     return results
 
 
-def changing_shapes(count: int = 1000) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+def changing_shapes(count: int = 1000) -> list[tuple[Shape, Shape]]:
     """Different float32 shapes of ranks 2 to 6, from 4 KB to 64 MB, each with a permutation."""
-    rng, shapes = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    shapes: dict[Shape, Shape] = {}
     while len(shapes) < count:
         rank = int(rng.integers(2, 7))
         shape = random_shape(rng, rank, 2 ** rng.uniform(10, 24))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from platform import python_version
 from typing import Any
 
 from tqdm import tqdm
@@ -28,7 +29,11 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
     modules = {"numpy", *(peers.PEERS[name] for name in rivals)} - {"cupy"}
     results = {
         "device": properties["name"].decode(),
-        "versions": {"cupyops": cupyops.__version__, "cupy": cupy.__version__}
+        "versions": {
+            "cupyops": cupyops.__version__,
+            "python": python_version(),
+            "cupy": cupy.__version__,
+        }
         | {module: version(module) for module in sorted(modules)},
         "seed": seed,
         "copy_rate": copy_rate(),

@@ -134,7 +134,7 @@ def _operand(spec: Any) -> Any:
     if not isinstance(spec, dict):
         return spec
     view = spec.get("view", ":").replace("skip_first", "1:")
-    return Values(**spec | {"shape": tuple(spec["shape"]), "view": view})
+    return replace(Values(**spec), shape=tuple(spec["shape"]), view=view)
 
 
 def _powers() -> list[PowerCase]:

@@ -38,9 +38,9 @@ def allocator(layout: Layout, memory: Any = None) -> Callable[[], Array]:
     place = (
         () if memory is None and layout[:3] == contiguous(shape, dtype)[:3] else (memory, strides)
     )
-    if dtype.name in CPP_TYPES:
+    if dtype.name in CPP_TYPES and dtype.kind != "V":
         return partial(runtime().ndarray, shape, dtype, *place)
-    # CuPy holds the other dtypes, such as float8, only as views.
+    # CuPy holds the others only as views: float8, and under NumPy 2.0 bfloat16.
     anonymous = np.dtype(f"V{dtype.itemsize}")
     return lambda: runtime().ndarray(shape, anonymous, *place).view(dtype)
 

@@ -64,15 +64,15 @@ class Runtime:
         return count
 
     def current_device(self) -> int:
-        return self.cupy.cuda.runtime.getDevice()  # type: ignore[no-any-return]
+        return self.cupy.cuda.runtime.getDevice()
 
     def on_device(self, index: int) -> AbstractContextManager[Any]:
-        return self.cupy.cuda.Device(index)  # type: ignore[no-any-return]
+        return self.cupy.cuda.Device(index)
 
     def facts(self, index: int) -> Device:
         attributes = self.cupy.cuda.Device(index).attributes
         names = "MultiProcessorCount", "MaxSharedMemoryPerBlock", "MaxSharedMemoryPerMultiprocessor"
-        return Device(*(attributes[name] for name in names))
+        return Device(*(attributes[name] for name in (*names, "L2CacheSize")))
 
     def compile(self, kernel: Kernel) -> Callable[..., None]:
         """A function of (grid, block, arguments, shared bytes), for the current device."""
@@ -81,7 +81,7 @@ class Runtime:
             options=sources.nvrtc_options(kernel),
             name_expressions=[kernel.expression],
         )
-        return module.get_function(kernel.expression).kernel  # type: ignore[no-any-return]
+        return module.get_function(kernel.expression).kernel
 
     def capturing(self) -> bool:
         return bool(self.cupy.cuda.get_current_stream().is_capturing())
@@ -90,7 +90,7 @@ class Runtime:
         self.cupy.cuda.get_current_stream().synchronize()
 
     def new_stream(self) -> AbstractContextManager[Any]:
-        return self.cupy.cuda.Stream(non_blocking=True)  # type: ignore[no-any-return]
+        return self.cupy.cuda.Stream(non_blocking=True)
 
     def pinned(self, size: int) -> np.ndarray:
         return np.frombuffer(self.cupy.cuda.alloc_pinned_memory(size), np.uint8, size)

@@ -11,11 +11,12 @@ from .._plan.layout import DType, Shape
 from .._rules import dtypes, shapes
 
 
-def _blockwise(function: Callable[..., Any], order: Shape, dtype: DType, *operands: Any) -> Any:
+def _blockwise(function: partial[Any], order: Shape, dtype: DType, *operands: Any) -> Any:
     import dask.array as da
     from dask.array.utils import meta_from_array
 
-    rank, arguments, metas = len(order), [], []
+    rank, metas = len(order), []
+    arguments: list[Any] = []
     for x in operands:
         if np.isscalar(x):
             arguments += [x, None]
@@ -26,7 +27,7 @@ def _blockwise(function: Callable[..., Any], order: Shape, dtype: DType, *operan
     # Giving the meta spares dask a trial call, which would compile a kernel.
     meta = next((meta for meta in metas if isinstance(meta, gpu_array_type())), metas[0])
     meta = meta_from_array(meta, rank, dtype)
-    return da.blockwise(function, order, *arguments, meta=meta, token=function.func.__name__)  # type: ignore[attr-defined]
+    return da.blockwise(function, order, *arguments, meta=meta, token=function.func.__name__)
 
 
 def power(function: Callable[..., Any], base: Any, exponent: Any, options: dict[str, Any]) -> Any:

@@ -44,6 +44,11 @@ def wrapper_of(
     return "dask" if any(lazy) else None
 
 
+def has_only_cuda_interface(x: Any) -> bool:
+    """As Numba's arrays do. NumPy would quietly copy one to the host."""
+    return not hasattr(x, "__dlpack__") and hasattr(x, "__cuda_array_interface__")
+
+
 def requested_gpu(device: Any) -> int | None:
     """The index that a `device` argument names; None for the host, or for no argument."""
     if device is None or str(device) == "cpu":
@@ -87,6 +92,12 @@ def run(
         return tensors.run(
             lambda arrays, target: run(operation, arrays, target, device, subok), operands, out
         )
+    if any(map(has_only_cuda_interface, everything)):
+        target, *views = (
+            runtime().cupy.asarray(x) if has_only_cuda_interface(x) else x for x in everything
+        )
+        result = run(operation, views, target, device, subok)
+        return result if out is None else out
     if any(isinstance(x, gpu_array_type()) for x in everything):
         return _run_on_gpu(operation, operands, out, device, subok)
     index = requested_gpu(device)

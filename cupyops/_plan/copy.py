@@ -39,11 +39,8 @@ def _streams_well(out: Layout, source: Layout) -> bool:
     head = operands.head_of(out, width)
     if head is None or source.strides[0] not in (0, source.dtype.itemsize):
         return False
-    if source.distinct_bytes < tuning.MIN_TILED_BYTES:
-        return True
     row_bytes = out.shape[0] * min(out.dtype.itemsize, source.dtype.itemsize)
-    aligned = operands.has_aligned_vectors(source, width, head)
-    return row_bytes >= (tuning.STREAMED_ROW_BYTES if aligned else tuning.STREAMED_RAGGED_ROW_BYTES)
+    return row_bytes >= tuning.STREAMED_ROW_BYTES or source.distinct_bytes < tuning.MIN_TILED_BYTES
 
 
 def copy_layouts(

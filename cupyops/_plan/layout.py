@@ -26,9 +26,10 @@ class Device(NamedTuple):
     multiprocessors: int
     shared_per_block: int
     shared_per_multiprocessor: int
+    l2_bytes: int
 
 
-H100 = Device(132, 48 << 10, 228 << 10)
+H100 = Device(132, 48 << 10, 228 << 10, 50 << 20)
 
 
 class Layout(NamedTuple):

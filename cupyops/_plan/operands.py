@@ -68,5 +68,5 @@ def source(layout: Layout, width: int, head: int | None, *, specialise: bool) ->
         regime = _Regime.WHOLE_ROWS
     else:
         regime = _Regime.LONG_ROWS if length >= width else _Regime.SHORT_ROWS
-    fields = [IndexMap.of(rows), regime, length, Divisor(length), step, *layout.bounds]
+    fields = (IndexMap.of(rows), regime, length, Divisor(length), step, *layout.bounds)
     return Struct(f"Strided<{element}>", fields)

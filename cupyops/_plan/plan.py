@@ -27,22 +27,15 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """What one call would run. Read it or print it; plans may change between releases."""
+    """What one call would run. `explain` documents the fields, which are public."""
 
     variant: str
-    """``"flat"``, ``"rows"``, ``"tile"`` or ``"gather"``; ``"none"`` where no kernel runs."""
     axes: Shape = ()
-    """The extents left after merging, in the result's memory order, outermost first."""
     tile: tuple[int, int] | None = None
-    """A tile's rows, and the elements in each."""
     vector_bytes: tuple[int, int] = (0, 0)
-    """A thread's widest load and store."""
     grid: int = 0
-    """Blocks."""
     threads: int = 0
-    """Threads in a block."""
     bytes_moved: int = 0
-    """Each input once and the result once."""
     _launch: Launch | None = field(default=None, repr=False)
 
     def __str__(self) -> str:

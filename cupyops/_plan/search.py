@@ -6,6 +6,7 @@ from operator import mul
 
 from . import tuning
 from .banks import WARP, Arrangement, arrange
+from .blocks import reach
 from .cuts import cuts
 from .layout import LINE, SECTOR, VECTOR, Device, Layout, ceil_div, round_up
 from .tiling import Frame, Tiling
@@ -49,7 +50,18 @@ def candidates(
                 yield tiling
 
 
-def overheads(tiling: Tiling, arrangement: Arrangement | None = None) -> tuning.Overheads:
+def _neighbour_is_far(tiling: Tiling, device: Device) -> bool:
+    """Whether the input's next run lies so far along that no order of blocks brings it near."""
+    frame, axis = tiling.frame, tiling.frame.next_in_memory
+    if axis is None or axis not in frame.cut.along:
+        return False
+    tiles_between = frame.out.strides[axis] / (frame.out.strides[0] * tiling.row_length)
+    return tiles_between > reach(tiling, device)
+
+
+def overheads(
+    tiling: Tiling, device: Device, arrangement: Arrangement | None = None
+) -> tuning.Overheads:
     """How much of each kind of waste an average tile has, for each byte that it moves."""
     frame, out_size = tiling.frame, tiling.frame.out.dtype.itemsize
     across = frame.across_extent / tiling.across_tiles
@@ -63,7 +75,7 @@ def overheads(tiling: Tiling, arrangement: Arrangement | None = None) -> tuning.
     # Counted in the machine code: a chunk's load, a vector's store, and the table entries.
     terms = len(frame.run_axes)
     instructions = (
-        runs * tiling.run_room / VECTOR * (45 + 8 * terms)
+        runs * (tiling.run_lanes * (42 + 8 * terms) + tiling.run_room / VECTOR * 10)
         + tiling.rows * along / tiling.along_size * max(tiling.slots) * (30 + 3.5 * frame.width)
         + tiling.period * (60 + 16 * terms)
         + tiling.rows * 70
@@ -72,9 +84,11 @@ def overheads(tiling: Tiling, arrangement: Arrangement | None = None) -> tuning.
     cycles = arrangement.cycles if arrangement else 0
     busy = cycles / (WARP * frame.width * mean_bytes / (rows * row_length))
     whole_row_bytes = frame.core_positions * frame.along_extent * out_size
+    partial_lines = runs * (LINE - tiling.run_alignment) / read_bytes
     return tuning.Overheads(
         runs=runs * LINE / read_bytes,
-        partial_lines=runs * (LINE - tiling.run_alignment) / read_bytes,
+        partial_lines=partial_lines,
+        lines_read_twice=partial_lines * _neighbour_is_far(tiling, device) / tiling.across_tiles,
         gaps=max(tiling.runs * tiling.run_bytes * fill / read_bytes - 1 - tiling.halo / along, 0),
         short_rows=max(LINE / (row_length * out_size) - 1, 0),
         partial_sectors=(frame.row_alignment < SECTOR) * SECTOR / whole_row_bytes,
@@ -88,9 +102,9 @@ def overheads(tiling: Tiling, arrangement: Arrangement | None = None) -> tuning.
     )
 
 
-def cost(tiling: Tiling, arrangement: Arrangement | None = None) -> float:
+def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
     """Predicted time beyond a copy's, as a fraction of it. With no arrangement, a lower bound."""
-    return float(sum(map(mul, overheads(tiling, arrangement), tuning.OVERHEAD_COSTS)))
+    return float(sum(map(mul, overheads(tiling, device, arrangement), tuning.OVERHEAD_COSTS)))
 
 
 def _mostly_data(tiling: Tiling) -> bool:
@@ -103,13 +117,15 @@ def best_tiling(
     out: Layout, source: Layout, width: int, device: Device, limit: int
 ) -> tuple[Tiling, Arrangement] | None:
     options = filter(_mostly_data, candidates(out, source, width, device, limit))
-    ranked = sorted(((cost(tiling), tiling) for tiling in options), key=lambda pair: pair[0])
+    ranked = sorted(
+        ((cost(tiling, device), tiling) for tiling in options), key=lambda pair: pair[0]
+    )
     best, lowest = None, inf
     # Counting conflicts is the slow part, so it goes on only while a candidate could clearly win.
     for at_least, tiling in ranked[: tuning.MAX_ARRANGED]:
         if at_least + tuning.COST_TOLERANCE >= lowest:
             break
         arrangement = arrange(tiling, limit - tiling.shared_bytes)
-        if (total := cost(tiling, arrangement)) < lowest:
+        if (total := cost(tiling, device, arrangement)) < lowest:
             best, lowest = (tiling, arrangement), total
     return best

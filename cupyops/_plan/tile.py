@@ -5,39 +5,18 @@ from math import prod
 
 from . import operands, tuning
 from .banks import WARP, Arrangement, arrange, data_bytes
-from .cuts import extent
+from .blocks import ACROSS, ALONG, Blocks
 from .layout import LINE, VECTOR, Device, Layout, round_up
-from .parameters import IndexMap, Struct, cpp_type, small_divisor
+from .parameters import Field, IndexMap, Struct, cpp_type, small_divisor
 from .plan import Traversal
 from .search import best_tiling
 from .tiling import ROW_ENTRY_BYTES, Frame, Tiling
 
-_ACROSS, _ALONG = -1, -2  # the two ranges, among the axes that blocks are numbered over
 _MAX_WARPS = 16  # Tile::max_threads
 
 
-def _block_axes(tiling: Tiling) -> dict[int, int]:
-    """The count of tiles on each axis, fastest first.
-
-    That is the output's order, which beat the input's and every mix of the two that was tried.
-    """
-    out, cut = tiling.frame.out, tiling.frame.cut
-    held = {*cut.core, *cut.across, *cut.along}
-    counts = {axis: n for axis, n in enumerate(out.shape) if axis not in held}
-    rank = {axis: axis for axis in counts} | {_ALONG: -1, _ACROSS: 0}
-    for index, axis in enumerate(cut.across):
-        if extent(out, cut.across[:index]) <= tiling.across_size:
-            rank[_ACROSS] = axis
-    counts |= {_ACROSS: tiling.across_tiles, _ALONG: tiling.along_tiles}
-    return {axis: counts[axis] for axis in sorted(counts, key=rank.__getitem__)}
-
-
-def _block_map(blocks: dict[int, int], strides: dict[int, int]) -> IndexMap:
-    return IndexMap((count, strides.get(axis, 0)) for axis, count in blocks.items())
-
-
 def _staged(
-    tiling: Tiling, arrangement: Arrangement, blocks: dict[int, int], used: int
+    tiling: Tiling, arrangement: Arrangement, blocks: Blocks, used: int
 ) -> tuple[Struct, int]:
     """The source's parameters, and the shared memory in use once it is added to `used`."""
     frame, source, (_, pitch, skew, _) = tiling.frame, tiling.frame.source, arrangement
@@ -45,12 +24,12 @@ def _staged(
     rows_at = data_at + data_bytes(tiling, pitch, skew)
     positions_at = rows_at + tiling.row_table_bytes
     period_step = frame.along_step if frame.cut.shared else frame.cycle * frame.core_runs * pitch
-    fields = [
-        _block_map(blocks, dict(enumerate(source.strides))),
+    fields: list[Field] = [
+        blocks.map(dict(enumerate(source.strides))),
         *tiling.source_maps(),
         *(frame.across_step, frame.along_step, frame.core_low, frame.core_bytes),
         *(frame.core_runs, not frame.cut.shared, *source.bounds),
-        *(*small_divisor(tiling.run_room // VECTOR), pitch, skew),
+        *(*small_divisor(tiling.run_lanes), pitch, skew),
         *(*small_divisor(tiling.period), period_step, tiling.table_copies, tiling.table_pitch),
         *(data_at, rows_at, positions_at),
     ]
@@ -58,15 +37,15 @@ def _staged(
     return Struct(f"Staged<{cpp_type(source.dtype)}, {frame.width}>", fields), end
 
 
-def _walk(tiling: Tiling, blocks: dict[int, int], lanes: int, shape: tuning.TileShape) -> Struct:
+def _walk(tiling: Tiling, blocks: Blocks, lanes: int, shape: tuning.TileShape) -> Struct:
     frame, out = tiling.frame, tiling.frame.out
     flat = out._replace(strides=tuple(prod(out.shape[:axis]) for axis in range(len(out.shape))))
-    fields = [
-        _block_map(blocks, {_ACROSS: tiling.across_size}),
-        _block_map(blocks, {_ALONG: tiling.along_size}),
-        _block_map(blocks, dict(enumerate(out.strides))),
+    fields: list[Field] = [
+        blocks.map({ACROSS: tiling.across_size}),
+        blocks.map({ALONG: tiling.along_size}),
+        blocks.map(dict(enumerate(out.strides))),
         IndexMap.of(out.take(frame.row_axes)),
-        _block_map(blocks, dict(enumerate(flat.strides))),
+        blocks.map(dict(enumerate(flat.strides))),
         IndexMap.of(flat.take(frame.row_axes)),
         *(frame.across_extent, tiling.across_size, frame.along_extent, tiling.along_size),
         *(frame.core_rows, frame.core_positions, out.strides[0]),
@@ -79,11 +58,12 @@ def _walk(tiling: Tiling, blocks: dict[int, int], lanes: int, shape: tuning.Tile
 def tiled(
     layouts: Sequence[Layout],
     staged: dict[int, tuple[Tiling, Arrangement]],
+    device: Device,
     shape: tuning.TileShape,
 ) -> Traversal:
     """Walk `layouts` by tiles. The `staged` ones' tilings share a cut, sizes and lanes."""
     tiling, arrangement = next(iter(staged.values()))
-    out, width, blocks = layouts[0], tiling.frame.width, _block_axes(tiling)
+    out, width, blocks = layouts[0], tiling.frame.width, Blocks(tiling, device)
     structs = {0: Struct(f"Tiled<{cpp_type(out.dtype)}>")}
     used = ROW_ENTRY_BYTES * tiling.rows
     for index, own in staged.items():
@@ -100,7 +80,7 @@ def tiled(
         ],
         layouts,
         (VECTOR, width * out.dtype.itemsize),
-        prod(blocks.values()),
+        blocks.count,
         WARP * min(max(round(warps), 2), _MAX_WARPS),
         used,
         (tiling.rows, tiling.row_length),
@@ -136,4 +116,4 @@ def tile(
         tiling = Tiling(frame, first.across_size, first.along_size)
         if (spare := limit - tiling.shared_bytes) >= 0:
             chosen[index] = tiling, arrange(tiling, spare, arrangement.lanes)
-    return tiled(layouts, chosen, shape)
+    return tiled(layouts, chosen, device, shape)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from . import tuning
 from .cuts import Cut, extent
-from .layout import LINE, SECTOR, VECTOR, Layout, ceil_div, round_up
+from .layout import LINE, SECTOR, VECTOR, Layout, ceil_div, memory_order, round_up
 from .parameters import IndexMap
 
 ROW_ENTRY_BYTES = 16  # sizeof(TileRow)
@@ -38,6 +38,8 @@ class Frame:
             min(self.along_step, 0),
             *(s for axis, s in enumerate(source.strides) if axis not in in_run),
         )
+        # The axis that goes on through the input from where a whole run stops.
+        self.next_in_memory = next((a for a in memory_order(source) if a not in in_run), None)
         # The steps along after which positions repeat their offsets; 0 if they never do.
         steps = [source.strides[axis] for axis in cut.along]
         cycle = SECTOR // gcd(SECTOR, *steps)
@@ -89,6 +91,11 @@ class Tiling:
             window_step * frame.along_step,
         )
         self.run_room = round_up(self.run_bytes + max(SECTOR - self.run_alignment, 0), SECTOR)
+
+        # A thread takes a few chunks of its run, to repay finding it; its neighbours a whole line.
+        chunks = self.run_room // VECTOR
+        share = ceil_div(chunks, tuning.CHUNKS_A_THREAD)
+        self.run_lanes = min(round_up(share, 2 if 8 < chunks < 16 else 8), chunks)
 
         # The table of positions: one period of it serves a long row.
         period = frame.core_positions * frame.cycle

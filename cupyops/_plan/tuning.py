@@ -35,10 +35,9 @@ FLOAT32_TILE = TileShape(64, 4)
 # ---- When to tile ----
 
 MIN_TILED_BYTES = 32 << 10  # less stays in the L1 cache, and takes less time than its launch
-# A kept innermost axis is copied directly once its rows are long enough for DRAM's pages; or, if
-# they are misaligned, long enough that few warps meet a row's end.
+# A kept innermost axis is copied directly once its rows are long enough for DRAM's pages, and for
+# few warps to meet a row's end.
 STREAMED_ROW_BYTES = 1024
-STREAMED_RAGGED_ROW_BYTES = 4096
 MIN_TILE_ELEMENTS = 128
 FOLDED_WORD_BYTES = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
 
@@ -56,6 +55,13 @@ RESERVED_SHARED_BYTES = 9 << 10  # for the tables of a power
 MIN_RESIDENT_TILES = 3  # so that some load while others store
 MIN_TILES_EACH = 4  # for each multiprocessor, in a small array
 
+CHUNKS_A_THREAD = 2
+
+# ---- The order of blocks ----
+
+USABLE_L2 = 0.25  # each half of the cache keeps its own copy, and writes pass through it too
+GROUP_OF_REACH = 0.25
+
 # ---- Bank conflicts, in cycles of the load-store unit for one warp ----
 
 MIN_STORE_BYTES = 64  # that neighbouring threads write together
@@ -71,6 +77,7 @@ class Overheads(NamedTuple):
 
     runs: float
     partial_lines: float
+    lines_read_twice: float
     gaps: float
     short_rows: float
     partial_sectors: float
@@ -93,6 +100,7 @@ COST_TOLERANCE = 0.004
 OVERHEAD_COSTS = Overheads(
     runs=0.0,
     partial_lines=0.012,
+    lines_read_twice=0.15,
     gaps=0.04,
     short_rows=0.0,
     partial_sectors=0.021,

@@ -60,11 +60,10 @@ def loop_dtype(base: Kind, exponent: Kind, out: DType | None, dtype: Any, castin
         weak = np.dtype("bfloat16")
         base, exponent = (weak if k is int or k is float else k for k in (base, exponent))
     # An empty call, since ufunc.resolve_dtypes crashes on Python scalars with casting="equiv".
-    samples = [np.empty(0, k) if isinstance(k, np.dtype) else k(1) for k in (base, exponent)]
-    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
-        number: DType = np.power(*samples, dtype=dtype, casting=casting).dtype
+    x, y = (np.empty(0, k) if isinstance(k, np.dtype) else k(1) for k in (base, exponent))
+    number: DType = np.power(x, y, dtype=dtype, casting=casting).dtype
     if out is not None and not np.can_cast(number, out, casting):
-        np.power(*samples, out=np.empty(0, out), dtype=dtype, casting=casting)
+        np.power(x, y, out=np.empty(0, out), dtype=dtype, casting=casting)
     return number
 
 

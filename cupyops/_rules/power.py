@@ -15,7 +15,7 @@ class Options(NamedTuple):
     dtype: Any = None
     rounding: str = "faithful"
     check: bool = True
-    count: int | None = None
+    count: int | None = None  # type: ignore[assignment]
 
 
 class Resolved(NamedTuple):
@@ -28,7 +28,7 @@ class Resolved(NamedTuple):
     number: DType
     correct: bool
     checked: bool  # whether a negative integer exponent has to be looked for
-    count: int | None  # None for the whole of `out`
+    count: int | None  # type: ignore[assignment]  # None for the whole of `out`
 
     def plan(self, device: Device) -> Plan:
         return plan_power(

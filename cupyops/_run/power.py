@@ -94,9 +94,11 @@ def _scalar(scalar: Any, number: DType, refuse_negative: bool) -> np.void:
 def power(base: Any, exponent: Any, out: Array, mask: Array, options: tuple[Any, ...]) -> Array:
     """Operands are arrays, or Python or NumPy scalars. `options` has the fields of Options."""
     cuda = runtime()
+    first: Any = describe(base) if isinstance(base, cuda.ndarray) else type(base)
+    second: Any = describe(exponent) if isinstance(exponent, cuda.ndarray) else type(exponent)
     device, resolved, allocate, launch, search, dangers = _prepare(
-        describe(base) if isinstance(base, cuda.ndarray) else type(base),
-        describe(exponent) if isinstance(exponent, cuda.ndarray) else type(exponent),
+        first,
+        second,
         None if out is None else describe(out),
         None if mask is None else describe(mask),
         options,

@@ -21,6 +21,8 @@ import numpy as np
 from cupyops._cuda import memory, runtime, sources
 from cupyops._plan.layout import H100
 
+from ..helpers import gpu, host
+
 HERE = Path(__file__).parent
 BUILDS = HERE.parents[1] / "build" / "emulator"
 FLAGS = ("-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-w")
@@ -88,6 +90,7 @@ def launch(entry, grid, block, arguments, shared_bytes):
 class EmulatedRuntime(runtime.Runtime):
     def check_driver(self):
         cupy.cuda.set_allocator(allocate)
+        cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
         return 2
 
     def current_device(self):

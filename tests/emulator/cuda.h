@@ -73,8 +73,8 @@ template <class Word>
 Word read_shared(unsigned address) {
   return shared_at<Word>(address - 1024);
 }
-inline void start_chunk_copy(int offset, const char* address) {
-  shared_at<uint4>(offset) = read_global<uint4>(address);
+inline void start_chunk_copy(unsigned target, const char* address) {
+  shared_at<uint4>(target - 1024) = read_global<uint4>(address);
 }
 inline void keep_branch() {}
 inline void finish_chunk_copies() {}
