@@ -11,11 +11,13 @@ INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
 
 // Division by an invariant (Granlund and Montgomery). Indices leave the top bit free, and doubling
 // them lets the magic number fit a word for every divisor, 1 included.
-struct Divisor {
+template <class Count>
+struct DivisorOf {
   Index magic, shift;
 
-  INLINE Index quotient(Index n) const { return multiply_high(2 * n, magic) >> int(shift); }
+  INLINE Count quotient(Count n) const { return multiply_high(2 * n, Count(magic)) >> int(shift); }
 };
+using Divisor = DivisorOf<Index>;
 
 // The same without the shift, for counts within a tile: exact while n * value < 2^31.
 struct SmallDivisor {
@@ -27,9 +29,10 @@ struct SmallDivisor {
 
 // Splits a flat index into coordinates and sums coordinate * stride. The sum telescopes into
 // weight * (index / inner size) per axis, so no division waits for another.
-struct IndexMap {
+template <class Count>
+struct MapOf {
   struct Term {
-    Divisor inner_size;
+    DivisorOf<Count> inner_size;
     Index weight;
   };
   Index unit_weight, term_count;
@@ -37,7 +40,7 @@ struct IndexMap {
 
   // Several at once, so that they share the loop and its loads of the terms.
   template <int N>
-  INLINE Pack<Offset, N> operator()(const Pack<Index, N>& indices) const {
+  INLINE Pack<Offset, N> operator()(const Pack<Count, N>& indices) const {
     Pack<Offset, N> sums;
     UNROLL for (int i = 0; i < N; ++i) sums[i] = indices[i] * unit_weight;
 #pragma unroll 1
@@ -49,8 +52,11 @@ struct IndexMap {
     return sums;
   }
 
-  INLINE Offset operator()(Index index) const { return (*this)(Pack<Index, 1>{index})[0]; }
+  INLINE Offset operator()(Count index) const { return (*this)(Pack<Count, 1>{index})[0]; }
 };
+using IndexMap = MapOf<Index>;
+// Blocks, and places within a tile, count in 32 bits however large the array.
+using SmallMap = MapOf<uint32>;
 
 // The bytes that an array spans, relative to its first element.
 struct Bounds {

@@ -11,8 +11,9 @@ struct Staged : Operand<T> {
   static constexpr int group = Width < 4 ? Width : 4;  // position entries read at once
   // Runs keep their place within a 32-byte sector; a sector split between two requests is slow.
   static constexpr int sector_mask = 31;
-  IndexMap block_offset, run_offset;
-  IndexMap position_run, position_offset, row_offset;
+  SmallMap block_offset;
+  IndexMap run_offset;
+  SmallMap position_run, position_offset, row_offset;
   Offset across_step, along_step;  // along_step is 0 unless that range lies within the runs
   Offset core_low, core_bytes;
   Index core_runs, runs_follow_along;

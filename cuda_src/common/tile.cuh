@@ -38,9 +38,8 @@ struct Tiled : Operand<T> {
 template <int Width, int Blocks>
 struct Tile {
   static constexpr int max_threads = 512, min_blocks = Blocks;
-  IndexMap block_across, block_along;
-  IndexMap block_offset, row_offset;
-  IndexMap block_flat, row_flat;
+  SmallMap block_across, block_along, block_offset, block_flat;
+  IndexMap row_offset, row_flat;
   Index across_extent, across_size, along_extent, along_size;
   Index core_rows, core_positions;
   Offset step;  // output bytes from one position to the next

@@ -9,6 +9,8 @@ from .._cuda import memory
 from .._cuda.runtime import import_cupy, runtime
 from .._interop import route
 from .._rules import shapes
+from .._rules.power import Options
+from .._run.power import power as gpu_power
 from .._run.transpose import assign
 from .asarray import asarray
 from .copies import copyto
@@ -25,6 +27,7 @@ def _copy(a: "ndarray", order: str = "K", subok: bool = False) -> "ndarray":
     return a.copy(order)
 
 
+_DEFAULTS = Options()
 _UFUNCS: dict[Any, Any] = {np.power: power, np.float_power: float_power}
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.transpose: transpose,
@@ -47,6 +50,8 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
     __module__ = "cupyops"
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if ufunc is np.power and method == "__call__" and not kwargs and _simple(*inputs):
+            return _power(*inputs)
         if ufunc not in _UFUNCS or not hasattr(power, method):
             return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
         if route.wrapper_of(
@@ -64,13 +69,13 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
 
     # CuPy's operators do not go through __array_ufunc__.
     def __pow__(self, other: Any) -> Any:
-        return NotImplemented if _opts_out(other) else power(self, other)
+        return NotImplemented if _opts_out(other) else _power(self, other)
 
     def __rpow__(self, other: Any) -> Any:
-        return power(other, self)
+        return _power(other, self)
 
     def __ipow__(self, other: Any) -> Any:
-        return power(self, other, out=self)
+        return _power(self, other, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return asarray, (memory.download(self.copy("K")),)
@@ -90,6 +95,19 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
         copies = kwargs.get("copy") is not False and shapes.reshape_copies(layout, shape, fortran)
         source = self.copy("F" if fortran else "C") if copies else self
         return _CupyArray.reshape(source, *shape, order=order, **kwargs)
+
+
+def _simple(x1: Any, x2: Any) -> bool:
+    kinds = (ndarray, _CupyArray, float, int)
+    return type(x1) in kinds and type(x2) in kinds
+
+
+def _power(x1: Any, x2: Any, out: Any = None) -> Any:
+    """power, without the cost of routing where that has nothing to decide."""
+    if not _simple(x1, x2):
+        return power(x1, x2, out)
+    result = gpu_power(x1, x2, out, None, _DEFAULTS)
+    return result.view(type=ndarray) if out is None else out
 
 
 def _opts_out(other: Any) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -61,23 +62,27 @@ def changing_shapes(count: int = 1000) -> list[tuple[Shape, Shape]]:
     return list(shapes.items())
 
 
-def _from_empty_cache(name: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["CUPY_CACHE_DIR"] = cache
-        buffer = runtime().cupy.asarray(np.random.default_rng(0).random(2**24, np.float32))
-        shapes = changing_shapes() if name == "1000 new shapes" else [((4096, 4096), (1, 0))]
-        wait_for_device(None)
-        start = perf_counter()
-        for shape, perm in shapes:
-            x = buffer[: np.prod(shape)].reshape(shape)
-            wait_for_device(
-                cupyops.power(x, 2.2) if name == "first power" else cupyops.transpose(x, perm)
-            )
-        return {"seconds": perf_counter() - start, "kernels": compiled.cache_info().currsize}
+def _first_calls(name: str) -> dict[str, float]:
+    buffer = runtime().cupy.asarray(np.random.default_rng(0).random(2**24, np.float32))
+    shapes = changing_shapes() if name == "1000 new shapes" else [((4096, 4096), (1, 0))]
+    wait_for_device(None)
+    start = perf_counter()
+    for shape, perm in shapes:
+        x = buffer[: np.prod(shape)].reshape(shape)
+        wait_for_device(
+            cupyops.power(x, 2.2) if name == "first power" else cupyops.transpose(x, perm)
+        )
+    return {"seconds": perf_counter() - start, "kernels": compiled.cache_info().currsize}
 
 
 def cold_starts() -> dict[str, Any]:
-    """Each in a new process that has a CUDA context, and an empty kernel cache."""
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        return dict(zip(COLD_STARTS, pool.map(_from_empty_cache, COLD_STARTS)))
+    """Each in a new process that has a CUDA context, and neither CuPy's cache nor NVRTC's."""
+    results = {}
+    for name in COLD_STARTS:
+        with (
+            tempfile.TemporaryDirectory() as cache,
+            patch.dict(os.environ, CUPY_CACHE_DIR=cache, CUDA_CACHE_DISABLE="1"),
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ):
+            results[name] = pool.submit(_first_calls, name).result()
+    return results

@@ -5,7 +5,7 @@ from math import prod
 from . import tuning
 from .cuts import extent
 from .layout import LINE, Device, ceil_div
-from .parameters import IndexMap
+from .parameters import SmallMap
 from .tiling import Tiling
 
 ACROSS, ALONG = -1, -2  # the two ranges, among the axes that tiles are counted on
@@ -56,6 +56,6 @@ class Blocks:
     def count(self) -> int:
         return prod(count for _, count, _ in self._digits)
 
-    def map(self, strides: dict[int, int]) -> IndexMap:
+    def map(self, strides: dict[int, int]) -> SmallMap:
         """From a block's number to an offset, given a tile's stride on each axis."""
-        return IndexMap((count, step * strides.get(axis, 0)) for axis, count, step in self._digits)
+        return SmallMap((count, step * strides.get(axis, 0)) for axis, count, step in self._digits)

@@ -59,6 +59,10 @@ class IndexMap:
         return offsets
 
 
+class SmallMap(IndexMap):
+    """One whose indices are under 2**31."""
+
+
 Field: TypeAlias = int | Divisor | IndexMap
 
 
@@ -87,19 +91,19 @@ def pack(structs: Sequence[Struct], layouts: Iterable[Layout]) -> Packed:
     needed = max((len(f.terms) for f in fields if isinstance(f, IndexMap)), default=0)
     capacity = _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS
 
-    def divisor(value: int) -> tuple[int, int]:
+    def divisor(value: int, width: int) -> tuple[int, int]:
         shift = (value - 1).bit_length()
-        return ceil_div(1 << (bits - 1 + shift), value), shift
+        return ceil_div(1 << (width - 1 + shift), value), shift
 
     words: list[int] = []
     for field in fields:
         if isinstance(field, IndexMap):
             words += field.unit_weight, len(field.terms)
             for size, weight in field.terms:
-                words += *divisor(size), weight
+                words += *divisor(size, 32 if isinstance(field, SmallMap) else bits), weight
             words += [0] * (3 * (capacity - len(field.terms)))
         elif isinstance(field, Divisor):
-            words += divisor(field.value)
+            words += divisor(field.value, bits)
         else:
             words.append(field)
     mask = (1 << bits) - 1

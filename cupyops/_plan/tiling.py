@@ -6,7 +6,7 @@ from typing import NamedTuple
 from . import tuning
 from .cuts import Cut, extent
 from .layout import LINE, SECTOR, VECTOR, Layout, ceil_div, memory_order, round_up
-from .parameters import IndexMap
+from .parameters import IndexMap, SmallMap
 
 ROW_ENTRY_BYTES = 16  # sizeof(TileRow)
 
@@ -50,9 +50,9 @@ class SourceMaps(NamedTuple):
     """Staged's maps within a tile, in the order that it declares them."""
 
     run_offset: IndexMap
-    position_run: IndexMap
-    position_offset: IndexMap
-    row_offset: IndexMap
+    position_run: SmallMap
+    position_offset: SmallMap
+    row_offset: SmallMap
 
 
 class Tiling:
@@ -140,7 +140,7 @@ class Tiling:
         steps = self.along_size + self.halo
         return SourceMaps(
             IndexMap.of(source.take(frame.run_axes)),
-            IndexMap([*to_run, (steps, 0 if cut.shared else frame.core_runs)]),
-            IndexMap([*in_run, (steps, frame.along_step)]),
-            IndexMap([*rows, (self.across_size, frame.across_step)]),
+            SmallMap([*to_run, (steps, 0 if cut.shared else frame.core_runs)]),
+            SmallMap([*in_run, (steps, frame.along_step)]),
+            SmallMap([*rows, (self.across_size, frame.across_step)]),
         )

@@ -11,7 +11,7 @@ class StreamShape(NamedTuple):
 
 # With little to compute, DRAM does best when few addresses are in flight.
 COPY_STREAM = StreamShape(1, 256, 8)
-INTEGER_STREAM = StreamShape(1, 256)
+INTEGER_STREAM = StreamShape(2, 256)
 # Floating-point powers need a few vectors to repay a block's copy of the tables.
 POWER_STREAM = StreamShape(2, 128)
 TABULATED_STREAM = StreamShape(4, 128)
@@ -28,7 +28,7 @@ class TileShape(NamedTuple):
 
 
 # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-COPY_TILE = TileShape(40)
+COPY_TILE = TileShape(40, 4)
 POWER_TILE = TileShape(64)
 FLOAT32_TILE = TileShape(64, 4)
 

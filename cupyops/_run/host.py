@@ -1,6 +1,7 @@
 """The operations on NumPy arrays: NumPy's values, under cupyops' dtypes and errors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -11,6 +12,8 @@ from .._rules import dtypes
 from .._rules.overlap import clobbers
 from .._rules.power import Options, Resolved, resolve
 from .._rules.transpose import resolve as resolve_transpose
+
+_resolve: Callable[..., Resolved] = lru_cache(maxsize=256)(resolve)
 
 
 def operand(x: Any) -> Any:
@@ -65,7 +68,7 @@ def resolve_power(base: Any, exponent: Any, out: Any, mask: Any, options: Option
         layout_of(x) if isinstance(x, np.ndarray) else dtypes.kind_of(x) for x in (base, exponent)
     )
     mask_layout = None if mask is True else layout_of(mask)
-    resolved = resolve(base_kind, exponent_kind, out_layout(out), mask_layout, options)
+    resolved = _resolve(base_kind, exponent_kind, out_layout(out), mask_layout, options)
     if resolved.checked:
         given = exponent if resolved.exponent else dtypes.as_number(exponent, resolved.number)
         for box in leading_boxes(resolved.out.shape, resolved.count):

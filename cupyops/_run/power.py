@@ -12,7 +12,7 @@ from .._cuda.runtime import Array, device_facts, launcher, runtime
 from .._plan.layout import DType, Layout
 from .._plan.power import plan_negative_search
 from .._rules import dtypes
-from .._rules.overlap import danger_zone
+from .._rules.overlap import danger_zone, in_step
 from .._rules.power import Options, Resolved, resolve
 from .transpose import PLANS_KEPT, assign, duplicate
 
@@ -23,7 +23,8 @@ class _Prepared(NamedTuple):
     allocate: Callable[[], Array]
     launch: Callable[..., None] | None  # None if some elements are misaligned
     search: Callable[..., None] | None  # for a negative element of an exponent array
-    dangers: tuple[range, ...]
+    dangers: tuple[range, ...]  # for the base, the exponent and the mask
+    in_step: tuple[bool, ...]
 
 
 def _layout(key: Any) -> Any:
@@ -52,7 +53,10 @@ def _prepare(
                 resolved.exponent, resolved.mask, resolved.number, resolved.count, device
             )
     dangers = tuple(danger_zone(resolved.out, a) if a else range(0) for a in resolved[1:4])
-    return _Prepared(device, resolved, memory.allocator(resolved.out), launch, search, dangers)
+    steps = tuple(bool(a and in_step(resolved.out, a)) for a in resolved[1:4])
+    return _Prepared(
+        device, resolved, memory.allocator(resolved.out), launch, search, dangers, steps
+    )
 
 
 def negative_search(
@@ -96,7 +100,7 @@ def power(base: Any, exponent: Any, out: Array, mask: Array, options: tuple[Any,
     cuda = runtime()
     first: Any = describe(base) if isinstance(base, cuda.ndarray) else type(base)
     second: Any = describe(exponent) if isinstance(exponent, cuda.ndarray) else type(exponent)
-    device, resolved, allocate, launch, search, dangers = _prepare(
+    device, resolved, allocate, launch, search, dangers, steps = _prepare(
         first,
         second,
         None if out is None else describe(out),
@@ -113,8 +117,9 @@ def power(base: Any, exponent: Any, out: Array, mask: Array, options: tuple[Any,
     else:
         start = out.data.ptr
         for index, operand in enumerate((base, exponent, mask)):
-            zone = dangers[index]
-            if zone and start - operand.data.ptr in zone and memory.clobbers(out, operand):
+            if not dangers[index] or (steps[index] and start == operand.data.ptr):
+                continue
+            if start - operand.data.ptr in dangers[index] and memory.clobbers(out, operand):
                 inputs = [base, exponent, mask]
                 inputs[index] = duplicate(operand)
                 return power(inputs[0], inputs[1], out, inputs[2], options)
