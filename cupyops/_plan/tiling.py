@@ -92,10 +92,9 @@ class Tiling:
         )
         self.run_room = round_up(self.run_bytes + max(SECTOR - self.run_alignment, 0), SECTOR)
 
-        # A thread takes a few chunks of its run, to repay finding it; its neighbours a whole line.
         chunks = self.run_room // VECTOR
-        share = ceil_div(chunks, tuning.CHUNKS_A_THREAD)
-        self.run_lanes = min(round_up(share, 2 if 8 < chunks < 16 else 8), chunks)
+        paired = round_up(ceil_div(chunks, 2), LINE // VECTOR)  # in whole lines
+        self.run_lanes = paired if chunks >= tuning.PAIRED_CHUNKS else chunks
 
         # The table of positions: one period of it serves a long row.
         period = frame.core_positions * frame.cycle

@@ -11,10 +11,10 @@ class StreamShape(NamedTuple):
 
 # With little to compute, DRAM does best when few addresses are in flight.
 COPY_STREAM = StreamShape(1, 256, 8)
-INTEGER_STREAM = StreamShape(2, 256)
+INTEGER_STREAM = StreamShape(2, 512)
 # Floating-point powers need a few vectors to repay a block's copy of the tables.
 POWER_STREAM = StreamShape(2, 128)
-TABULATED_STREAM = StreamShape(4, 128)
+TABULATED_STREAM = StreamShape(2, 256)
 # These three are bound by instructions as much as by memory. A tighter cap makes them spill.
 HALF_AND_SCALAR_STREAM = StreamShape(4, 256, 4)
 FLOAT32_STREAM = StreamShape(4, 128, 10)
@@ -28,7 +28,7 @@ class TileShape(NamedTuple):
 
 
 # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-COPY_TILE = TileShape(40, 4)
+COPY_TILE = TileShape(36, 4)
 POWER_TILE = TileShape(64)
 FLOAT32_TILE = TileShape(64, 4)
 
@@ -54,18 +54,17 @@ CHEAP_TABLE = 512  # entries that a period must save, since it rules out a skew
 RESERVED_SHARED_BYTES = 9 << 10  # for the tables of a power
 MIN_RESIDENT_TILES = 3  # so that some load while others store
 MIN_TILES_EACH = 4  # for each multiprocessor, in a small array
-
-CHUNKS_A_THREAD = 2
+PAIRED_CHUNKS = 32  # in a run, from which each thread loads two, to repay finding the run
 
 # ---- The order of blocks ----
 
 USABLE_L2 = 0.25  # each half of the cache keeps its own copy, and writes pass through it too
-GROUP_OF_REACH = 0.25
+GROUP_OF_REACH = 0.25  # a margin, since blocks do not finish in order
 
 # ---- Bank conflicts, in cycles of the load-store unit for one warp ----
 
 MIN_STORE_BYTES = 64  # that neighbouring threads write together
-SEGMENT_CYCLES = 2  # for each row that a store touches
+SEGMENT_CYCLES = 4  # for each row that a store touches
 PADDING_CYCLES = 8  # for doubling a tile's shared memory
 SPLIT_SECTOR_CYCLES = 12  # for a padding that moves runs off their place in a sector
 
@@ -99,16 +98,16 @@ COST_TOLERANCE = 0.004
 # From `python -m tools.fit_costs`.
 OVERHEAD_COSTS = Overheads(
     runs=0.0,
-    partial_lines=0.012,
-    lines_read_twice=0.15,
-    gaps=0.04,
+    partial_lines=0.011,
+    lines_read_twice=1.6,
+    gaps=0.02,
     short_rows=0.0,
-    partial_sectors=0.021,
-    blocks=0.024,
-    shared_memory=0.022,
-    padding=0.086,
-    instructions=0.0065,
-    instructions_past_limit=0.046,
-    conflicts=0.2,
-    conflicts_past_limit=0.58,
+    partial_sectors=0.032,
+    blocks=0.031,
+    shared_memory=0.024,
+    padding=0.039,
+    instructions=0.004,
+    instructions_past_limit=0.048,
+    conflicts=0.23,
+    conflicts_past_limit=0.87,
 )
