@@ -1,0 +1,173 @@
+"""Benchmarks that need a GPU, and skip without one.
+
+asv's own timer does not wait for the device, and it starts a process for each figure. So each
+class measures its part once in `setup_cache`, with the project's timer, and tracks the figures.
+"""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from cupyops._bench import latency, peers, report, streaming, suites
+from cupyops._bench.run import run
+from cupyops._cuda.runtime import runtime
+
+SAVED_RUN = "CUPYOPS_BENCH_JSON"  # names a file from `bench --json`, to use in place of measuring
+Results = dict[str, Any]
+
+
+def _measure(*parts: str) -> Results:
+    if SAVED_RUN in os.environ:
+        return dict(json.loads(Path(os.environ[SAVED_RUN]).read_text()))
+    try:
+        runtime()
+    except RuntimeError:
+        return {}
+    return run(parts, peers.installed())
+
+
+def _names(suite: str) -> list[str]:
+    return [case.name for case in suites.suites()[suite]]
+
+
+class _OnGpu:
+    timeout = 1800
+    unit = "seconds"
+
+    def setup(self, results: Results, *parameters: Any) -> None:
+        if not results:
+            raise NotImplementedError("needs a GPU")
+
+
+def _suite_parameters(suite: str) -> tuple[list[str], list[str]]:
+    libraries = report.LIBRARIES if suite in suites.SUITES_WITH_PEERS else ["cupyops"]
+    return _names(suite), [*libraries, "copy"]
+
+
+class _Suite(_OnGpu):
+    param_names = ("case", "library")
+    suite: str
+
+    def track_time(self, results: Results, name: str, library: str) -> float:
+        """GPU time of one call. "copy" is that of a plain copy which moves as many bytes."""
+        case = results["suites"][self.suite].get(name, {"seconds": {}, "bytes": math.nan})
+        times = case["seconds"] | {"copy": case["bytes"] / results["copy_rate"]}
+        return float(times.get(library, math.nan))
+
+
+# asv shares a setup_cache among the classes that inherit it, so each has its own.
+class TransposeTtc57(_Suite):
+    suite, params = "ttc57", _suite_parameters("ttc57")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class TransposeReal(_Suite):
+    suite, params = "real", _suite_parameters("real")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class TransposeRandom(_Suite):
+    suite, params = "random", _suite_parameters("random")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class TransposeViews(_Suite):
+    suite, params = "views", _suite_parameters("views")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class TransposeLarge(_Suite):
+    suite, params = "large", _suite_parameters("large")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class Power(_Suite):
+    suite, params = "power", _suite_parameters("power")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class PowerModes(_Suite):
+    suite, params = "modes", _suite_parameters("modes")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class PowerData(_Suite):
+    suite, params = "data", _suite_parameters("data")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class PeakMemory(_OnGpu):
+    unit = "bytes"
+    params = (_names("real") + _names("power"),)
+    param_names = ("case",)
+
+    def setup_cache(self) -> Results:
+        return _measure("real", "power")
+
+    def track_bytes(self, results: Results, name: str) -> int:
+        """GPU memory that one call allocates, its result included."""
+        return int((results["suites"]["real"] | results["suites"]["power"])[name]["peak_bytes"])
+
+
+class _Sizes(_OnGpu):
+    def setup_cache(self) -> Results:
+        return _measure("sizes")
+
+
+class SizeSweep(_Sizes):
+    params = (latency.SWEEP_BYTES, latency.OPERATIONS, ("cupyops", "cupy"))
+    param_names = ("bytes", "operation", "library")
+
+    def track_time(self, results: Results, size: int, operation: str, library: str) -> float:
+        return float(results["sizes"][str(size)][operation][library])
+
+
+class CallOverhead(_Sizes):
+    params = (latency.OPERATIONS, ("cupyops", "cupy"))
+    param_names = ("operation", "library")
+
+    def track_time(self, results: Results, operation: str, library: str) -> float:
+        """Host time of a warm call on a 32x32 array."""
+        return float(results["sizes"][str(latency.SWEEP_BYTES[0])][operation][library])
+
+
+class FirstCall(_OnGpu):
+    params = (latency.COLD_STARTS,)
+    param_names = ("work",)
+
+    def setup_cache(self) -> Results:
+        return _measure("cold")
+
+    def track_time(self, results: Results, work: str) -> float:
+        """From an empty kernel cache."""
+        return float(results["cold"][work]["seconds"])
+
+
+class Streamed(_OnGpu):
+    params = (streaming.OPERATIONS, streaming.LIBRARIES)
+    param_names = ("operation", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("streamed")
+
+    def track_time(self, results: Results, operation: str, library: str) -> float:
+        """4 GiB of host data, there and back."""
+        return float(results["streamed"][operation][library])

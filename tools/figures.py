@@ -1,0 +1,175 @@
+"""Charts and tables from asv's newest H100 results. For the README's: python -m tools.figures"""
+
+import ast
+import json
+from collections.abc import Iterable, Sequence
+from itertools import product
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from asv_benchmarks import gpu
+from cupyops._bench import latency, report, suites
+
+ROOT = Path(__file__).parents[1]
+STYLES = {
+    "cupyops": ("#d62728", "o"),
+    "cupy": ("#7f7f7f", "s"),
+    "torch": ("#9467bd", "v"),
+    "torch.compile": ("#1f77b4", "D"),
+    "jax": ("#2ca02c", "^"),
+}
+Table = dict[str, dict[str, float]]  # row -> library -> figure
+
+
+class Recorded:
+    def __init__(self) -> None:
+        files = (ROOT / "asv_benchmarks" / "results").glob("*H100*/*-existing.json")
+        self.run = max((json.loads(path.read_text()) for path in files), key=lambda r: r["date"])
+
+    def values(self, benchmark: str) -> dict[tuple[Any, ...], float]:
+        entry = dict(
+            zip(self.run["result_columns"], self.run["results"][f"gpu.{benchmark}.track_time"])
+        )
+        keys = product(*(map(ast.literal_eval, axis) for axis in entry["params"]))
+        return {key: value for key, value in zip(keys, entry["result"]) if value and value == value}
+
+    def table(self, benchmark: str) -> Table:
+        rows: Table = {}
+        for (row, library), value in self.values(benchmark).items():
+            rows.setdefault(row, {})[library] = value
+        return rows
+
+    def speeds(self) -> dict[str, Table]:
+        """suite -> case -> library -> percent of the memory limit."""
+        return {
+            benchmark.suite: {
+                case: {name: 100 * times["copy"] / t for name, t in times.items() if name != "copy"}
+                for case, times in self.table(benchmark.__name__).items()
+            }
+            for benchmark in gpu._Suite.__subclasses__()
+        }
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with matplotlib.rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def _suite_chart(name: str, cases: Table) -> Figure:
+    figure = Figure((8, 1.2 + 0.19 * len(cases)), layout="constrained")
+    axes = figure.subplots()
+    for library, (colour, marker) in STYLES.items():
+        points = [
+            (speeds[library], row) for row, speeds in enumerate(cases.values()) if library in speeds
+        ]
+        if points:
+            order = 3 if library == "cupyops" else 2
+            axes.scatter(*zip(*points), s=22, c=colour, marker=marker, label=library, zorder=order)
+    axes.set_yticks(range(len(cases)), list(cases), fontsize=8)
+    axes.set(xlim=(0, 106), ylim=(len(cases) - 0.4, -0.6), xlabel=f"{name}: % of the memory limit")
+    axes.grid(color="#e5e5e5")
+    figure.legend(loc="outside upper right", ncols=len(STYLES), frameon=False)
+    return figure
+
+
+def _size_chart(recorded: Recorded) -> Figure:
+    figure, times = Figure((8, 3), layout="constrained"), recorded.values("SizeSweep")
+    for axes, operation in zip(figure.subplots(1, 3, sharey=True), latency.OPERATIONS):
+        for library in ("cupyops", "cupy"):
+            line = [1e6 * times[size, operation, library] for size in latency.SWEEP_BYTES]
+            axes.loglog(latency.SWEEP_BYTES, line, ".-", color=STYLES[library][0], label=library)
+        axes.set(title=operation, xlabel="bytes in the array")
+        axes.grid(color="#e5e5e5", which="both")
+    figure.axes[0].set_ylabel("microseconds a call")
+    figure.axes[0].legend()
+    return figure
+
+
+def _headline(speeds: dict[str, Table]) -> Figure:
+    figure = Figure((8, 3), layout="constrained")
+    axes, names = figure.subplots(), suites.SUITES_WITH_PEERS
+    for place, (library, (colour, _)) in enumerate(STYLES.items()):
+        means = [geometric_mean(report.column(speeds[name], library)) for name in names]
+        bars = axes.bar(
+            [i + 0.17 * (place - 2) for i in range(len(names))],
+            means,
+            0.16,
+            color=colour,
+            label=library,
+        )
+        axes.bar_label(bars, fmt="%.0f", fontsize=8)
+    axes.set_xticks(range(len(names)), [n if n == "power" else f"transpose\n{n}" for n in names])
+    axes.set(ylabel="% of a memory copy, H100\n(geometric mean)", ylim=(0, 105))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(STYLES), frameon=False)
+    return figure
+
+
+def _tables(recorded: Recorded, speeds: dict[str, Table]) -> dict[str, str]:
+    def summary(values: list[float]) -> str:
+        return f"{geometric_mean(values):.1f} / {min(values):.1f}" if values else ""
+
+    def scaled(rows: Table, unit: str, scale: float) -> str:
+        body = (
+            [f"`{name}`", *(f"{scale * t:.3g}" for t in times.values())]
+            for name, times in rows.items()
+        )
+        return _markdown([unit, *next(iter(rows.values()))], body)
+
+    losses = [
+        [
+            suite,
+            f"`{case}`",
+            f"{row['cupyops']:.1f}",
+            f"{max(row.values()):.1f} ({max(row, key=row.__getitem__)})",
+        ]
+        for suite, cases in speeds.items()
+        for case, row in cases.items()
+        if report.lags(row)
+    ]
+    facts = dict(recorded.run["params"])
+    machine = facts.pop("machine").replace("-", " ")
+    cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
+    return {
+        "hardware": f"Measured on one {machine}, where that copy ran at "
+        f"{facts.pop('copy')}; at commit `{recorded.run['commit_hash'][:8]}`, with "
+        f"{', '.join(f'{name} {version}' for name, version in facts.items())}.\n",
+        "summary": _markdown(
+            ["Suite", *STYLES],
+            (
+                [name, *(summary(report.column(cases, x)) for x in STYLES)]
+                for name, cases in speeds.items()
+            ),
+        ),
+        "losses": _markdown(["Suite", "Case", "cupyops", "Fastest"], losses)
+        if losses
+        else "None.\n",
+        "latency": scaled(recorded.table("CallOverhead"), "Warm call on 32x32, microseconds", 1e6)
+        + "\n"
+        + scaled(cold, "From an empty kernel cache, seconds", 1),
+        "streamed": scaled(recorded.table("Streamed"), "Seconds", 1),
+    }
+
+
+def write_all(folder: Path) -> None:
+    """Everything that docs/performance.md includes."""
+    recorded = Recorded()
+    speeds = recorded.speeds()
+    folder.mkdir(exist_ok=True)
+    for name, cases in speeds.items():
+        _save(_suite_chart(name, cases), folder / f"{name}.svg")
+    _save(_size_chart(recorded), folder / "sizes.svg")
+    for name, text in _tables(recorded, speeds).items():
+        (folder / f"{name}.md").write_text(text)
+
+
+if __name__ == "__main__":
+    _save(_headline(Recorded().speeds()), ROOT / "docs" / "headline.svg")
