@@ -33,7 +33,7 @@ INLINE bool is_normal(F x) {
   return top_word(x) - smallest < top_word(infinity<F>()) - smallest;
 }
 
-// Zeros and negative bases are common in real data, so these three use selects, not branches.
+// Zeros and negative bases are common in real data, so the rules below use selects, not branches.
 
 // |x|^y where it is 0, infinite or NaN: for a zero, infinite or NaN operand, or far out of range.
 template <class F>
@@ -48,14 +48,27 @@ INLINE F apply_unit_rules(F x, F y, F size) {
   return is_zero(y) | (fabs(x) == 1) ? F(1) : size;
 }
 
+struct Parity {
+  bool odd, whole;
+};
+
+template <class F>
+INLINE Parity parity_of(F y) {
+  const F from_even = fabs(y * F(0.5) - rint(y * F(0.5)));  // NaN for an infinite y
+  const bool odd = from_even == F(0.5);
+  return {odd, bool(odd | is_zero(y) | ((fabs(y) >= 2) & !(from_even > 0)))};
+}
+
+template <class F>
+INLINE F with_sign(F x, bool odd, F size) {
+  return flip_top(size, top_word(x) & (odd ? 0x80000000 : 0));
+}
+
 // x^y from |x|^y.
 template <class F>
 INLINE F apply_sign_rules(F x, F y, F size) {
-  const F from_even = fabs(y * F(0.5) - rint(y * F(0.5)));  // NaN for an infinite y
-  const bool odd = from_even == F(0.5);
-  const bool whole = odd | is_zero(y) | ((fabs(y) >= 2) & !(from_even > 0));
-  size = !whole & is_negative_finite(x) ? not_a_number<F>() : size;
-  return flip_top(size, top_word(x) & (odd ? 0x80000000 : 0));
+  const Parity parity = parity_of(y);
+  return with_sign(x, parity.odd, !parity.whole & is_negative_finite(x) ? not_a_number<F>() : size);
 }
 
 // A cheap superset of has_shortcut: the top word's fraction is zero.
@@ -123,7 +136,9 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
       result[i] = apply_unit_rules(x[i], y[i], attempts[i].finish(x[i], y[i]));
     }
   }
-  if (int(signs) < 0) {
+  if (const Parity parity = parity_of(y[0]); Form::uniform_exponent && parity.whole) {
+    UNROLL for (int i = 0; i < N; ++i) result[i] = with_sign(x[i], parity.odd, result[i]);
+  } else if (int(signs) < 0) {
     keep_branch();
     UNROLL for (int i = 0; i < N; ++i) result[i] = apply_sign_rules(x[i], y[i], result[i]);
   }

@@ -1,11 +1,10 @@
 """One run of the benchmark."""
 
+import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
-
-from tqdm import tqdm
 
 import cupyops
 
@@ -43,6 +42,6 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
     results["suites"] = throughput.measure(chosen, rivals) if chosen else {}
     for name, measure in _OTHER_PARTS.items():
         if name in parts:
-            tqdm.write(f"timing: {name}")
+            print(f"timing: {name}", file=sys.stderr)
             results[name] = measure()
     return results

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,8 +63,10 @@ class Runtime:
             ) from error
         return count
 
-    def current_device(self) -> int:
-        return self.cupy.cuda.runtime.getDevice()
+    @cached_property
+    def current_device(self) -> Callable[[], int]:
+        """CuPy's own function, since every call asks."""
+        return self.cupy.cuda.runtime.getDevice
 
     def on_device(self, index: int) -> AbstractContextManager[Any]:
         return self.cupy.cuda.Device(index)
