@@ -174,6 +174,12 @@ def test_the_cuda_array_interface_stays_on_the_gpu():
     assert_same(cupyops.transpose(foreign).get(), (VALUES * VALUES).T)
 
 
+def test_a_view_of_a_bare_producer():
+    view = cupyops.transpose(Minimal(VALUES), copy=False).array
+    assert np.shares_memory(view, VALUES)
+    assert_same(view, VALUES.T)
+
+
 def test_a_tensor_is_released_after_the_call():
     array = VALUES.copy()
     alive = weakref.ref(array)

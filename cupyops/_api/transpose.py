@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from .._cuda import memory
 from .._cuda.runtime import gpu_array_type
-from .._interop import labelled, lazy, route
+from .._interop import labelled, lazy, route, tensors
 from .._interop.tensors import is_instance, is_tensor
 from .._plan.layout import Shape
 from .._rules import shapes
@@ -23,7 +23,9 @@ def chosen_axes(axes: Any, perm: Any) -> Any:
 
 
 def _view(a: Any, axes: Shape | None) -> Any:
-    if not (is_tensor(a) or hasattr(a, "transpose")):
+    if is_tensor(a) and not hasattr(a, "transpose"):
+        return tensors.run(lambda arrays, out: _view(arrays[0], axes), (a,), None)
+    if not hasattr(a, "transpose"):
         a = np.asanyarray(a)
     order = shapes.permutation(axes, tuple(a.shape))
     return a.permute(order) if is_instance(a, "torch", "Tensor") else a.transpose(order)
@@ -78,10 +80,10 @@ def transpose(
         return np.transpose(a, axes)
     order = None if axes is None else shapes.as_indices(axes)
     if not copy:
-        view = _view(a, order)
-        if out is not None or (dtype is not None and np.dtype(dtype) != view.dtype):
+        converts = dtype is not None and not (hasattr(a, "dtype") and a.dtype == np.dtype(dtype))
+        if out is not None or converts:
             raise ValueError("copy=False returns a view, which can neither fill out nor convert")
-        return view
+        return _view(a, order)
     if wrapper == "dask":
         return lazy.transpose(transpose, a, order, dtype, device)
     operation = route.Operation(
