@@ -1,4 +1,7 @@
-"""Charts and tables from asv's newest H100 results. For the README's: python -m tools.figures"""
+"""Charts and tables from the newest H100 results that include the peers.
+
+The manual's build calls write_all. To redraw the README's chart: python -m tools.figures
+"""
 
 import ast
 import json
@@ -28,7 +31,9 @@ Table = dict[str, dict[str, float]]  # row -> library -> figure
 class Recorded:
     def __init__(self) -> None:
         files = (ROOT / "asv_benchmarks" / "results").glob("*H100*/*-existing.json")
-        self.run = max((json.loads(path.read_text()) for path in files), key=lambda r: r["date"])
+        runs = (json.loads(path.read_text()) for path in files)
+        with_peers = (run for run in runs if {"torch", "jax"} <= run["params"].keys())
+        self.run = max(with_peers, key=lambda run: run["date"])
 
     def values(self, benchmark: str) -> dict[tuple[Any, ...], float]:
         entry = dict(
@@ -133,7 +138,7 @@ def _tables(recorded: Recorded, speeds: dict[str, Table]) -> dict[str, str]:
         ]
         for suite, cases in speeds.items()
         for case, row in cases.items()
-        if report.lags(row)
+        if max(row.values()) > row["cupyops"] + 0.1
     ]
     facts = dict(recorded.run["params"])
     machine = facts.pop("machine").replace("-", " ")
