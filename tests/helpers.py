@@ -36,13 +36,15 @@ def numbers(shape, dtype="f4", low=0.5, high=3, seed=0):
     return np.random.default_rng(seed).uniform(low, high, shape).astype(dtype)
 
 
+def _alike_on_host(*arrays):
+    got, wanted = (host(a) if isinstance(a, cupy.ndarray) else np.asarray(a) for a in arrays)
+    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    return got, wanted
+
+
 def assert_same(got, wanted):
     """The same shape, dtype and values; zeros have signs, and NaNs do not."""
-    got, wanted = (
-        host(got) if isinstance(got, cupy.ndarray) else np.asarray(got),
-        np.asarray(wanted),
-    )
-    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    got, wanted = _alike_on_host(got, wanted)
     if got.dtype in REALS + COMPLEXES:
         with np.errstate(invalid="ignore"):
             got, wanted = (a.astype(complex).ravel().view(float) for a in (got, wanted))
@@ -51,11 +53,7 @@ def assert_same(got, wanted):
 
 
 def assert_close(got, wanted):
-    got, wanted = (
-        host(got) if isinstance(got, cupy.ndarray) else np.asarray(got),
-        np.asarray(wanted),
-    )
-    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    got, wanted = _alike_on_host(got, wanted)
     tolerance = 0 if got.dtype.kind in "biu" else 8 * float(ml_dtypes.finfo(got.dtype).eps)
     np.testing.assert_allclose(got.astype(complex), wanted.astype(complex), tolerance)
 

@@ -57,16 +57,10 @@ def test_bools(place):
 @either_place
 def test_python_scalars_are_weak_and_rounded_first(place):
     x = numbers(50, "f2", 1, 100)
-    assert_same(
-        cupyops.power(place(x), 2.2), host_or_array(cupyops.power(place(x), np.float16(2.2)))
-    )
+    assert_same(cupyops.power(place(x), 2.2), cupyops.power(place(x), np.float16(2.2)))
     assert cupyops.power(place(x), np.float32(2.2)).dtype == np.float32
     assert cupyops.power(place(x), np.array(2.2, "f4")).dtype == np.float32
     assert cupyops.power(place(x.astype(BFLOAT16)), 2.2).dtype == BFLOAT16
-
-
-def host_or_array(x):
-    return host(x) if isinstance(x, cupy.ndarray) else x
 
 
 def test_a_scalars_sign_of_zero_is_kept_between_calls():

@@ -14,7 +14,7 @@ import numpy as np
 
 import cupyops
 from cupyops._cuda import memory
-from cupyops._plan.layout import Layout, Shape
+from cupyops._plan.layout import Layout, Shape, round_up
 
 GUARD_BYTES = 64
 POISON = 0x5A
@@ -55,7 +55,7 @@ class Arena:
         layout = Layout(shape, tuple(strides), np.dtype(dtype))
         low, high = layout.bounds if layout.size else (0, 0)
         base = over.start + over.layout.bounds[0] if over and over.layout.size else self.size
-        first = -(-base // 32) * 32 + itemsize * random.choice([0, 0, 0, 1, 2, 3, 5])
+        first = round_up(base, 32) + itemsize * random.choice([0, 0, 0, 1, 2, 3, 5])
         self.size = max(self.size, first + high - low + GUARD_BYTES)
         return Placed(layout, first - low)
 

@@ -58,9 +58,7 @@ def _copy(function: Callable[..., Any], given: dict[str, Any], device: Device) -
         source, axes, _optional_layout(given.get("out")), given.get("dtype")
     )
     dtypes.check_conversion(view.dtype, out.dtype)
-    in_place = view.dtype == out.dtype and shapes.is_fortran(
-        view.take(range(len(view.shape))[::-1])
-    )
+    in_place = view.dtype == out.dtype and shapes.is_fortran(view.reversed())
     if not given.get("copy", not in_place):
         return NOTHING
     return plan_copy(out, view, device)

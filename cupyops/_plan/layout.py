@@ -74,6 +74,9 @@ class Layout(NamedTuple):
         shape = tuple(self.shape[axis] for axis in axes)
         return Layout(shape, tuple(self.strides[axis] for axis in axes), self.dtype, self.address)
 
+    def reversed(self) -> "Layout":
+        return Layout(self.shape[::-1], self.strides[::-1], self.dtype, self.address)
+
     def broadcast_to(self, shape: Shape) -> "Layout":
         kept = tuple(stride if n != 1 else 0 for n, stride in zip(self.shape, self.strides))
         return Layout(shape, (0,) * (len(shape) - len(kept)) + kept, self.dtype, self.address)
@@ -117,8 +120,7 @@ def simplify(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
 
 def merged(layout: Layout) -> Layout:
     """A simplified layout, with the axes merged that only other operands kept apart."""
-    outermost_first = layout.take(range(len(layout.shape))[::-1])
-    return simplify([outermost_first], keep_order=True)[0]
+    return simplify([layout.reversed()], keep_order=True)[0]
 
 
 def memory_order(layout: Layout) -> list[int]:

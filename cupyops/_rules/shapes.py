@@ -114,6 +114,6 @@ def reshape_copies(source: Layout, arguments: tuple[Any, ...], fortran: bool) ->
     # NumPy resolves the -1 and raises for a wrong size; elements of no bytes cost nothing.
     wanted = np.empty(source.shape, np.dtype([])).reshape(*arguments).shape
     if fortran:
-        source, wanted = source.take(range(len(source.shape))[::-1]), wanted[::-1]
+        source, wanted = source.reversed(), wanted[::-1]
     jumps = accumulate(simplify([source], keep_order=True)[0].shape, operator.mul)
     return source.size > 1 and not set(jumps) <= set(accumulate(reversed(wanted), operator.mul))

@@ -15,13 +15,13 @@ import numpy as np
 
 from .._cuda import memory
 from .._cuda.runtime import Array, runtime
-from .._plan.layout import Layout, Shape, contiguous, memory_order
+from .._plan.layout import Layout, Shape, ceil_div, contiguous, memory_order
 from .._rules import dtypes
 from .._rules.power import Options
 from .._rules.transpose import resolve
 from . import host
 from .power import power as gpu_power
-from .transpose import assign
+from .transpose import copyto
 
 # With at most four arrays, these cap both GPU and pinned memory at 512 MiB.
 CHUNK_BYTES = 8 << 20
@@ -44,7 +44,7 @@ def _chunk_shape(layouts: Sequence[Layout]) -> Shape:
     limit = CHUNK_BYTES // max(layout.dtype.itemsize for layout in layouts)
     large = [layout for layout in layouts if layout.distinct_bytes > CHUNK_BYTES] or layouts
     while prod(box) > limit:
-        halved = [[*box[:i], -(-n // 2), *box[i + 1 :]] for i, n in enumerate(box) if n > 1]
+        halved = [[*box[:i], ceil_div(n, 2), *box[i + 1 :]] for i, n in enumerate(box) if n > 1]
         box = max(halved, key=lambda shape: sorted(_run_length(a, shape) for a in large))
     return tuple(box)
 
@@ -133,11 +133,5 @@ def transpose(a: np.ndarray, axes: Shape | None, out: Any, dtype: Any, device: i
     dtypes.check_conversion(view.dtype, layout.dtype)
     memory.check_storable(view.dtype)
     result = _empty(layout) if out is None else out
-
-    def compute(target: Array, source: Array) -> None:
-        assign(
-            target, memory.empty(memory.layout_of(source).broadcast_to(target.shape), source.data)
-        )
-
-    _stream(compute, result, [host.apart_from(out, a.transpose(axes))], device, False)
+    _stream(copyto, result, [host.apart_from(out, a.transpose(axes))], device, False)
     return result
