@@ -24,7 +24,6 @@ struct SmallDivisor {
   Index value, magic;
 
   INLINE int quotient(int n) const { return __umulhi(2 * n, uint32(magic)); }
-  INLINE int remainder(int n) const { return n - quotient(n) * int(value); }
 };
 
 // Splits a flat index into coordinates and sums coordinate * stride. The sum telescopes into

@@ -72,9 +72,8 @@ def _check_bounds(keys: tuple[Any, ...], shape: Shape) -> None:
         axis += len(shape) - sum(spans) if key is ... else span
 
 
-def _offsets(array: Array, indices: Any) -> Any:
-    """The byte offset of each element that `indices` selects, on the side that they are on."""
-    keys = indices if isinstance(indices, tuple) else (indices,)
+def _offsets(array: Array, keys: tuple[Any, ...]) -> Any:
+    """The byte offset of each element that `keys` select, on the side that they are on."""
     xp: Any = np
     if any(map(_on_gpu, keys)):
         xp = runtime().cupy
@@ -89,15 +88,15 @@ def _offsets(array: Array, indices: Any) -> Any:
     return xp.asarray(offsets)
 
 
-def gpu_at(array: Array, indices: Any, exponent: Any) -> None:
-    """`exponent` is a GPU array, a NumPy array or a Python scalar."""
+def gpu_at(array: Array, indices: tuple[Any, ...], exponent: Any) -> None:
+    """`exponent` is a CuPy or a NumPy array."""
     layout = memory.layout_of(array)
     if not layout.aligned:
         aligned = transpose.duplicate(array)
         gpu_at(aligned, indices, exponent)
         transpose.assign(array, aligned)
         return
-    number = dtypes.loop_dtype(array.dtype, dtypes.kind_of(exponent), array.dtype, None, "unsafe")
+    number = dtypes.loop_dtype(array.dtype, exponent.dtype, array.dtype, None, "unsafe")
     offsets = _offsets(array, indices)
     if _on_gpu(exponent):
         offsets = memory.on_gpu(offsets)
