@@ -75,7 +75,13 @@ def test_sweeping_an_axis_compiles_few_kernels(shape, perm, dtype):
 
 
 def test_caches_are_bounded():
-    for cache in (power._prepare, power._scalar_argument, transpose._prepare, runtime.compiled):
+    for cache in (
+        power._prepare,
+        power._scalar_argument,
+        transpose._prepare,
+        transpose._plan_masked_copy,
+        runtime.compiled,
+    ):
         assert 0 < cache.cache_info().maxsize <= 4096
 
 

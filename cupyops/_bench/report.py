@@ -41,10 +41,11 @@ def _suite(results: dict[str, Any], suite: str) -> Iterator[str]:
     clean = (
         percentages(results, "power") if suite == "data" and "power" in results["suites"] else {}
     )
+    twin_names = twins()
     yield _row(f"{suite}: % of the memory limit", libraries)
     for name, speeds in cases.items():
         note = "behind a peer" if lags(speeds) else ""
-        if twin := clean.get(twins().get(name, "")):
+        if twin := clean.get(twin_names.get(name, "")):
             note = f"{speeds['cupyops'] / twin['cupyops']:.0%} of its clean twin"
         yield _row(name, map(speeds.get, libraries), note)
     for label, summary in (("geometric mean", geometric_mean), ("worst", min)):

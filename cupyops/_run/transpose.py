@@ -15,6 +15,8 @@ from .._rules.transpose import resolve, stretched
 
 PLANS_KEPT = 2048
 
+_plan_masked_copy = lru_cache(maxsize=PLANS_KEPT)(plan_copy)
+
 
 class _Prepared(NamedTuple):
     device: int
@@ -22,7 +24,6 @@ class _Prepared(NamedTuple):
     allocate: Callable[[], Array]
     launch: Callable[..., None] | None  # None if a conversion meets misaligned elements
     danger: range
-    discards_imaginary: bool
 
 
 @lru_cache(maxsize=PLANS_KEPT)
@@ -41,12 +42,11 @@ def _prepare(
         memory.allocator(result),
         launch,
         danger_zone(result, view),
-        view.dtype.kind == "c" and result.dtype.kind != "c",
     )
 
 
 def transpose(a: Array, axes: Shape | None, out: Array = None, dtype: Any = None) -> Array:
-    device, result, allocate, launch, danger, discards_imaginary = _prepare(
+    device, result, allocate, launch, danger = _prepare(
         describe(a), axes, None if out is None else describe(out), dtype
     )
     if device != runtime().current_device():
@@ -55,7 +55,7 @@ def transpose(a: Array, axes: Shape | None, out: Array = None, dtype: Any = None
     if launch is None:
         converted = transpose(duplicate(a), axes, None, dtype)
         return converted if out is None else assign(out, converted)
-    if discards_imaginary:
+    if dtype is not None:
         dtypes.warn_if_imaginary_lost(a.dtype, result.dtype)
     if out is None:
         out = allocate()
@@ -100,6 +100,6 @@ def copyto(out: Array, source: Array, mask: Array = None) -> None:
             for a in (source, mask)
         )
         layouts = memory.layout_of(source), memory.layout_of(mask)
-        plan = plan_copy(target, layouts[0], device_facts(device), layouts[1])
+        plan = _plan_masked_copy(target, layouts[0], device_facts(device), layouts[1])
         dtypes.warn_if_imaginary_lost(source.dtype, out.dtype)
         launcher(plan._launch, device)(out, source, mask)
