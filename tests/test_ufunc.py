@@ -4,6 +4,8 @@ import pytest
 
 import cupyops
 from cupyops import power
+from cupyops._plan.layout import contiguous
+from cupyops._run.indexing import byte_offsets
 
 from .helpers import assert_close, assert_same, gpu, numbers
 
@@ -82,8 +84,7 @@ def test_accumulate(place, axis):
     assert_close(power.accumulate(place(floats), axis), np.power.accumulate(floats, axis))
 
 
-@either_place
-@pytest.mark.parametrize(
+each_index = pytest.mark.parametrize(
     ("indices", "exponents"),
     [
         ([0, 2, 0, -3], 2),
@@ -92,8 +93,19 @@ def test_accumulate(place, axis):
         (np.s_[::2, 1], 3),
         (INTS > 1, 2),
         ([], 2),
+        (np.s_[[2, 0], :, [[-1], [4]]], np.arange(4)),
+        (np.s_[None, 1, 3:0:-2, np.array([0, 0], "u1")], [2, 3]),
+        (np.s_[[True, False, True], ..., -1], [[2], [3]]),
+        (np.s_[INTS[:, :, 0] > 1, 1::3], [2, 3]),
+        (np.s_[True, 2:2], 2),
+        (np.s_[-1, :, [0, 3]], [[2], [3]]),
+        ((), 2),
     ],
 )
+
+
+@either_place
+@each_index
 def test_at_applies_repeated_indices_in_turn(place, indices, exponents):
     wanted, x = INTS.copy(), place(INTS)
     np.power.at(wanted[::-1], indices, exponents)
@@ -120,8 +132,25 @@ def test_at_raises_with_nothing_written(place, indices, exponents, error):
     assert_same(x, [2, 3, 4])
 
 
+@pytest.mark.parametrize("place", [np.array, pytest.param(gpu, marks=pytest.mark.gpu)])
+def test_at_spends_nothing_on_the_elements_that_it_skips(place):
+    vast = contiguous((2, 2**50), np.dtype("u1"))
+    assert byte_offsets(vast, (1, place([1, -1]))).tolist() == [2**50 + 1, 2**51 - 1]
+    assert byte_offsets(vast, (place([0]), slice(5, 7))).tolist() == [[5, 6]]
+
+
 @pytest.mark.gpu
-def test_at_with_indices_on_the_gpu():
+@each_index
+def test_at_takes_each_kind_of_index_on_the_gpu(indices, exponents):
+    wanted, x = INTS.copy(), gpu(INTS)
+    np.power.at(wanted, indices, exponents)
+    keys = indices if isinstance(indices, tuple) else (indices,)
+    power.at(x, tuple(gpu(k) if np.ndim(k) and len(k) else k for k in keys), exponents)
+    assert_same(x, wanted)
+
+
+@pytest.mark.gpu
+def test_at_with_many_indices_on_the_gpu():
     indices, wanted = numbers(5000, "i8", -100, 100), np.arange(1, 201, 2)
     x = cupyops.asarray(wanted)
     np.power.at(x, cupy.asarray(indices), cupy.full(5000, 3))

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._cuda import memory
-from .._cuda.runtime import Array, gpu_array_type, launcher, runtime
+from .._cuda.runtime import Array, gpu_array_type, launcher
 from .._plan.layout import DType, Shape, contiguous
 from .._plan.power import plan_chains
 from .._rules import dtypes
 from .._rules.power import Options
 from . import host, transpose
+from .indexing import byte_offsets
 from .power import negative_search
 
 
@@ -55,39 +56,6 @@ def running_powers(rows: Any, number: DType, initial: Any = None, mask: Any = Tr
     return work
 
 
-def _check_bounds(keys: tuple[Any, ...], shape: Shape) -> None:
-    """CuPy wraps an index array's entries around, where NumPy raises."""
-    spans = [
-        0 if k is None or k is ... else k.ndim if getattr(k, "dtype", None) == np.bool_ else 1
-        for k in keys
-    ]
-    axis = 0
-    for key, span in zip(keys, spans):
-        if _on_gpu(key) and key.dtype.kind in "iu" and key.size and axis < len(shape):
-            for index in (int(key.min()), int(key.max())):
-                if not -shape[axis] <= index < shape[axis]:
-                    raise IndexError(
-                        f"index {index} is out of bounds for axis {axis} with size {shape[axis]}"
-                    )
-        axis += len(shape) - sum(spans) if key is ... else span
-
-
-def _offsets(array: Array, keys: tuple[Any, ...]) -> Any:
-    """The byte offset of each element that `keys` select, on the side that they are on."""
-    xp: Any = np
-    if any(map(_on_gpu, keys)):
-        xp = runtime().cupy
-        keys = tuple(xp.asarray(k) if isinstance(k, list | np.ndarray) else k for k in keys)
-        _check_bounds(keys, array.shape)
-    offsets = xp.broadcast_to(xp.zeros((), np.int64), array.shape)[keys]
-    for axis, (extent, stride) in enumerate(zip(array.shape, array.strides)):
-        steps = (xp.arange(extent, dtype=np.int64) * stride).reshape(
-            -1, *[1] * (array.ndim - axis - 1)
-        )
-        offsets = offsets + xp.broadcast_to(steps, array.shape)[keys]
-    return xp.asarray(offsets)
-
-
 def gpu_at(array: Array, indices: tuple[Any, ...], exponent: Any) -> None:
     """`exponent` is a CuPy or a NumPy array."""
     layout = memory.layout_of(array)
@@ -97,7 +65,7 @@ def gpu_at(array: Array, indices: tuple[Any, ...], exponent: Any) -> None:
         transpose.assign(array, aligned)
         return
     number = dtypes.loop_dtype(array.dtype, exponent.dtype, array.dtype, None, "unsafe")
-    offsets = _offsets(array, indices)
+    offsets = byte_offsets(layout, indices)
     if _on_gpu(exponent):
         offsets = memory.on_gpu(offsets)
     else:
