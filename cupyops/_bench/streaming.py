@@ -18,7 +18,7 @@ _SHAPE = (32000, 33555)  # of float32; no power of two, on which NumPy's transpo
 
 
 def measure() -> dict[str, Any]:
-    """operation -> library -> seconds, each for one call after a small one has compiled it."""
+    """operation -> library -> seconds, for a second call: the first also fills the memory pools."""
     cupy = runtime().cupy
     data = random_array(Values(_SHAPE, "float32", 0, 1)).get()
     calls: list[tuple[Callable[[Any], Any], ...]] = [
@@ -37,7 +37,7 @@ def measure() -> dict[str, Any]:
     for operation, rivals in zip(OPERATIONS, calls):
         samples = []
         for library, call in zip(LIBRARIES, rivals):
-            call(data[:1000])
+            call(data)
             start = perf_counter()
             result = call(data)
             results.setdefault(operation, {})[library] = perf_counter() - start
