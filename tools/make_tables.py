@@ -159,7 +159,7 @@ def wide_tables() -> str:
     }
     return (
         "__device__ const WideTable wide_table = {\n"
-        + f"  {{{rows(map(DOUBLE.top_word, inverses), 8)}}},\n"
+        + array(DOUBLE, inverses)
         + array(DOUBLE, (-mpmath.log(c, 2) for c in inverses))
         + array(DOUBLE, (2 ** (mpf(j) / 32) for j in range(32)))
         + "};\n\n// The last three take the square of their function's argument.\n"
@@ -204,8 +204,9 @@ struct alignas(16) PairTable {
 };
 
 struct alignas(16) WideTable {
-  uint32 reciprocal[32];
-  double log2[32], exp2[32];
+  // Whole doubles, so that both parts of the logarithm share one address calculation.
+  double reciprocal[32], log2[32];
+  double exp2[32];
 };
 """
 

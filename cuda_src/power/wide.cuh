@@ -5,7 +5,7 @@
 // For a positive, normal x.
 INLINE double wide_log2(const WideTable& table, double x) {
   const Reduced<double, 5> reduced(x);
-  const double r = fma(reduced.z, from_top<double>(table.reciprocal[reduced.index]), -1.0);
+  const double r = fma(reduced.z, table.reciprocal[reduced.index], -1.0);
   return fma(r, log2_over_r(r), table.log2[reduced.index] + double(reduced.shifted_k >> 20));
 }
 
