@@ -27,6 +27,10 @@ __all__ = [
     "transpose",
 ]
 
+# Pickles record these, and users keep pickles, so they must not name a private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
 if TYPE_CHECKING:
     from ._api.ndarray import ndarray as ndarray
 else:

@@ -99,8 +99,14 @@ def test_pickling():
     restored = pickle.loads(pickle.dumps(x))
     assert type(restored) is cupyops.ndarray
     assert_same(restored, VALUES[::2].T)
-    for function in (cupyops.power, cupyops.float_power, cupyops.transpose, cupyops.copyto):
-        assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_pickles_name_only_public_functions():
+    assert pickle.dumps(cupyops.asarray(VALUES), 0).startswith(b"ccupyops\nasarray\n")
+    for function in (getattr(cupyops, name) for name in cupyops.__all__):
+        stored = f"ccupyops\n{function.__name__}\np0\n.".encode()
+        assert pickle.dumps(function, 0) == stored
+        assert pickle.loads(stored) is function
 
 
 @pytest.mark.gpu

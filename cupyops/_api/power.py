@@ -38,7 +38,6 @@ def host_mask(where: Any) -> Any:
 class Power(UfuncMethods):
     """The type of `power`: a function with a ufunc's methods."""
 
-    __module__ = "cupyops"  # with __name__, where pickle finds it
     __name__ = "power"
     _numpy = np.power
     types: list[str] = [f"{code}{code}->{code}" for code in "bBhHiIlLqQefdFD"]  # noqa: RUF012
@@ -153,7 +152,6 @@ class Power(UfuncMethods):
 class FloatPower(Power):
     """The type of `float_power`: `power`, computed in float64 or complex128."""
 
-    __module__ = "cupyops"
     __name__ = "float_power"
     _numpy = np.float_power  # type: ignore[assignment]
     types = ["dd->d", "DD->D"]  # noqa: RUF012
