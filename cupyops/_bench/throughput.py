@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import cache, partial
+from time import sleep
 from typing import Any
 
 from tqdm import tqdm
@@ -23,6 +24,8 @@ from .suites import SUITES_WITH_PEERS, Case, Values
 from .timing import seconds_per_call, wait_for_device
 
 _WORKER_BYTES = 5 << 30  # a case's arrays in each library's pool, and a CUDA context
+# After memory is freed, kernels run a sixth slower for about 3 ms a gigabyte. This is twice that.
+_SETTLING_SECONDS_PER_BYTE = 6e-12
 
 _peer = cache(peers.peer)
 
@@ -58,9 +61,12 @@ def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any
 
 
 def _release_memory() -> None:
-    runtime().cupy.get_default_memory_pool().free_all_blocks()
+    pool = runtime().cupy.get_default_memory_pool()
+    freed = pool.total_bytes()
+    pool.free_all_blocks()
     if "torch" in sys.modules:
         sys.modules["torch"].cuda.empty_cache()
+    sleep(freed * _SETTLING_SECONDS_PER_BYTE)
 
 
 def _warm(case: Case, names: Sequence[str]) -> None:
