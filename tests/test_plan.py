@@ -74,6 +74,12 @@ def test_sweeping_an_axis_compiles_few_kernels(shape, perm, dtype):
     assert len({plan_of(swept, perm, dtype)._launch.kernel for swept in shapes}) <= 8
 
 
+@pytest.mark.parametrize("channels", [220, 242, 305])
+def test_a_tile_whose_bank_conflicts_would_set_the_time_is_passed_over(channels):
+    # As one long row, with an even count of pixels, each read of these bytes conflicts four ways.
+    assert plan_of((channels, 800_006), (1, 0), "u1").tile[0] > 1
+
+
 def test_caches_are_bounded():
     for cache in (
         power._prepare,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import ml_dtypes  # noqa: F401  (registers the name "bfloat16")
 import numpy as np
 
-REPORTED_SEED = 2027  # the planner's constants were fitted on other seeds
+REPORTED_SEED = 2028  # move on to a new one whenever its cases prompt a change to the planner
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,10 @@ def overheads(
 
 def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
     """Predicted time beyond a copy's, as a fraction of it. With no arrangement, a lower bound."""
-    return float(sum(map(mul, overheads(tiling, device, arrangement), tuning.OVERHEAD_COSTS)))
+    wastes = overheads(tiling, device, arrangement)
+    fitted = sum(map(mul, wastes, tuning.OVERHEAD_COSTS))
+    # The fit favours fast tilings, and misses that a saturated load-store unit sets the time.
+    return float(max(fitted, wastes.conflicts / tuning.SATURATING_SHARED_CYCLES - 1))
 
 
 def _mostly_data(tiling: Tiling) -> bool:

@@ -92,6 +92,7 @@ class Overheads(NamedTuple):
 # What a multiprocessor can do for each byte moved without holding up the memory.
 FREE_INSTRUCTIONS = 14
 FREE_SHARED_CYCLES = 0.08
+SATURATING_SHARED_CYCLES = 0.16  # every cycle that it has for a byte, at a copy's speed
 MAX_ARRANGED = 8
 COST_TOLERANCE = 0.004
 
