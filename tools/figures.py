@@ -48,6 +48,13 @@ class Recorded:
             rows.setdefault(row, {})[library] = value
         return rows
 
+    def copy_rate(self) -> float:
+        """In bytes a second, from the time of a copy that moves as much as a known case."""
+        case = suites.suites()["ttc57"][0]
+        assert isinstance(case, suites.TransposeCase)
+        moved = 2 * case.source.placeholder().nbytes
+        return moved / self.values("TransposeTtc57")[case.name, "copy"]
+
     def speeds(self) -> dict[str, Table]:
         """suite -> case -> library -> percent of the memory limit."""
         return {
@@ -145,7 +152,8 @@ def _tables(recorded: Recorded, speeds: dict[str, Table]) -> dict[str, str]:
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
     return {
         "hardware": f"Measured on one {machine}, where that copy ran at "
-        f"{facts.pop('copy')}; at commit `{recorded.run['commit_hash'][:8]}`, with "
+        f"{recorded.copy_rate() / 1e9:,.0f} GB/s; at commit "
+        f"`{recorded.run['commit_hash'][:8]}`, with "
         f"{', '.join(f'{name} {version}' for name, version in facts.items())}.\n",
         "summary": _markdown(
             ["Suite", *STYLES],

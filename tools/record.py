@@ -21,7 +21,8 @@ def main() -> None:
     run = json.loads(arguments.run.read_text())
     commit = subprocess.check_output(["git", "rev-parse", arguments.commit], text=True).strip()
     machine = re.sub(r"\W+", "-", run["device"])
-    facts = {"machine": machine, "copy": f"{run['copy_rate'] / 1e9:.0f} GB/s", **run["versions"]}
+    # asv starts a new line whenever one of these changes, so nothing measured belongs here.
+    facts = {"machine": machine, **run["versions"]}
 
     # asv describes the computer that it runs on, which need not be the one that measured.
     with tempfile.TemporaryDirectory() as home:
