@@ -77,12 +77,13 @@ def fit(samples: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
 
 def main() -> None:
     samples = measure()
-    costs = fit(samples)
+    costs = tuning.Overheads(*fit(samples))
     print(tuning.Overheads(*(float(f"{cost:.2g}") for cost in costs)))
-    for name, weights in (("present", np.array(tuning.OVERHEAD_COSTS)), ("fitted", costs)):
-        ratios = [
-            times.min() / times[np.argmin(overheads @ weights)] for overheads, times in samples
-        ]
+    for name, weights in (("present", tuning.OVERHEAD_COSTS), ("fitted", costs)):
+        ratios = []
+        for overheads, times in samples:
+            predicted = [search.weighed(tuning.Overheads(*row), weights) for row in overheads]
+            ratios.append(times.min() / times[np.argmin(predicted)])
         print(f"{name}: {geometric_mean(ratios):.1%} of the best speed, worst {min(ratios):.1%}")
 
 

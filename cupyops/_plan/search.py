@@ -102,12 +102,16 @@ def overheads(
     )
 
 
-def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
-    """Predicted time beyond a copy's, as a fraction of it. With no arrangement, a lower bound."""
-    wastes = overheads(tiling, device, arrangement)
-    fitted = sum(map(mul, wastes, tuning.OVERHEAD_COSTS))
+def weighed(wastes: tuning.Overheads, weights: tuning.Overheads) -> float:
+    """Predicted time beyond a copy's, as a fraction of it."""
+    fitted = sum(map(mul, wastes, weights))
     # The fit favours fast tilings, and misses that a saturated load-store unit sets the time.
     return float(max(fitted, wastes.conflicts / tuning.SATURATING_SHARED_CYCLES - 1))
+
+
+def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
+    """A tiling's weighed overheads. With no arrangement, a lower bound."""
+    return weighed(overheads(tiling, device, arrangement), tuning.OVERHEAD_COSTS)
 
 
 def _mostly_data(tiling: Tiling) -> bool:
