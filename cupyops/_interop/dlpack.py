@@ -19,6 +19,7 @@ _READ_ONLY = 1
 _PLAIN_CODES = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 _NAMED_CODES = {4: "bfloat16"} | {7 + i: f"float8_{name}" for i, name in enumerate(_FLOAT8)}
+_CODE_OF_NAME = {name: code for code, name in _NAMED_CODES.items()}
 
 
 class _Tensor(ctypes.Structure):
@@ -121,8 +122,7 @@ class Exported:
     """A NumPy or CuPy array as a DLPack producer, whatever its dtype."""
 
     def __init__(self, array: Any) -> None:
-        codes = {name: code for code, name in _NAMED_CODES.items()}
-        self._code = codes.get(array.dtype.name)
+        self._code = _CODE_OF_NAME.get(array.dtype.name)
         self._array = array.view(f"u{array.itemsize}") if self._code else array
 
     def __dlpack_device__(self) -> Any:
