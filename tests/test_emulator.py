@@ -30,12 +30,13 @@ def test_bad_accesses_are_trapped(out_view, in_view, fault):
         launch(out[out_view], x[in_view], None)
 
 
-def test_a_missing_barrier_shows(tmp_path, monkeypatch):
+@pytest.mark.parametrize("wait", ["__syncthreads();", "finish_chunk_copies();"])
+def test_a_missing_wait_shows(wait, tmp_path, monkeypatch):
     monkeypatch.setattr(
         sources, "SOURCE_DIRECTORY", shutil.copytree(sources.SOURCE_DIRECTORY, tmp_path / "copy")
     )
     header = sources.SOURCE_DIRECTORY / "common" / "tile.cuh"
-    header.write_text(header.read_text().replace("__syncthreads();", ""))
+    header.write_text(header.read_text().replace(wait, ""))
     values = numbers((200, 200))
     x, out = gpu(values), gpu(np.zeros_like(values))
     launch = cupyops.explain(cupyops.transpose, x)._launch

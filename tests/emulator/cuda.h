@@ -28,6 +28,8 @@ extern Coordinate threadIdx, blockIdx, blockDim;
 void __syncthreads();
 bool allow_global(const void* address, int size, bool writing);
 void* locate_shared(int offset, int size);
+void hold_back_copy(void* target, const void* chunk);
+void finish_chunk_copies();
 }
 
 template <class T>
@@ -74,10 +76,10 @@ Word read_shared(unsigned address) {
   return shared_at<Word>(address - 1024);
 }
 inline void start_chunk_copy(unsigned target, const char* address) {
-  shared_at<uint4>(target - 1024) = read_global<uint4>(address);
+  const uint4 chunk = read_global<uint4>(address);
+  hold_back_copy(&shared_at<uint4>(target - 1024), &chunk);
 }
 inline void keep_branch() {}
-inline void finish_chunk_copies() {}
 
 inline float ieee_multiply(float a, float b) { return a * b; }
 inline float ieee_shrink(float a, float fraction) { return fmaf(a, -fraction, a); }

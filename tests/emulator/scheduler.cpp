@@ -3,11 +3,17 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include <vector>
+
 struct Coordinate {
   unsigned x;
 };
 struct Span {
   const char *low, *high;
+};
+struct HeldCopy {
+  void* target;
+  char chunk[16];
 };
 using Entry = bool (*)(const void* const*, const int*);
 
@@ -15,6 +21,7 @@ static const int max_threads = 1024, stack_bytes = 1 << 16;
 static ucontext_t scheduler, fibres[max_threads];
 static char stacks[max_threads][stack_bytes];
 static bool finished[max_threads];
+static std::vector<HeldCopy> held[max_threads];
 alignas(16) static char shared_memory[48 << 10], scrap[16];
 static char fault[200];
 
@@ -50,6 +57,18 @@ void* locate_shared(int offset, int size) {
   return scrap;
 }
 
+// An asynchronous copy lands as late as the hardware may let it: when its own thread waits.
+void hold_back_copy(void* target, const void* chunk) {
+  HeldCopy copy = {target};
+  memcpy(copy.chunk, chunk, sizeof copy.chunk);
+  held[threadIdx.x].push_back(copy);
+}
+
+void finish_chunk_copies() {
+  for (const HeldCopy& copy : held[threadIdx.x]) memcpy(copy.target, copy.chunk, sizeof copy.chunk);
+  held[threadIdx.x].clear();
+}
+
 static void run_thread() {
   if (!entry(arguments, sizes)) report("an argument has the wrong size", 0, sizes[0]);
   finished[threadIdx.x] = true;
@@ -64,6 +83,7 @@ static void run_block() {
     fibres[t].uc_link = &scheduler;
     makecontext(&fibres[t], run_thread, 0);
     finished[t] = false;
+    held[t].clear();
   }
   for (unsigned done = 0; done < blockDim.x;) {
     done = 0;
