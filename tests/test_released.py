@@ -1,0 +1,41 @@
+"""The two promises: programs and stored data of every release keep working.
+
+Each folder of tests/released holds files that the release itself wrote. They are never edited.
+"""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import cupyops
+from tools.interface import interface
+
+from .helpers import ROOT, assert_same
+
+pytestmark = pytest.mark.parametrize(
+    "release", sorted((ROOT / "tests" / "released").glob("*.*.*")), ids=lambda path: path.name
+)
+
+
+def test_every_name_and_flag_remains(release):
+    present = interface()["names"]
+    for owner, names in json.loads((release / "interface.json").read_text())["names"].items():
+        assert set(names) <= set(present[owner]), owner
+
+
+def test_signatures_only_gain_optional_keywords(release):
+    present = interface()["signatures"]
+    for name, old in json.loads((release / "interface.json").read_text())["signatures"].items():
+        assert [parameter for parameter in present[name] if parameter in old] == old, name
+        assert all(" KEYWORD_ONLY " in added for added in set(present[name]) - set(old)), name
+
+
+def test_pickles_open(release):
+    stored = pickle.loads((release / "objects.pickle").read_bytes())
+    for name, function in stored["functions"].items():
+        assert function is getattr(cupyops, name)
+    for dtype, array in stored["arrays"].items():
+        assert type(array) is cupyops.ndarray
+        assert_same(array, np.arange(24).reshape(2, 3, 4).astype(dtype)[:, ::2].T)

@@ -1,0 +1,49 @@
+"""Pin a release's public interface: python -m tools.interface > tests/released/X/interface.json"""
+
+import argparse
+import inspect
+import json
+from dataclasses import fields
+from typing import Any
+
+import cupyops
+from cupyops._commands import bench, demo, info
+
+
+def _parameters(function: Any) -> list[str]:
+    """Each as "name kind" or "name kind default"."""
+    return [
+        f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {p.default!r}")
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def _flags(command: Any) -> list[str]:
+    """Each flag, and each "flag choice"."""
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    return [
+        f"{flag} {choice}".strip()
+        for action in parser._actions
+        for flag in action.option_strings or [action.dest]
+        for choice in ("", *(action.choices or ()))
+    ]
+
+
+def interface() -> dict[str, dict[str, list[str]]]:
+    functions = {name: getattr(cupyops, name) for name in cupyops.__all__}
+    names = {"cupyops": [*cupyops.__all__, "ndarray"]}
+    for owner in ("power", "float_power"):
+        names[owner] = [name for name in dir(functions[owner]) if not name.startswith("_")]
+        members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}
+        functions |= {name: member for name, member in members.items() if callable(member)}
+    functions |= {f"ndarray.{name}": getattr(cupyops.ndarray, name) for name in ("copy", "reshape")}
+    plan = cupyops.explain(cupyops.transpose, [1])
+    names["a plan"] = [field.name for field in fields(plan) if not field.name.startswith("_")]
+    for name, command in {"bench": bench, "demo": demo, "info": info}.items():
+        names[f"python -m cupyops {name}"] = _flags(command)
+    return {"names": names, "signatures": {name: _parameters(f) for name, f in functions.items()}}
+
+
+if __name__ == "__main__":
+    print(json.dumps(interface(), indent=1))
