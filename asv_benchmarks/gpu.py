@@ -10,9 +10,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cupyops._bench import latency, peers, report, streaming, suites
+from cupyops._bench import host_time, latency, new_shapes, peers, report, streaming, suites
 from cupyops._bench.run import run
-from cupyops._cuda.runtime import runtime
+from cupyops._exec.runtime import runtime
 
 SAVED_RUN = "CUPYOPS_BENCH_JSON"  # names a file from `bench --json`, to use in place of measuring
 Results = dict[str, Any]
@@ -20,7 +20,9 @@ Results = dict[str, Any]
 
 def _measure(*parts: str) -> Results:
     if SAVED_RUN in os.environ:
-        return dict(json.loads(Path(os.environ[SAVED_RUN]).read_text()))
+        saved = dict(json.loads(Path(os.environ[SAVED_RUN]).read_text()))
+        # An earlier release measured fewer parts.
+        return saved if set(parts) <= {*saved, *saved["suites"]} else {}
     try:
         runtime()
     except RuntimeError:
@@ -79,6 +81,13 @@ class TransposeRandom(_Suite):
         return _measure(self.suite)
 
 
+class TransposeFirstCalls(_Suite):
+    suite, params = "first", (_names("random"), ["cupyops", "copy"])
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
 class TransposeViews(_Suite):
     suite, params = "views", _suite_parameters("views")
 
@@ -127,26 +136,39 @@ class PeakMemory(_OnGpu):
         return int((results["suites"]["real"] | results["suites"]["power"])[name]["peak_bytes"])
 
 
-class _Sizes(_OnGpu):
-    def setup_cache(self) -> Results:
-        return _measure("sizes")
-
-
-class SizeSweep(_Sizes):
+class SizeSweep(_OnGpu):
     params = (latency.SWEEP_BYTES, latency.OPERATIONS, ("cupyops", "cupy"))
     param_names = ("bytes", "operation", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("sizes")
 
     def track_time(self, results: Results, size: int, operation: str, library: str) -> float:
         return float(results["sizes"][str(size)][operation][library])
 
 
-class CallOverhead(_Sizes):
-    params = (latency.OPERATIONS, ("cupyops", "cupy"))
-    param_names = ("operation", "library")
+class HostTime(_OnGpu):
+    params = (host_time.CUPY_CALLS + host_time.TORCH_CALLS, host_time.LIBRARIES)
+    param_names = ("call", "library")
 
-    def track_time(self, results: Results, operation: str, library: str) -> float:
-        """Host time of a warm call on a 32x32 array."""
-        return float(results["sizes"][str(latency.SWEEP_BYTES[0])][operation][library])
+    def setup_cache(self) -> Results:
+        return _measure("host")
+
+    def track_time(self, results: Results, call: str, library: str) -> float:
+        """Of a warm call on a 32x32 array. The peer is the array's own library."""
+        return float(results["host"].get(call, {}).get(library, math.nan))
+
+
+class NewShapes(_OnGpu):
+    params = (new_shapes.WORK, new_shapes.LIBRARIES)
+    param_names = ("work", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("new")
+
+    def track_time(self, results: Results, work: str, library: str) -> float:
+        """Transposes of complex64 arrays with every extent 2, whose kernels are compiled."""
+        return float(results["new"][work][library])
 
 
 class FirstCall(_OnGpu):

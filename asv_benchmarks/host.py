@@ -7,7 +7,7 @@ from cupyops._bench import data, suites
 
 
 class Planner:
-    """Planning every case of a suite, as its first call would."""
+    """Planning every case of a suite, with the search that a warm call has had."""
 
     params = ("ttc57", "real", "random", "views", "power")
     param_names = ("suite",)

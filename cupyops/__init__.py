@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ._api.asarray import asarray
 from ._api.copies import ascontiguousarray, asfortranarray, copyto
 from ._api.explain import explain
-from ._api.power import float_power, power
-from ._api.transpose import matrix_transpose, permute_dims, transpose
+from ._api.powers import float_power, power
+from ._api.transposes import matrix_transpose, permute_dims, transpose
 
 __version__ = "0.1.0"
 

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._cuda import runtime
-from cupyops._run import power, transpose
+from cupyops._exec import cache, launcher
+from tools.policies import AT_ONCE, policy
 
 from . import emulator
 
@@ -31,20 +31,28 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _search_at_once():
+    """Most tests make a call once, and are about the plan that it settles on."""
+    with policy(**AT_ONCE):
+        yield
+
+
 @pytest.fixture
 def launches(monkeypatch):
     """The C++ names of the kernels launched during the test."""
-    names, compiled = [], runtime.compiled
+    names = []
 
-    def recording(kernel, device):
-        function = compiled(kernel, device)
-        return lambda *arguments: (names.append(kernel.expression), function(*arguments))
+    class Recording(launcher.Launcher):
+        def __init__(self, step, places, device):
+            super().__init__(step, places, device)
+            self.name = step.launch.kernel.expression
 
-    def forget_plans():
-        power._prepare.cache_clear()
-        transpose._prepare.cache_clear()
+        def run(self, values, stream):
+            names.append(self.name)
+            super().run(values, stream)
 
-    monkeypatch.setattr(runtime, "compiled", recording)
-    forget_plans()
+    monkeypatch.setattr(launcher, "Launcher", Recording)
+    cache.clear()
     yield names
-    forget_plans()
+    cache.clear()

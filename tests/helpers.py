@@ -6,8 +6,8 @@ import cupy
 import ml_dtypes
 import numpy as np
 
-from cupyops._cuda import memory
-from cupyops._plan.layout import Layout
+from cupyops._adapters import cupy_arrays
+from cupyops._core.layout import Layout
 
 ROOT = Path(__file__).parents[1]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -18,18 +18,20 @@ DTYPES = [np.dtype(bool), *INTEGERS, *REALS, *COMPLEXES]
 
 
 def gpu(values, dtype=None):
-    return memory.upload(np.asarray(values, dtype))
+    return cupy_arrays.upload(np.asarray(values, dtype))
 
 
 def host(array):
     """A NumPy copy of any view, read without the kernels under test."""
     assert isinstance(array, cupy.ndarray)
-    layout = memory.layout_of(array)
+    layout = cupy_arrays.CUPY.layout(array)
     if not array.size:
         return np.empty(array.shape, array.dtype)
     low, high = layout.bounds
-    span = memory.empty(Layout((high - low,), (1,), np.dtype("u1")), array.data + low)
-    return np.ndarray(array.shape, array.dtype, memory.download(span), -low, array.strides).copy()
+    span = cupy_arrays.empty(Layout((high - low,), (1,), np.dtype("u1")), array.data + low)
+    return np.ndarray(
+        array.shape, array.dtype, cupy_arrays.download(span), -low, array.strides
+    ).copy()
 
 
 def numbers(shape, dtype="f4", low=0.5, high=3, seed=0):

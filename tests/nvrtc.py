@@ -2,7 +2,7 @@
 
 from cupy.cuda import nvrtc
 
-from cupyops._cuda import sources
+from cupyops._exec import sources
 
 
 def compile_for(kernel, architecture):

@@ -9,7 +9,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import cupyops
-from cupyops._run import streamed
+from cupyops._exec import lanes
 
 from . import emulator
 from .helpers import assert_close, assert_same, gpu, host, numbers
@@ -19,7 +19,7 @@ VALUES = numbers((40, 30, 20))
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(streamed, "CHUNK_BYTES", 16 << 10)
+    monkeypatch.setattr(lanes, "CHUNK_BYTES", 16 << 10)
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -31,7 +31,7 @@ class TestStreaming:
         assert type(result) is np.ndarray
         assert result.flags.c_contiguous
         assert_same(result, VALUES[view].transpose(axes).astype("f8"))
-        assert len(launches) >= result.nbytes / streamed.CHUNK_BYTES
+        assert len(launches) >= result.nbytes / lanes.CHUNK_BYTES
 
     @pytest.mark.parametrize(
         "exponent", [2.2, VALUES[0, 0], VALUES[:, :1].astype(">f4"), VALUES.copy("F")], ids=np.shape
@@ -69,11 +69,11 @@ class TestStreaming:
         assert not out.any()
 
     def test_gpu_memory_does_not_grow_with_the_array(self, monkeypatch):
-        monkeypatch.setattr(streamed, "MAX_WORKERS", 2)
+        monkeypatch.setattr(lanes, "MAX_LANES", 2)
         sizes, allocate = [], cupy.cuda.get_allocator()
         with cupy.cuda.using_allocator(lambda size: (sizes.append(size), allocate(size))[1]):
             cupyops.power(numbers(300_000), 2.2, device="cuda")
-        assert 0 < sum(sizes) <= 2 * 2 * streamed.CHUNK_BYTES
+        assert 0 < sum(sizes) <= 2 * 2 * lanes.CHUNK_BYTES
 
 
 def refuse_to_compute(*arguments, **keywords):
@@ -108,7 +108,7 @@ def test_dask_operands_are_aligned_and_checked_early():
 
 
 def kernels_compiled():
-    from cupyops._cuda.runtime import compiled
+    from cupyops._exec.runtime import compiled
 
     return compiled.cache_info().currsize
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._cuda.runtime import runtime
+from cupyops._exec.runtime import runtime
 
 from .conftest import EMULATED
 from .helpers import assert_same, gpu, numbers, python
@@ -72,7 +72,7 @@ def test_the_arrays_own_device_is_used():
 THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 import cupyops
-from cupyops._cuda.runtime import runtime
+from cupyops._exec.runtime import runtime
 from tests import emulator
 from tests.helpers import assert_same, gpu, numbers
 

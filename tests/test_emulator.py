@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._cuda import runtime, sources
+from cupyops._adapters.cupy_arrays import CUPY
+from cupyops._api.explain import call_of
+from cupyops._exec import launcher, sources
+from cupyops._exec.runtime import runtime
+from cupyops._ops.call import Buffer
 
 from .conftest import EMULATED
 from .emulator import KernelError
@@ -25,13 +29,16 @@ pytestmark = pytest.mark.skipif(not EMULATED, reason="a GPU is in use")
 )
 def test_bad_accesses_are_trapped(out_view, in_view, fault):
     x, out = gpu(numbers(64)), gpu(numbers(64))
-    launch = runtime.launcher(cupyops.explain(cupyops.transpose, x)._launch, 0)
+    (step,) = call_of(cupyops.transpose, x).steps
+    given = out[out_view], x[in_view]
+    buffers = [Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(given)]
+    launch = launcher.Launcher(step._replace(arguments=(*buffers, None)), [0, 1], 0)
     with pytest.raises(KernelError, match=fault):
-        launch(out[out_view], x[in_view], None)
+        launch.run([array.data.ptr for array in given], 0)
 
 
 @pytest.mark.parametrize("wait", ["__syncthreads();", "finish_chunk_copies();"])
-def test_a_missing_wait_shows(wait, tmp_path, monkeypatch):
+def test_a_missing_wait_shows(wait, tmp_path, monkeypatch, launches):
     monkeypatch.setattr(
         sources, "SOURCE_DIRECTORY", shutil.copytree(sources.SOURCE_DIRECTORY, tmp_path / "copy")
     )
@@ -39,12 +46,9 @@ def test_a_missing_wait_shows(wait, tmp_path, monkeypatch):
     header.write_text(header.read_text().replace(wait, ""))
     values = numbers((200, 200))
     x, out = gpu(values), gpu(np.zeros_like(values))
-    launch = cupyops.explain(cupyops.transpose, x)._launch
-    arguments = (np.void(launch.parameters), out, x, None)
+    monkeypatch.setattr(launcher, "compiled", lambda kernel, _: runtime().compile(kernel))
     try:
-        runtime.runtime().compile(launch.kernel)(
-            (launch.grid,), (launch.threads,), arguments, launch.shared_bytes
-        )
+        cupyops.transpose(x, out=out)
     except KernelError:
         return
     assert not np.array_equal(host(out), values.T)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._cuda import runtime
+from cupyops._exec import runtime
 
 from .helpers import assert_same, gpu, python
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._cuda import memory
-from cupyops._plan.layout import Layout
+from cupyops._core.layout import Layout
+from cupyops._core.views import host_view
 from tools.large import check_large_transpose
 
 from .helpers import assert_same, gpu, numbers
@@ -71,9 +71,9 @@ def test_plans_for_huge_arrays(name):
     strides = tuple(
         prod(shape[axis + 1 :]) * np.dtype(dtype).itemsize * step for axis in range(len(shape))
     )
-    never_read = memory.host_view(4096, Layout(shape, strides, np.dtype(dtype)))
+    never_read = host_view(4096, Layout(shape, strides, np.dtype(dtype)))
     plan = cupyops.explain(cupyops.transpose, never_read, perm)
-    assert plan._launch.kernel.index_bits == bits
+    assert plan.launches[0].index_bits == bits
     assert plan.variant == (variant or plan.variant)
     assert 0 < plan.grid < 2**31
     assert plan.vector_bytes[0] == 16

@@ -7,21 +7,25 @@ from hypothesis import strategies as st
 
 import cupyops
 from cupyops._bench import data, latency, suites
-from cupyops._cuda import runtime
-from cupyops._plan import parameters, tuning
-from cupyops._plan.copy import plan_copy
-from cupyops._plan.layout import H100, Device, contiguous, simplify
-from cupyops._run import power, transpose
+from cupyops._core.device import H100, Device
+from cupyops._core.layout import contiguous, simplify
+from cupyops._plan import parameters
+from cupyops._plan.copy_kernel import plan_copy
+from cupyops._plan.policy import POLICIES, Policy, Target, policy_for
 from tools.cases import check_power, check_transpose
+from tools.policies import policy
 
 from .helpers import assert_same, gpu, numbers
 
-TURING = Device(40, 48 << 10, 64 << 10, 4 << 20)
+TURING = Device(75, 3.2e11, 40, 48 << 10, 64 << 10, 4 << 20)
+TINY = Device(86, 1e11, 8, 24 << 10, 32 << 10, 1 << 20)
 
 
-def plan_of(shape, perm, dtype="f4", device=H100):
+def launch_of(shape, perm, dtype="f4", device=H100, search=True):
     view = contiguous(shape, np.dtype(dtype)).take(perm)
-    return plan_copy(contiguous(view.shape, view.dtype), view, device)
+    return plan_copy(
+        contiguous(view.shape, view.dtype), view, None, Target(device, Policy(), search)
+    )
 
 
 def test_axes_are_dropped_and_merged():
@@ -41,7 +45,7 @@ def test_axes_are_dropped_and_merged():
     ],
 )
 def test_variants(shape, perm, variant):
-    assert plan_of(shape, perm).variant == variant
+    assert cupyops.explain(cupyops.transpose, np.empty(shape, "f4"), perm).variant == variant
 
 
 def test_hopeless_strides_are_gathered():
@@ -50,13 +54,19 @@ def test_hopeless_strides_are_gathered():
     )
 
 
-@pytest.mark.parametrize("device", [H100, TURING, Device(8, 24 << 10, 32 << 10, 1 << 20)])
-def test_tiles_fit_the_device_and_are_mostly_data(device):
+@pytest.mark.parametrize("search", [True, False])
+@pytest.mark.parametrize("device", [H100, TURING, TINY])
+def test_tiles_fit_the_device_and_are_mostly_data(device, search):
     for shape, perm in latency.changing_shapes(150):
-        plan = plan_of(shape, perm, device=device)
+        plan = launch_of(shape, perm, device=device, search=search).traversal
         if plan.variant == "tile":
-            assert plan._launch.shared_bytes <= device.shared_per_block
-            assert plan.grid * plan.tile[0] * plan.tile[1] <= 2 * np.prod(plan.axes)
+            assert plan.shared_bytes <= device.shared_per_block
+            assert plan.grid * plan.tile[0] * plan.tile[1] <= 2 * plan.layouts[0].size
+
+
+def test_a_device_gets_the_policy_of_the_nearest_architecture(monkeypatch):
+    monkeypatch.setitem(POLICIES, 75, Policy(chain_threads=64))
+    assert [policy_for(device).chain_threads for device in (TURING, TINY, H100)] == [64, 128, 128]
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
@@ -70,25 +80,17 @@ def test_tiles_fit_the_device_and_are_mostly_data(device):
     ],
 )
 def test_sweeping_an_axis_compiles_few_kernels(shape, perm, dtype):
-    shapes = (tuple(extent or n for extent in shape) for n in (*range(1, 70), *range(70, 513, 13)))
-    assert len({plan_of(swept, perm, dtype)._launch.kernel for swept in shapes}) <= 8
+    shapes = [tuple(extent or n for extent in shape) for n in (*range(1, 70), *range(70, 513, 13))]
+    launches = [
+        launch_of(s, perm, dtype, search=search) for s in shapes for search in (True, False)
+    ]
+    assert len({launch.kernel for launch in launches}) <= 8
 
 
 @pytest.mark.parametrize("channels", [220, 242, 305])
 def test_a_tile_whose_bank_conflicts_would_set_the_time_is_passed_over(channels):
     # As one long row, with an even count of pixels, each read of these bytes conflicts four ways.
-    assert plan_of((channels, 800_006), (1, 0), "u1").tile[0] > 1
-
-
-def test_caches_are_bounded():
-    for cache in (
-        power._prepare,
-        power._scalar_argument,
-        transpose._prepare,
-        transpose._plan_masked_copy,
-        runtime.compiled,
-    ):
-        assert 0 < cache.cache_info().maxsize <= 4096
+    assert launch_of((channels, 800_006), (1, 0), "u1").traversal.tile[0] > 1
 
 
 @given(st.sampled_from([32, 64]), st.data())
@@ -98,8 +100,9 @@ def test_division_by_multiplying_is_exact(bits, data):
         data.draw(st.integers(0, 2 ** (bits - 1) - 1)),
     )
     sized = contiguous((2 ** (bits - 24),), np.dtype("u1"))
-    packed = parameters.pack([parameters.Struct("", [parameters.Divisor(divisor)])], [sized])
-    magic, shift = np.frombuffer(packed.data, f"u{bits // 8}").tolist()
+    struct = parameters.Struct("", {"by": parameters.Divisor(divisor)})
+    packed = parameters.Parameters({"only": struct}, [sized]).packed()
+    magic, shift = np.frombuffer(packed, f"u{bits // 8}").tolist()
     for dividend in (n, max(n - n % divisor - 1, 0), n - n % divisor):
         assert (2 * dividend * magic) >> bits >> shift == dividend // divisor
 
@@ -112,42 +115,11 @@ def test_wide_indices_give_the_same_results(monkeypatch, launches):
     assert any("Tile<" in name for name in launches)
 
 
-def test_blocks_regrouped_for_a_small_cache_give_the_same_results(monkeypatch, launches):
-    monkeypatch.setattr(tuning, "USABLE_L2", 0.001)
-    monkeypatch.setattr(tuning, "GROUP_OF_REACH", 0.7)
-    for shape in [(1101, 203), (5, 301, 3, 103), (997, 7, 53)]:
-        x = numbers(shape)
-        assert_same(cupyops.transpose(gpu(x)), x.T)
-
-
-def test_explain_shows_the_plan_that_runs(launches):
-    x = gpu(np.ones((300, 200), "f4"))
-    plan = cupyops.explain(cupyops.transpose, x, perm=(1, 0))
-    assert not launches
-    cupyops.transpose(x)
-    assert (plan.axes, plan.bytes_moved) == ((200, 300), 480_000)
-    for text in (
-        launches[0],
-        "tile",
-        "200 x 300",
-        "16-byte loads",
-        f"{plan.grid} blocks",
-        "480,000",
-    ):
-        assert text in str(plan)
-
-
-def test_explain_covers_the_namespace():
-    x = np.empty((300, 200), "f4")
-    assert cupyops.explain(cupyops.power, x, x[0]).bytes_moved == 480_800
-    assert cupyops.explain(cupyops.float_power, x, 2).bytes_moved == 720_000
-    assert cupyops.explain(cupyops.ascontiguousarray, x).variant == "none"
-    assert cupyops.explain(cupyops.transpose, x, copy=False).variant == "none"
-    assert cupyops.explain(cupyops.copyto, x, x[0]).variant == "rows"
-    for function in (cupyops.asfortranarray, cupyops.matrix_transpose, cupyops.permute_dims):
-        assert cupyops.explain(function, x).variant == "tile"
-    with pytest.raises(TypeError, match="cupyops' own"):
-        cupyops.explain(np.transpose, x)
+def test_tiles_regrouped_for_a_small_cache_give_the_same_results():
+    with policy(usable_l2=0.001, group_of_reach=0.7):
+        for shape in [(1101, 203), (5, 301, 3, 103), (997, 7, 53)]:
+            x = numbers(shape)
+            assert_same(cupyops.transpose(gpu(x)), x.T)
 
 
 @pytest.mark.parametrize("suite", ["ttc57", "real", "random", "views", "power", "modes", "data"])

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops._cuda import memory
-from cupyops._plan.layout import Layout
-from cupyops._rules.dtypes import loop_dtype
+from cupyops._adapters import cupy_arrays
+from cupyops._core.layout import Layout
+from cupyops._rules.promotion import loop_dtype
 from tools.cases import check_power
 
 from .helpers import BFLOAT16, DTYPES, assert_close, assert_same, gpu, host, numbers
@@ -157,7 +157,7 @@ def test_no_workspace_is_allocated():
 def test_elements_at_odd_addresses():
     values = numbers(100)
     buffer = gpu(np.frombuffer(b"\0" + values.tobytes(), "u1"))
-    view = memory.empty(Layout(values.shape, values.strides, values.dtype), buffer.data + 1)
+    view = cupy_arrays.empty(Layout(values.shape, values.strides, values.dtype), buffer.data + 1)
     assert cupyops.power(view, 2, out=view) is view
     assert_same(view, values * values)
 

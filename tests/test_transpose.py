@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops._cuda import memory
-from cupyops._plan.layout import Layout
+from cupyops._adapters import cupy_arrays
+from cupyops._core.layout import Layout
 from tools.cases import check_transpose
 
 from .helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers
@@ -40,7 +40,7 @@ def test_bits_are_copied_exactly(dtype):
     result = cupyops.transpose(gpu(source))
     assert result.dtype == dtype
     assert result.flags.c_contiguous
-    assert memory.download(result).tobytes() == source.view(f"V{dtype.itemsize}").T.tobytes()
+    assert cupy_arrays.download(result).tobytes() == source.view(f"V{dtype.itemsize}").T.tobytes()
 
 
 @pytest.mark.parametrize("place", [gpu, np.array])
@@ -153,13 +153,15 @@ def test_dropping_an_imaginary_part_warns():
 def test_elements_at_odd_addresses(dtype):
     values = numbers((150, 170))
     buffer = gpu(np.frombuffer(b"\0" + values.tobytes(), "u1"))
-    view = memory.empty(Layout(values.shape, values.strides, values.dtype), buffer.data + 1)
+    view = cupy_arrays.empty(Layout(values.shape, values.strides, values.dtype), buffer.data + 1)
     assert_same(cupyops.transpose(view, dtype=dtype), values.T.astype(dtype or "f4"))
 
 
 def test_overlapping_windows():
     signal = numbers(5000)
     windows = np.lib.stride_tricks.sliding_window_view(signal, 9)
-    view = memory.empty(Layout(windows.shape, windows.strides, windows.dtype), gpu(signal).data)
+    view = cupy_arrays.empty(
+        Layout(windows.shape, windows.strides, windows.dtype), gpu(signal).data
+    )
     assert_same(cupyops.transpose(view), windows.T)
     assert_same(cupyops.ascontiguousarray(view), windows)

@@ -4,8 +4,8 @@ import pytest
 
 import cupyops
 from cupyops import power
-from cupyops._plan.layout import contiguous
-from cupyops._run.indexing import byte_offsets
+from cupyops._api.indexing import byte_offsets
+from cupyops._core.layout import contiguous
 
 from .helpers import assert_close, assert_same, gpu, numbers
 

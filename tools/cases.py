@@ -13,8 +13,8 @@ import ml_dtypes
 import numpy as np
 
 import cupyops
-from cupyops._cuda import memory
-from cupyops._plan.layout import Layout, Shape, round_up
+from cupyops._adapters import cupy_arrays
+from cupyops._core.layout import Layout, Shape, round_up
 
 GUARD_BYTES = 64
 POISON = 0x5A
@@ -31,7 +31,7 @@ class Placed:
         )
 
     def on_gpu(self, buffer: Any) -> Any:
-        return memory.empty(self.layout, buffer.data + self.start)
+        return cupy_arrays.empty(self.layout, buffer.data + self.start)
 
 
 class Arena:
@@ -114,11 +114,11 @@ def check_transpose(random: Random, dtypes: tuple[Any, Any], max_elements: int =
     expected = before.copy()
     out.on_host(expected)[...] = source.on_host(before).transpose(perm)
 
-    buffer = memory.upload(before)
+    buffer = cupy_arrays.upload(before)
     arguments = source.on_gpu(buffer), perm
     keywords = {"out": out.on_gpu(buffer), "dtype": dtypes[1]}
     cupyops.transpose(*arguments, **keywords)
-    assert np.array_equal(memory.download(buffer), expected), f"{source} by {perm} into {out}"
+    assert np.array_equal(cupy_arrays.download(buffer), expected), f"{source} by {perm} into {out}"
     return cupyops.explain(cupyops.transpose, *arguments, **keywords).variant
 
 
@@ -166,12 +166,12 @@ def check_power(
         )
         return x, y, where
 
-    buffer = memory.upload(before)
+    buffer = cupy_arrays.upload(before)
     x, y, where = operands(lambda array: array.on_gpu(buffer))
     keywords = {"out": out.on_gpu(buffer), "where": where, "count": count}
     cupyops.power(x, y, **keywords)
     variant = cupyops.explain(cupyops.power, x, y, **keywords).variant
-    after, context = memory.download(buffer), f"{placed} into {out}, count {count}"
+    after, context = cupy_arrays.download(buffer), f"{placed} into {out}, count {count}"
 
     x, y, where = operands(lambda array: array.on_host(before))
     chosen = np.broadcast_to(where, shape).copy()

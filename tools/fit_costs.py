@@ -1,4 +1,4 @@
-"""Time many tilings on a GPU and fit the planner's OVERHEAD_COSTS: python -m tools.fit_costs
+"""Time many tilings on a GPU and fit the planner's overhead_costs: python -m tools.fit_costs
 
 The shapes are the named suites', and random ones from seeds that the benchmark does not report.
 """
@@ -14,34 +14,37 @@ from scipy.optimize import nnls
 
 from cupyops._bench import data, suites
 from cupyops._bench.timing import copy_rate, seconds_per_call
-from cupyops._cuda.runtime import device_facts, launcher
-from cupyops._plan import search, tile, tuning
-from cupyops._plan.banks import arrange
-from cupyops._plan.copy import copy_by, copy_layouts
-from cupyops._plan.layout import Device
-from cupyops._plan.plan import Launch
-from cupyops._rules.transpose import resolve
-from cupyops._run.host import layout_of
+from cupyops._core.views import host_layout
+from cupyops._exec.launcher import Launcher
+from cupyops._exec.runtime import device_facts
+from cupyops._ops.call import Buffer, Step
+from cupyops._plan.copy_kernel import copy_by, copy_layouts
+from cupyops._plan.policy import Overheads, Target
+from cupyops._plan.tile import cost, search, traversal
+from cupyops._plan.tile.banks import arrange
+from cupyops._rules.copying import resolve_transpose
 
 SEEDS = range(1, 7)
 TILINGS_EACH = 50
-Trial = tuple[tuning.Overheads, Launch | None]
+Trial = tuple[Overheads, Step]
 
 
-def trials(case: suites.TransposeCase, device: Device) -> list[Trial]:
+def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
     """The tilings that the present costs like best."""
-    out = layout_of(case.out.placeholder()) if case.out else None
-    layouts, tileable = copy_layouts(
-        *resolve(layout_of(case.source.placeholder()), case.perm, out, case.to)
-    )
-    limit, found = tile.shared_limit(device), []
-    tilings = search.candidates(layouts[0], layouts[1], tile.tile_width(layouts), device, limit)
-    for tiling in sorted(tilings, key=partial(search.cost, device=device))[
-        : TILINGS_EACH * tileable
-    ]:
+    given = host_layout(case.out.placeholder()) if case.out else None
+    dtype = np.dtype(case.to) if case.to else None
+    out, source = resolve_transpose(given, host_layout(case.source.placeholder()), case.perm, dtype)
+    layouts, tileable = copy_layouts(out, source, None, target)
+    if not tileable:
+        return []
+    device, policy, limit = target.device, target.policy, traversal.shared_limit(target)
+    width, found = traversal.tile_width(layouts, policy), []
+    tilings = search.candidates(layouts[0], layouts[1], width, target, limit)
+    for tiling in sorted(tilings, key=partial(cost.cost, device=device))[:TILINGS_EACH]:
         arrangement = arrange(tiling, limit - tiling.shared_bytes)
-        plan = copy_by(tile.tiled(layouts, {1: (tiling, arrangement)}, device, tuning.COPY_TILE))
-        found.append((search.overheads(tiling, device, arrangement), plan._launch))
+        tiles = traversal.tiled(layouts, {1: (tiling, arrangement)}, device, policy.copy_tile)
+        step = Step(copy_by(tiles, tiles.operands[1]), (Buffer(0, out), Buffer(1, source), None))
+        found.append((cost.overheads(tiling, device, arrangement), step))
     return found
 
 
@@ -51,12 +54,13 @@ def measure() -> list[tuple[np.ndarray, np.ndarray]]:
     drawn = [case for seed in SEEDS for case in suites.random_transposes(seed)]
     cases = [case for case in named + drawn if isinstance(case, suites.TransposeCase)]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        planned = list(pool.map(trials, cases, [device_facts(0)] * len(cases)))
+        planned = list(pool.map(trials, cases, [Target.of(device_facts(0))] * len(cases)))
     rate, samples = copy_rate(), []
     for case, options in zip(cases, planned):
         source, *given = data.views(case, data.inputs(case))
         out = given[0] if given else cupy.empty(source.size, case.to or source.dtype)
-        calls = [partial(launcher(launch, 0), out, source, None) for _, launch in options]
+        addresses = [out.data.ptr, source.data.ptr]
+        calls = [partial(Launcher(step, [0, 1], 0).run, addresses, 0) for _, step in options]
         seconds = np.array([seconds_per_call(call, 8, 1) for call in calls])
         if options:
             times = seconds * rate / (source.nbytes + out.nbytes)
@@ -77,12 +81,13 @@ def fit(samples: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
 
 def main() -> None:
     samples = measure()
-    costs = tuning.Overheads(*fit(samples))
-    print(tuning.Overheads(*(float(f"{cost:.2g}") for cost in costs)))
-    for name, weights in (("present", tuning.OVERHEAD_COSTS), ("fitted", costs)):
+    costs = Overheads(*fit(samples))
+    print(Overheads(*(float(f"{cost:.2g}") for cost in costs)))
+    present = Target.of(device_facts(0)).policy
+    for name, policy in (("present", present), ("fitted", present._replace(overhead_costs=costs))):
         ratios = []
         for overheads, times in samples:
-            predicted = [search.weighed(tuning.Overheads(*row), weights) for row in overheads]
+            predicted = [cost.weighed(Overheads(*row), policy) for row in overheads]
             ratios.append(times.min() / times[np.argmin(predicted)])
         print(f"{name}: {geometric_mean(ratios):.1%} of the best speed, worst {min(ratios):.1%}")
 

@@ -9,14 +9,21 @@ import numpy as np
 import cupyops
 from cupyops._bench.data import differ, random_array
 from cupyops._bench.suites import Values
-from cupyops._plan.layout import Shape
+from cupyops._core.layout import Shape
+
+from .policies import AT_ONCE, GUESSING, policy
 
 
 def check_large_transpose(shape: Shape, perm: Shape, dtype: Any, step: int = 1) -> None:
     """Against CuPy's own view of the source, whose elements lie `step` apart."""
     values = Values((prod(shape) * step,), np.dtype(dtype).name)
     source = random_array(values).reshape(*shape, step)[..., 0]
-    assert not differ(cupyops.transpose(source, perm), source.transpose(perm)), (shape, perm)
+    for changes in (GUESSING, AT_ONCE):
+        with policy(**changes):
+            assert not differ(cupyops.transpose(source, perm), source.transpose(perm)), (
+                shape,
+                perm,
+            )
 
 
 def check_large_power(side: int) -> None:

@@ -5,19 +5,29 @@ A change to the planner then shows as a diff of the plans that it alters.
 
 import zlib
 from pathlib import Path
+from typing import cast
 
-import cupyops
+from cupyops._api.explain import call_of
+from cupyops._api.plan import plan_of
 from cupyops._bench import data, suites
+from cupyops._plan.parameters import SmallDivisor
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "plans.txt"
 
 
 def entry(suite: str, case: suites.Case) -> str:
     function, arguments, keywords = data.call_of(case, data.placeholders(case))
-    plan = cupyops.explain(function, *arguments, **keywords)
-    assert plan._launch
-    checksum = zlib.crc32(plan._launch.parameters)
-    return f"== {suite}: {case.name}\n{plan}\n{'parameters':<14}CRC {checksum:08x}\n"
+    call = call_of(function, *arguments, **keywords)
+    assert call
+    lines = [f"== {suite}: {case.name}", str(plan_of(call)).replace("\n\n", "\n")]
+    launch = call.steps[-1].launch
+    if launch.traversal.tile:
+        structs = launch.parameters.structs.values()
+        staged = next(part.fields for part in structs if "skew" in part.fields)
+        (lanes,) = cast(SmallDivisor, launch.traversal.walk.fields["lanes"])
+        lines.append(f"{'banks':<14}{lanes} lanes, pitch {staged['pitch']}, skew {staged['skew']}")
+    lines.append(f"{'parameters':<14}CRC {zlib.crc32(launch.parameters.packed()):08x}")
+    return "\n".join(lines) + "\n"
 
 
 def text() -> str:

@@ -20,6 +20,7 @@ import cupyops
 from cupyops._bench.suites import random_shape
 
 from . import cases, large
+from .policies import AT_ONCE, GUESSING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -36,8 +37,13 @@ VARIANTS = {"flat", "rows", "tile", "gather"}
 
 
 def check_cases(dtypes: Any, count: int) -> Counter[str]:
+    """Most on the plans that a search finds, and the rest on first plans."""
     check: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
-    return Counter(check(Random(f"{dtypes} {seed}"), dtypes) for seed in range(count))
+    variants, searched = Counter[str](), count * 3 // 4
+    for changes, seeds in ((AT_ONCE, range(searched)), (GUESSING, range(searched, count))):
+        with policy(**changes):
+            variants.update(check(Random(f"{dtypes} {seed}"), dtypes) for seed in seeds)
+    return variants
 
 
 def random_cases(total: int = 100_000) -> str:
@@ -57,10 +63,11 @@ def run_python(code: str, *prefix: str, **environment: str) -> str:
     return done.stdout
 
 
+@policy(**AT_ONCE)
 def every_variant(dtypes: Any) -> None:
     """With the pool off, each array is its own allocation, so a stray access cannot hide."""
     cupy.cuda.set_allocator(None)
-    assert set(check_cases(dtypes, 80)) >= VARIANTS
+    assert set(check_cases(dtypes, 108)) >= VARIANTS
     x = cupy.asarray(np.ones((301, 303), dtypes[0]))
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
@@ -111,15 +118,15 @@ def extremes() -> str:
 
 
 def million_calls() -> str:
-    """Each round of 100 calls has a new shape, and each power a new scalar."""
+    """Each round of 10 calls has a new shape, and each power a new scalar."""
     rng, buffer, marks = np.random.default_rng(0), cupy.asarray(np.ones(2**15, np.float32)), []
-    for turn in range(10_000):
+    for turn in range(100_000):
         shape = random_shape(rng, int(rng.integers(2, 5)), 2 ** rng.uniform(6, 13.5))
         x = buffer[: np.prod(shape)].reshape(shape)
         perm = rng.permutation(len(shape)).tolist()
-        for scalar in rng.random(50).tolist():
+        for scalar in rng.random(5).tolist():
             cupyops.power(cupyops.transpose(x, perm), scalar)
-        if turn in (4_999, 9_999):  # the caches are full well before the first
+        if turn in (49_999, 99_999):  # the cache is full well before the first
             marks.append(
                 (psutil.Process().memory_info().rss, cupy.get_default_memory_pool().total_bytes())
             )

@@ -35,9 +35,9 @@ struct Tiled : Operand<T> {
   INLINE Offset offset(const TilePlace& place) const { return place.offset; }
 };
 
-template <int Width, int Blocks>
+template <int Width, int Resident>
 struct Tile {
-  static constexpr int max_threads = 512, min_blocks = Blocks;
+  static constexpr int max_threads = 512, min_blocks = Resident;
   SmallMap block_across, block_along, block_offset, block_flat;
   IndexMap row_offset, row_flat;
   Index across_extent, across_size, along_extent, along_size;

@@ -1,7 +1,7 @@
 // out = base ** exponent where mask, under either traversal.
+#include "common/linear.cuh"
 #include "common/mask.cuh"
 #include "common/staged.cuh"
-#include "common/stream.cuh"
 #include "power/mathematics.cuh"
 
 template <class Traversal, class Target, class Base, class Exponent, class Mask>

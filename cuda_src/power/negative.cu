@@ -1,6 +1,6 @@
 // Looks for a negative integer exponent, so that the call can raise before it writes.
+#include "common/linear.cuh"
 #include "common/mask.cuh"
-#include "common/stream.cuh"
 
 template <class Traversal, class Exponent, class Mask>
 struct SearchPlan {

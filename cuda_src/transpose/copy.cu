@@ -1,7 +1,7 @@
 // A strided copy with a conversion. Every transpose variant is this job under one traversal.
+#include "common/linear.cuh"
 #include "common/mask.cuh"
 #include "common/staged.cuh"
-#include "common/stream.cuh"
 
 template <class Traversal, class Target, class Source, class Mask>
 struct CopyPlan {
@@ -14,9 +14,10 @@ struct CopyPlan {
 template <class Plan>
 struct CopyJob {
   using Result = typename decltype(Plan::target)::Element;
+  using Source = decltype(Plan::source);
   const Plan& plan;
   char* out;
-  const char* in;
+  typename Source::Handle in;
   const char* mask;
 
   INLINE void stage(const Window& window) const { plan.source.stage(in, window); }
@@ -35,6 +36,6 @@ struct CopyJob {
 template <class Traversal, class Target, class Source, class Mask>
 __global__ void __launch_bounds__(Traversal::max_threads, Traversal::min_blocks)
     copy(const __grid_constant__ CopyPlan<Traversal, Target, Source, Mask> plan, char* out,
-         const char* in, const char* mask) {
+         typename Source::Handle in, const char* mask) {
   plan.traversal.run(CopyJob<CopyPlan<Traversal, Target, Source, Mask>>{plan, out, in, mask});
 }

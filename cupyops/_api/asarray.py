@@ -1,13 +1,14 @@
 """asarray, apart from the class that it returns, which cannot be defined without CuPy."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
-from .._cuda import memory
-from .._cuda.runtime import runtime
-from .._interop import route, tensors
-from .._run.transpose import duplicate
+from .._adapters import cupy_arrays, labelled
+from .._adapters.registry import as_dtype, lender_of
+from .._exec.runtime import runtime
+from .copies import gpu_copy
 
 if TYPE_CHECKING:
     from .ndarray import ndarray
@@ -16,15 +17,19 @@ if TYPE_CHECKING:
 def asarray(a: Any, dtype: DTypeLike | None = None) -> "ndarray":
     """`a` as a :class:`ndarray`: a view of GPU data, or an upload of host data.
 
-    Only a change of `dtype` copies GPU data.
+    GPU data is copied only to change its `dtype`, or if it may not be written, as JAX's may not.
     """
     from .ndarray import ndarray
 
-    if tensors.is_tensor(a):
-        a = tensors.to_array(a).array
-    elif route.has_only_cuda_interface(a):
-        a = runtime().cupy.asarray(a)
-    array = memory.on_gpu(a)
-    if dtype is not None and array.dtype != dtype:
-        array = duplicate(array, dtype)
+    a, writable = labelled.data_of(a), True
+    if lender := lender_of(a):
+        device = lender.gpu_of(a)
+        with nullcontext() if device is None else runtime().on_device(device):
+            a, refusal = lender.lend(a)
+        writable = device is None or not refusal  # an upload is a copy already
+    array = cupy_arrays.on_gpu(a)
+    if dtype is not None and array.dtype != as_dtype(dtype):
+        array = gpu_copy(array, "C", as_dtype(dtype))
+    elif not writable:
+        array = gpu_copy(array, "K")
     return array if isinstance(array, ndarray) else array.view(type=ndarray)

@@ -1,60 +1,58 @@
 """NumPy's copying functions, through the transpose kernels."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from .._cuda import memory
-from .._interop import route
-from .._rules import dtypes
-from .._run import transpose as gpu
-from .power import host_mask
-from .ufunc import Casting
+from .._adapters import labelled
+from .._adapters.registry import Wrapper, as_dtype
+from .._exec import host
+from .._ops.copies import SOURCE, prepare_contiguous, prepare_copy, prepare_copyto
+from .arguments import Casting, as_mask, required
+from .dispatch import Operation, run
 
 
-def _as_contiguous(a: Any, dtype: Any, order: str, numpy_function: Any) -> Any:
-    def on_gpu(x: Any, out: None) -> Any:
-        x = x if x.ndim else x[None]
-        laid_out = x.flags.c_contiguous if order == "C" else x.flags.f_contiguous
-        if laid_out and (dtype is None or x.dtype == dtype):
-            return x
-        return gpu.duplicate(x, dtype) if order == "C" else gpu.transpose(x, None, None, dtype).T
+def _contiguous_data(
+    options: tuple[Any, ...], operands: Sequence[Any], wrapper: Wrapper, _: Any
+) -> Any:
+    """As in NumPy, the result is a bare array."""
+    if wrapper == "xarray":
+        return run(_CONTIGUOUS, options, [labelled.data_of(x) for x in operands])
+    return host.contiguous(options, operands)
 
-    return route.run(route.Operation(lambda x, out: numpy_function(x, dtype), on_gpu), (a,))
+
+def _copy_data(options: tuple[Any, ...], operands: Sequence[Any], wrapper: Wrapper, _: Any) -> Any:
+    if wrapper == "xarray":
+        out, *inputs = operands
+        if labelled.data_of(out) is not out:
+            raise TypeError(f"dst must be an array, not a {type(out).__name__}: pass its .data")
+        return run(_COPYTO, options, [out, *map(labelled.data_of, inputs)])
+    return host.copyto(options, operands)
+
+
+_CONTIGUOUS = Operation(prepare_contiguous, host.contiguous, on_wrapper=_contiguous_data)
+_COPYTO = Operation(prepare_copyto, host.copyto, on_wrapper=_copy_data, scalar_slots=(SOURCE,))
+_COPY = Operation(prepare_copy)
+
+
+def gpu_copy(array: Any, order: str, dtype: Any = None) -> Any:
+    """A CuPy array's ``astype(dtype, order)``."""
+    return run(_COPY, (order, dtype), (None, array))
 
 
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Any:
     """`a` in C order with at least one axis, copied only if it has to be."""
-    return _as_contiguous(a, dtype, "C", np.ascontiguousarray)
+    return run(_CONTIGUOUS, ("C", None if dtype is None else as_dtype(dtype)), (None, required(a)))
 
 
 def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> Any:
     """`a` in Fortran order with at least one axis, copied only if it has to be."""
-    return _as_contiguous(a, dtype, "F", np.asfortranarray)
+    return run(_CONTIGUOUS, ("F", None if dtype is None else as_dtype(dtype)), (None, required(a)))
 
 
 def copyto(dst: Any, src: Any, casting: Casting = "same_kind", where: Any = True) -> None:
     """Copy `src` into `dst`, broadcasting and converting, wherever `where` is true."""
-
-    def on_host(source: Any, mask: Any, out: Any) -> None:
-        np.copyto(out, source, casting, mask)
-
-    def on_gpu(source: Any, mask: Any, out: Any) -> None:
-        if type(source) in dtypes.PYTHON_SCALARS:
-            scalar, source = source, np.empty((), out.dtype)
-            np.copyto(source, scalar, casting)
-        source = memory.on_gpu(source)
-        if not np.can_cast(source.dtype, out.dtype, casting):
-            raise TypeError(
-                f"Cannot cast array data from {source.dtype!r} to {out.dtype!r} "
-                f"according to the rule {casting!r}"
-            )
-        gpu.copyto(out, source, None if mask is True else memory.on_gpu(host_mask(mask)))
-
     if dst is None:
         raise TypeError("dst must be an array, not None")
-    if route.wrapper_of((dst, src, where), "__array_function__"):
-        on_host(src, where, dst)
-    else:
-        route.run(route.Operation(on_host, on_gpu), (src, where), dst)
+    run(_COPYTO, (casting,), (dst, required(src), None if where is True else as_mask(where)))

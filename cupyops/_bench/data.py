@@ -8,7 +8,7 @@ import numpy as np
 
 import cupyops
 
-from .._cuda.runtime import Array, runtime
+from .._exec.runtime import Array, runtime
 from .suites import Case, PowerCase, TransposeCase, Values
 
 _SAMPLES = 4096

@@ -1,4 +1,4 @@
-"""What small and changing shapes cost: host time, the size sweep, and compilation."""
+"""What small arrays and first calls cost: the size sweep, and compilation."""
 
 import multiprocessing
 import os
@@ -13,20 +13,19 @@ import numpy as np
 
 import cupyops
 
-from .._cuda.runtime import compiled, runtime
-from .._plan.layout import Shape
+from .._core.layout import Shape
+from .._exec.runtime import compiled, runtime
 from .data import random_array
 from .suites import Values, random_shape
-from .timing import seconds_per_call, wait_for_device
+from .timing import side_by_side, wait_for_device
 
 SWEEP_BYTES = tuple(4 << 10 << step for step in range(15))  # 4 KiB to 64 MiB
 OPERATIONS = ("transpose", "array**array", "array**scalar")
 COLD_STARTS = ("first transpose", "first power", "1000 new shapes")
-_ROUNDS = 5
 
 
-def _side_by_side(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
-    """Seconds per call on float32 arrays. The libraries alternate, to share any drift."""
+def _at_size(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
+    """Seconds per call on float32 arrays."""
     cupy = runtime().cupy
     x, y = (random_array(Values(shape, "float32", 0.01, 4), seed) for seed in (0, 1))
     pairs: list[tuple[Callable[[], Any], Callable[[], Any]]] = [
@@ -34,11 +33,10 @@ def _side_by_side(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
         (lambda: cupyops.power(x, y), lambda: cupy.power(x, y)),
         (lambda: cupyops.power(x, 2.2), lambda: cupy.power(x, 2.2)),
     ]
-    results = {}
-    for name, pair in zip(OPERATIONS, pairs):
-        rounds = [[seconds_per_call(call, 300, 1) for call in pair] for _ in range(_ROUNDS)]
-        results[name] = dict(zip(("cupyops", "cupy"), np.median(rounds, axis=0).tolist()))
-    return results
+    return {
+        name: dict(zip(("cupyops", "cupy"), side_by_side(*pair)))
+        for name, pair in zip(OPERATIONS, pairs)
+    }
 
 
 def size_sweep() -> dict[str, Any]:
@@ -46,7 +44,7 @@ def size_sweep() -> dict[str, Any]:
     results = {}
     for size in SWEEP_BYTES:
         rows = 1 << ((size // 4).bit_length() - 1) // 2
-        results[str(size)] = _side_by_side((rows, size // 4 // rows))
+        results[str(size)] = _at_size((rows, size // 4 // rows))
     return results
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._cuda.runtime import runtime
-from .._interop.dlpack import Exported
+from .._adapters.capsules import Exported
+from .._exec.runtime import runtime
 from .data import views
 from .suites import Case, PowerCase, Values
 

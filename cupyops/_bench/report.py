@@ -1,6 +1,7 @@
 """Turns measurements into percentages of the memory limit, and prints them."""
 
 from collections.abc import Iterable, Iterator
+from operator import truediv
 from statistics import geometric_mean
 from typing import Any
 
@@ -69,6 +70,14 @@ def text(results: dict[str, Any]) -> str:
         }
         by_operation = dict(sorted(rows.items(), key=lambda row: row[0].partition(",")[0]))
         sections.append(list(_table("sizes: microseconds a call", by_operation, 1e6)))
+    if "host" in results:
+        rows = {
+            name: {key: 1e6 * t for key, t in times.items()} | {"ratio": truediv(*times.values())}
+            for name, times in results["host"].items()
+        }
+        sections.append(list(_table("host: microseconds a call on 32x32", rows, 1)))
+    if "new" in results:
+        sections.append(list(_table("new: microseconds", results["new"], 1e6)))
     if "cold" in results:
         sections.append(list(_table("cold: from an empty kernel cache", results["cold"], 1)))
     if "streamed" in results:

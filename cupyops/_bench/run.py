@@ -8,17 +8,19 @@ from typing import Any
 
 import cupyops
 
-from .._cuda.runtime import runtime
-from . import latency, peers, streaming, throughput
-from .suites import REPORTED_SEED, suites
+from .._exec.runtime import runtime
+from . import host_time, latency, new_shapes, peers, streaming, throughput
+from .suites import REPORTED_SEED, random_transposes, suites
 from .timing import copy_rate
 
 _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "sizes": latency.size_sweep,
+    "host": host_time.measure,
+    "new": new_shapes.measure,
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-PARTS = (*suites(), *_OTHER_PARTS)
+PARTS = (*suites(), "first", *_OTHER_PARTS)
 
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
@@ -40,6 +42,8 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
     cupy.get_default_memory_pool().free_all_blocks()
     chosen = {name: cases for name, cases in suites(seed).items() if name in parts}
     results["suites"] = throughput.measure(chosen, rivals) if chosen else {}
+    if "first" in parts:
+        results["suites"]["first"] = new_shapes.first_calls(random_transposes(seed))
     for name, measure in _OTHER_PARTS.items():
         if name in parts:
             print(f"timing: {name}", file=sys.stderr)

@@ -18,10 +18,10 @@ from tqdm import tqdm
 
 import cupyops
 
-from .._cuda.runtime import runtime
+from .._exec.runtime import runtime
 from . import data, peers
 from .suites import SUITES_WITH_PEERS, Case, Values
-from .timing import seconds_per_call, wait_for_device
+from .timing import seconds_per_call, settle, wait_for_device
 
 _WORKER_BYTES = 5 << 30  # a case's arrays in each library's pool, and a CUDA context
 # After memory is freed, kernels run a sixth slower for about 3 ms a gigabyte. This is twice that.
@@ -31,7 +31,7 @@ _peer = cache(peers.peer)
 
 
 def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any]], dict[str, Any]]:
-    """Each library's call, already run once; and facts about the case."""
+    """Each library's call, warm; and facts about the case."""
     arrays = data.inputs(case)
     operands = data.views(case, arrays)
     function, arguments, keywords = data.call_of(case, operands)
@@ -47,6 +47,8 @@ def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any
         "peak_bytes": pool.total_bytes() - before,
     }
     data.verify(case, operands, result)
+    del result
+    data.verify(case, operands, settle(calls["cupyops"]))
     for name in names:
         try:
             if peer := _peer(name, case):

@@ -5,7 +5,8 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from .._cuda.runtime import runtime
+from .._exec.runtime import device_facts, runtime
+from .._plan.policy import policy_for
 from .data import random_array
 from .suites import Values
 
@@ -17,6 +18,15 @@ def wait_for_device(result: Any) -> None:
     if hasattr(result, "block_until_ready"):  # JAX queues work from a thread of its own
         result.block_until_ready()
     runtime().cupy.cuda.runtime.deviceSynchronize()
+
+
+def settle(call: Callable[[], Any]) -> Any:
+    """Repeat one of cupyops' calls until it has the plan that it keeps. Returns its last result."""
+    policy = policy_for(device_facts(runtime().current_device()))
+    result_bytes = max(getattr(call(), "nbytes", 0), policy.min_tiled_bytes)
+    for _ in range(policy.first_calls(result_bytes)):
+        call()
+    return call()
 
 
 def _batch(call: Callable[[], Any], calls: int) -> float:
@@ -34,6 +44,15 @@ def seconds_per_call(
     _batch(call, 2)
     calls = max(3, min(calls, int(BATCH_SECONDS / _batch(call, 1))))
     return median(_batch(call, calls) for _ in range(batches))
+
+
+def side_by_side(
+    ours: Callable[[], Any], theirs: Callable[[], Any], rounds: int = 5
+) -> tuple[float, float]:
+    """Seconds per warm call. The two alternate, to share any drift."""
+    settle(ours)
+    times = [[seconds_per_call(call, 300, 1) for call in (ours, theirs)] for _ in range(rounds)]
+    return median(pair[0] for pair in times), median(pair[1] for pair in times)
 
 
 def copy_rate() -> float:

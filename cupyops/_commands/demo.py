@@ -8,9 +8,9 @@ import numpy as np
 
 import cupyops
 
-from .._bench.timing import seconds_per_call
-from .._cuda import memory
-from .._cuda.runtime import runtime
+from .._adapters import cupy_arrays
+from .._bench.timing import seconds_per_call, settle
+from .._exec.runtime import runtime
 from .files import check_writable, replacing
 
 _BATCH_BYTES = 256 << 20
@@ -76,6 +76,7 @@ def _print_speed(image: Any, gamma: float) -> None:
     }
     print(f"Speed on a batch of {len(batch)}:")
     for name, calls in rivals.items():
+        settle(calls[0])
         ours, theirs = (2 * batch.nbytes / seconds_per_call(call) / 1e9 for call in calls)
         print(f"  {name:<10}{ours:6.0f} GB/s   CuPy {theirs:6.0f} GB/s   {ours / theirs:.1f}x")
 
@@ -94,12 +95,12 @@ def run(arguments: argparse.Namespace) -> None:
         source, place = image, f"the host, with NumPy. {error}"
     else:
         name = runtime().cupy.cuda.runtime.getDeviceProperties(index)["name"].decode()
-        source, place = memory.upload(image), f"{name} (cuda:{index}), with cupyops' kernels."
+        source, place = cupy_arrays.upload(image), f"{name} (cuda:{index}), with cupyops' kernels."
 
     planes = cupyops.transpose(source, (2, 0, 1))
     curved = cupyops.power(planes, gamma)
     if source is not image:
-        planes, curved = memory.download(planes), memory.download(curved)
+        planes, curved = cupy_arrays.download(planes), cupy_arrays.download(curved)
     if not np.array_equal(planes, image.transpose(2, 0, 1)):
         raise RuntimeError("the transpose differs from NumPy's")
     if not np.allclose(curved, planes.astype(float) ** float(np.float32(gamma)), 2**-22, 2**-149):

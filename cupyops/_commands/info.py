@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cupyops
 
-from .._cuda.runtime import runtime
-from .._cuda.sources import SOURCE_DIRECTORY
+from .._exec.runtime import device_facts, runtime
+from .._exec.sources import SOURCE_DIRECTORY
 
 _OPTIONAL = ("torch", "jax", "dask", "xarray")
 
@@ -29,10 +29,11 @@ def _gpu_lines() -> dict[str, str]:
         "NVRTC": "{}.{}".format(*cuda.nvrtc.getVersion()),
     }
     for index in range(runtime().device_count):
-        gpu = cuda.runtime.getDeviceProperties(index)
+        gpu, facts = cuda.runtime.getDeviceProperties(index), device_facts(index)
         lines[f"cuda:{index}"] = (
-            f"{gpu['name'].decode()}, sm_{gpu['major']}{gpu['minor']}, "
-            f"{gpu['multiProcessorCount']} multiprocessors, {gpu['totalGlobalMem'] / 2**30:.0f} GiB"
+            f"{gpu['name'].decode()}, sm_{facts.architecture}, "
+            f"{facts.multiprocessors} multiprocessors, {gpu['totalGlobalMem'] / 2**30:.0f} GiB "
+            f"at {facts.bandwidth / 1e9:,.0f} GB/s"
         )
     return lines | {"missing": "nothing"}
 

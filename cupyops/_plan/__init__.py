@@ -1,1 +1,1 @@
-"""Pure planning, with no CuPy: layouts and device facts in, a frozen plan out."""
+"""Pure planning, with no CuPy: layouts and a GPU's policy in, a launch out."""

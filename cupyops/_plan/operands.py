@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from .layout import VECTOR, Layout, merged
-from .parameters import Divisor, IndexMap, Struct, cpp_type
+from .._core.device import VECTOR
+from .._core.dtypes import DType
+from .._core.layout import Layout, merged
+from .parameters import Bounds, Divisor, Field, IndexMap, Struct, cpp_type
 
 EVERYWHERE = Struct("Everywhere")  # in place of a mask
 
@@ -22,7 +24,8 @@ def vector_width(layouts: Sequence[Layout]) -> int:
 
 
 def is_dense(layout: Layout) -> bool:
-    return merged(layout).strides == (layout.dtype.itemsize,)
+    itemsize = layout.dtype.itemsize
+    return layout.strides[0] == itemsize and merged(layout).strides == (itemsize,)
 
 
 def _rows_are_whole(rows: Layout, width: int, head: int | None) -> bool:
@@ -31,8 +34,11 @@ def _rows_are_whole(rows: Layout, width: int, head: int | None) -> bool:
 
 
 def has_aligned_vectors(layout: Layout, width: int, head: int | None) -> bool:
-    rows, itemsize = merged(layout), layout.dtype.itemsize
-    if head is None or rows.strides[0] != itemsize or not _rows_are_whole(rows, width, head):
+    itemsize = layout.dtype.itemsize
+    if head is None or layout.strides[0] != itemsize:
+        return False
+    rows = merged(layout)
+    if not _rows_are_whole(rows, width, head):
         return False
     offsets = (layout.address + head * itemsize, *rows.strides[1:])
     return all(offset % (width * itemsize) == 0 for offset in offsets)
@@ -44,11 +50,15 @@ def head_of(out: Layout, width: int) -> int | None:
     return head if width == 1 or has_aligned_vectors(out, width, head) else None
 
 
+def scalar(dtype: DType) -> Struct:
+    return Struct(f"Scalar<{cpp_type(dtype)}>")
+
+
 def target(out: Layout) -> Struct:
     element = cpp_type(out.dtype)
     if is_dense(out):
         return Struct(f"Dense<{element}>")
-    return Struct(f"Rows<{element}>", [IndexMap.of(out)])
+    return Struct(f"Rows<{element}>", {"map": IndexMap.of(out)})
 
 
 def source(layout: Layout, width: int, head: int | None, *, specialise: bool) -> Struct:
@@ -64,9 +74,16 @@ def source(layout: Layout, width: int, head: int | None, *, specialise: bool) ->
         regime = _Regime.ALIGNED_ROWS
     elif _rows_are_whole(rows, width, head):
         if specialise and step == 0:
-            return Struct(f"Repeated<{element}>", [IndexMap.of(rows)])
+            return Struct(f"Repeated<{element}>", {"map": IndexMap.of(rows)})
         regime = _Regime.WHOLE_ROWS
     else:
         regime = _Regime.LONG_ROWS if length >= width else _Regime.SHORT_ROWS
-    fields = (IndexMap.of(rows), regime, length, Divisor(length), step, *layout.bounds)
+    fields: dict[str, Field] = {
+        "map": IndexMap.of(rows),
+        "regime": regime,
+        "row_length": length,
+        "by_row_length": Divisor(length),
+        "step": step,
+        "bounds": Bounds(*layout.bounds),
+    }
     return Struct(f"Strided<{element}>", fields)

@@ -1,35 +1,40 @@
-"""Kernel arguments as cuda_src/common/index.cuh declares them: C++ types and a list of words."""
+"""Kernel parameters, as cuda_src/common declares them: C++ types with named fields."""
 
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .layout import DType, Layout, ceil_div
+from .._core.dtypes import NUMBERS, DType
+from .._core.layout import Layout, ceil_div
 
 # Index maps have room for a few terms or for any array's: one term an axis, each of 2 or more.
 _FEW_TERMS, _MANY_TERMS = 8, 42
 # Tiles and vectors compute offsets a little past an array's end.
 _NARROW_INDEX_LIMIT = 2**31 - 2**20
-
-CPP_TYPES = {
-    "bool": "Bool",
-    **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "float16": "Half",
-    "bfloat16": "Bfloat",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "Complex<float>",
-    "complex128": "Complex<double>",
-}
+_WORDS_IN_A_TERM = 3
 
 
+@lru_cache(maxsize=64)  # NumPy works a dtype's name out afresh each time
 def cpp_type(dtype: DType) -> str:
-    return CPP_TYPES.get(dtype.name) or f"Raw<{dtype.itemsize}>"
+    return NUMBERS.get(dtype.name) or f"Raw<{dtype.itemsize}>"
 
 
 class Divisor(NamedTuple):
     value: int
+
+
+class SmallDivisor(NamedTuple):
+    """One for counts within a tile."""
+
+    value: int
+
+
+class Bounds(NamedTuple):
+    low: int
+    high: int
 
 
 class IndexMap:
@@ -63,49 +68,64 @@ class SmallMap(IndexMap):
     """One whose indices are under 2**31."""
 
 
-Field: TypeAlias = int | Divisor | IndexMap
-
-
-def small_divisor(value: int) -> tuple[int, int]:
-    return value, ceil_div(2**31, value)
+Field: TypeAlias = int | Divisor | SmallDivisor | Bounds | IndexMap
 
 
 class Struct(NamedTuple):
-    """A C++ template instance, and its fields in the order that it declares them."""
+    """A C++ type, and its fields in the order that it declares them."""
 
     cpp: str
-    fields: Sequence[Field] = (0,)  # C++ has no empty struct
+    fields: Mapping[str, Field] = {"unused": 0}  # C++ has no empty struct
 
 
-class Packed(NamedTuple):
-    index_bits: int
-    max_terms: int
-    data: bytes
+def _magic_and_shift(divisor: int, bits: int) -> tuple[int, int]:
+    shift = (divisor - 1).bit_length()
+    return -((-1 << (bits - 1 + shift)) // divisor), shift
 
 
-def pack(structs: Sequence[Struct], layouts: Iterable[Layout]) -> Packed:
-    """Lay `structs` out one after another, with indices wide enough for `layouts`."""
-    reach = max(max(a.size, a.bounds[1] - a.bounds[0]) for a in layouts)
-    bits = 32 if reach < _NARROW_INDEX_LIMIT else 64
-    fields = [field for struct in structs for field in struct.fields]
-    needed = max((len(f.terms) for f in fields if isinstance(f, IndexMap)), default=0)
-    capacity = _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS
+class Parameters:
+    """A kernel's first argument: named structs, one after another, in words of one width."""
 
-    def divisor(value: int, width: int) -> tuple[int, int]:
-        shift = (value - 1).bit_length()
-        return ceil_div(1 << (width - 1 + shift), value), shift
+    def __init__(self, structs: Mapping[str, Struct], layouts: Iterable[Layout]) -> None:
+        """The words are wide enough to index `layouts`."""
+        self.structs = structs
+        spans = [(layout.size, *layout.bounds) for layout in layouts]
+        reach = max(max(size, high - low) for size, low, high in spans)
+        self.index_bits = 32 if reach < _NARROW_INDEX_LIMIT else 64
+        self._fields = [field for part in structs.values() for field in part.fields.values()]
+        needed = max([len(f.terms) for f in self._fields if isinstance(f, IndexMap)], default=0)
+        self.max_terms = _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS
 
-    words: list[int] = []
-    for field in fields:
+    def _words(self, field: Field) -> tuple[list[int], int]:
+        """A field's words, and how many unused ones follow them."""
         if isinstance(field, IndexMap):
-            words += field.unit_weight, len(field.terms)
+            bits = 32 if isinstance(field, SmallMap) else self.index_bits
+            words = [field.unit_weight, len(field.terms)]
             for size, weight in field.terms:
-                words += *divisor(size, 32 if isinstance(field, SmallMap) else bits), weight
-            words += [0] * (3 * (capacity - len(field.terms)))
-        elif isinstance(field, Divisor):
-            words += divisor(field.value, bits)
-        else:
-            words.append(field)
-    mask = (1 << bits) - 1
-    data = np.array([word & mask for word in words], f"u{bits // 8}").tobytes()
-    return Packed(bits, capacity, data)
+                words += *_magic_and_shift(size, bits), weight
+            return words, _WORDS_IN_A_TERM * (self.max_terms - len(field.terms))
+        if isinstance(field, Divisor):
+            return list(_magic_and_shift(field.value, self.index_bits)), 0
+        if isinstance(field, SmallDivisor):
+            return [field.value, ceil_div(2**31, field.value)], 0
+        return list(field) if isinstance(field, Bounds) else [field], 0
+
+    def packed(self) -> bytes:
+        word_bytes, code = (4, "I") if self.index_bits == 32 else (8, "Q")
+        mask = (1 << self.index_bits) - 1
+        everything: list[int] = []
+        layout = "="
+        for field in self._fields:
+            words, unused = self._words(field)
+            everything += words
+            layout += f"{len(words)}{code}{unused * word_bytes}x"
+        return struct.Struct(layout).pack(*[word & mask for word in everything])
+
+    def spans(self) -> Iterator[tuple[str, range]]:
+        """The bytes that each "struct.field" is packed into."""
+        end = 0
+        for struct_name, part in self.structs.items():
+            for name, field in part.fields.items():
+                words, unused = self._words(field)
+                start, end = end, end + (len(words) + unused) * self.index_bits // 8
+                yield f"{struct_name}.{name}", range(start, end)

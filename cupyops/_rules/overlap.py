@@ -2,27 +2,37 @@
 
 import numpy as np
 
-from .._plan.layout import Layout
+from .._core.layout import Layout
+from .._core.views import host_view
 
 _EFFORT = 10_000  # candidate solutions; past them, copying is quicker than knowing
+_ANY_ADDRESS = 1 << 62
 
 
-def in_step(out: Layout, source: Layout) -> bool:
-    """Whether, from one address, each element of `out` would lie exactly on its own input."""
-    strides = [layout.broadcast_to(out.shape).strides for layout in (out, source)]
-    return out.dtype.itemsize == source.dtype.itemsize and strides[0] == strides[1]
+def _may_overlap_itself(layout: Layout) -> bool:
+    """False if each axis steps over all that the shorter ones span, as in any slice."""
+    span = layout.dtype.itemsize
+    for stride, extent in sorted(zip(map(abs, layout.strides), layout.shape)):
+        if extent > 1 and stride < span:
+            return True
+        span += (extent - 1) * stride
+    return False
 
 
-def clobbers(out: np.ndarray, source: np.ndarray) -> bool:
-    """Whether writing `out` element by element could change `source` before it is read.
+def _in_step(out: Layout, source: Layout) -> bool:
+    """Whether, from one address, each element of `out` would lie on its own input and no other."""
+    own, other = (layout.broadcast_to(out.shape).strides for layout in (out, source))
+    alike = out.dtype.itemsize == source.dtype.itemsize and own == other
+    return alike and not _may_overlap_itself(out)
 
-    Only addresses are looked at, so the arrays may stand for GPU memory.
-    """
-    written, read = (Layout(a.shape, a.strides, a.dtype) for a in (out, source))
-    if out.ctypes.data == source.ctypes.data and in_step(written, read):
+
+def clobbers(out: Layout, source: Layout, distance: int) -> bool:
+    """Whether writing `out`, `distance` bytes past `source`, could change it before it is read."""
+    if distance not in danger_zone(out, source) or (distance == 0 and _in_step(out, source)):
         return False
+    written, read = host_view(_ANY_ADDRESS + distance, out), host_view(_ANY_ADDRESS, source)
     try:
-        return np.shares_memory(out, source, _EFFORT)  # type: ignore[arg-type]
+        return np.shares_memory(written, read, _EFFORT)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
@@ -31,4 +41,5 @@ def danger_zone(out: Layout, source: Layout) -> range:
     """The distances from `source` to `out` at which their bytes interleave: a quick first test."""
     if not out.size:
         return range(0)
-    return range(source.bounds[0] - out.bounds[1] + 1, source.bounds[1] - out.bounds[0])
+    (out_low, out_high), (low, high) = out.bounds, source.bounds
+    return range(low - out_high + 1, high - out_low)

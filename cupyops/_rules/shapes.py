@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.layout import DType, Layout, Shape, contiguous, simplify
+from .._core.dtypes import DType
+from .._core.layout import Layout, Shape, contiguous, dense_like, simplify
 
 MAX_BYTES = 2**42  # past any GPU's memory, and within a grid's reach
 
 
 def as_indices(axes: Any) -> Shape:
-    if isinstance(axes, int | np.integer):
-        return (int(axes),)
     try:
         return tuple(map(operator.index, axes))
     except TypeError:
+        if isinstance(axes, int | np.integer):
+            return (int(axes),)
         raise TypeError(f"axes must be a sequence of integers, not {axes!r}") from None
 
 
@@ -26,6 +27,8 @@ def permutation(axes: Shape | None, shape: Shape) -> Shape:
     rank = len(shape)
     if axes is None:
         return tuple(reversed(range(rank)))
+    if sorted(axes) == list(range(rank)):
+        return axes
     context = f"permutation {axes} for an array of shape {shape}"
     if len(axes) != rank:
         raise ValueError(f"axes don't match array: {context}")
@@ -62,9 +65,12 @@ def check_out(out: Layout, shape: Shape) -> None:
         raise ValueError(f"out is a broadcast view (strides {out.strides}), so it is read-only")
 
 
-def is_fortran(layout: Layout) -> bool:
-    ideal = contiguous(layout.shape, layout.dtype, range(len(layout.shape))).strides
-    return all(n == 1 or a == b for n, a, b in zip(layout.shape, layout.strides, ideal))
+def is_contiguous(layout: Layout, order: str) -> bool:
+    """NumPy's flag for the order "C" or "F"."""
+    ordered = layout.reversed() if order == "F" else layout
+    ideal = contiguous(ordered.shape, ordered.dtype).strides
+    matches = (n == 1 or a == b for n, a, b in zip(ordered.shape, ordered.strides, ideal))
+    return not layout.size or all(matches)
 
 
 def _kept_order(inputs: Sequence[Layout], rank: int) -> list[int]:
@@ -96,17 +102,18 @@ def result_layout(shape: Shape, dtype: DType, inputs: Sequence[Layout], order: s
     if order == "K":
         stretched = [layout.broadcast_to(shape) for layout in inputs]
         return contiguous(shape, dtype, _kept_order(stretched, len(shape)))
-    fortran = order == "F" or (order == "A" and all(map(is_fortran, inputs)))
+    fortran = order == "F" or (
+        order == "A" and all(is_contiguous(layout, "F") for layout in inputs)
+    )
     return contiguous(shape, dtype, range(len(shape)) if fortran else None)
 
 
-def copy_layout(source: Layout, order: str) -> Layout:
-    """The layout of ``source.copy(order)``."""
-    axes = range(len(source.shape))
+def copy_layout(source: Layout, order: str, dtype: DType) -> Layout:
+    """The layout of ``source.astype(dtype, order)``."""
     if order == "K":
-        by_stride = sorted(axes, key=lambda axis: (abs(source.strides[axis]), -axis))
-        return contiguous(source.shape, source.dtype, by_stride)
-    return result_layout(source.shape, source.dtype, [source], order)
+        check_size(source.shape, dtype)
+        return dense_like(source._replace(dtype=dtype))
+    return result_layout(source.shape, dtype, [source], order)
 
 
 def reshape_copies(source: Layout, arguments: tuple[Any, ...], fortran: bool) -> bool:

@@ -11,17 +11,21 @@ import os
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager, nullcontext
-from functools import cache
+import weakref
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
 
-from cupyops._cuda import memory, runtime, sources
-from cupyops._plan.layout import H100
+from cupyops._core.device import H100
+from cupyops._exec import launcher, runtime, sources
+from cupyops._ops.call import Buffer
 
 from ..helpers import gpu, host
+from . import streams
 
 HERE = Path(__file__).parent
 BUILDS = HERE.parents[1] / "build" / "emulator"
@@ -29,6 +33,7 @@ FLAGS = ("-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing",
 MEMORY_LIMIT = 16 << 30
 _one_grid_at_a_time = threading.Lock()
 _state = threading.local()
+_blocks = weakref.WeakValueDictionary()  # by address
 
 
 class KernelError(AssertionError):
@@ -41,11 +46,19 @@ def build(code, options, mode=ctypes.RTLD_LOCAL):
     if not library.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BUILDS) as scratch:
-            partial = Path(scratch) / library.name
-            command = [os.environ.get("CXX", "g++"), *FLAGS, *options, "-xc++", "-", "-o", partial]
+            unfinished = Path(scratch) / library.name
+            command = [
+                os.environ.get("CXX", "g++"),
+                *FLAGS,
+                *options,
+                "-xc++",
+                "-",
+                "-o",
+                unfinished,
+            ]
             done = subprocess.run(command, input=code, text=True, capture_output=True, check=False)
             assert done.returncode == 0, done.stderr
-            partial.replace(library)
+            unfinished.replace(library)
     return ctypes.CDLL(library, mode)
 
 
@@ -61,40 +74,80 @@ def allocate(size):
         raise cupy.cuda.memory.OutOfMemoryError(size, 0)
     block = np.full(size + 256, 0xAB, np.uint8)
     address = block.ctypes.data + -block.ctypes.data % 256
+    _blocks[address] = block
     device = getattr(_state, "device", 0)
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, size, block, device), 0)
 
 
-def launch(entry, grid, block, arguments, shared_bytes):
-    arrays = [a for a in arguments if isinstance(a, cupy.ndarray)]
-    spans = [a.data.ptr + end for a in arrays for end in memory.layout_of(a).bounds]
-    raw = [
-        (a if isinstance(a, np.void) else np.uint64(0 if a is None else a.data.ptr)).tobytes()
-        for a in arguments
-    ]
+def _block_at(address):
+    found = [b for b in _blocks.copy().values() if 0 <= address - b.ctypes.data < b.size]
+    return found[0] if found else None
+
+
+class BoundedLauncher(launcher.Launcher):
+    """Tells the emulator which bytes a launch may touch, and how large its arguments are."""
+
+    def __init__(self, step, places, device):
+        super().__init__(step, places, device)
+        given = [argument for argument in step.arguments if argument]
+        self.bounds = [(p, a.layout.bounds) for p, a in zip(places, given) if type(a) is Buffer]
+        self.argument_count = len(step.arguments)
+
+    def run(self, values, stream):
+        _state.spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
+        _state.sizes = [len(self._parameters)] + [16] * self.argument_count
+        super().run(values, stream)
+
+
+def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, table, _extra):
+    spans, sizes = _state.spans, _state.sizes
+    addresses = (ctypes.c_void_p * len(sizes)).from_address(table)
+    arguments = list(map(ctypes.string_at, addresses, sizes))
+    work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, spans)
+    if recording := streams.by_number(stream).recording:
+        used = [weakref.ref(b) for b in map(_block_at, spans[::2]) if b is not None]
+        recording.launches.append(partial(_replay, work, used))
+    else:
+        work()
+
+
+def _replay(work, used):
+    if any(block() is None for block in used):
+        raise KernelError("a graph uses memory that has been freed")
+    work()
+
+
+def run_grid(entry, grid, threads, shared_bytes, arguments, spans):
     with _one_grid_at_a_time:
         fault = scheduler().run_grid(
-            entry,
-            *grid,
-            *block,
+            ctypes.c_void_p(entry),
+            grid,
+            threads,
             shared_bytes,
-            (ctypes.c_char_p * len(raw))(*raw),
-            (ctypes.c_int * len(raw))(*map(len, raw)),
+            (ctypes.c_char_p * len(arguments))(*arguments),
+            len(arguments[0]),
             (ctypes.c_uint64 * len(spans))(*spans),
-            len(arrays),
+            len(spans) // 2,
         )
     if fault:
         raise KernelError(fault.decode())
 
 
 class EmulatedRuntime(runtime.Runtime):
-    def check_driver(self):
+    def __init__(self):
+        super().__init__()
         cupy.cuda.set_allocator(allocate)
         cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
+        launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
+        self.current_device = lambda: getattr(_state, "device", 0)
+        self.set_device = partial(setattr, _state, "device")
+        self.current_stream = lambda device: streams.current()
+
+    def check_driver(self):
         return 2
 
-    def current_device(self):
-        return getattr(_state, "device", 0)
+    def driver_version(self):
+        return 13000
 
     @contextmanager
     def on_device(self, index):
@@ -104,6 +157,9 @@ class EmulatedRuntime(runtime.Runtime):
         finally:
             _state.device = previous
 
+    def device_of(self, address):
+        return 0
+
     def facts(self, index):
         return H100
 
@@ -112,29 +168,48 @@ class EmulatedRuntime(runtime.Runtime):
         code = (
             f'#include "{HERE / "cuda.h"}"\n{sources.code(kernel)}\n'
             'extern "C" __attribute__((visibility("default")))\n'
-            "bool entry(const void* const* bytes, const int* sizes) {\n"
-            f"  return call_kernel({kernel.expression}, bytes, sizes);\n}}\n"
+            "bool entry(const void* const* bytes, int size) {\n"
+            f"  return call_kernel({kernel.expression}, bytes, size);\n}}\n"
         )
         entry = build(code, (*sources.definitions(kernel), "-fvisibility=hidden")).entry
-        return lambda *arguments: launch(entry, *arguments)
-
-    def capturing(self):
-        return False
-
-    def synchronize(self):
-        pass
+        return SimpleNamespace(ptr=ctypes.cast(entry, ctypes.c_void_p).value)
 
     def new_stream(self):
-        return nullcontext()
+        return streams.Stream()
+
+    def synchronize(self, stream):
+        assert not self.capturing(stream), "a capture cannot wait"
+
+    def mark(self, stream):
+        return SimpleNamespace(synchronize=lambda: None)
+
+    def order(self, first, then):
+        pass
+
+    def capturing(self, stream):
+        return streams.by_number(stream).recording is not None
+
+    def capture_of(self, stream):
+        return streams.Capture(streams.by_number(stream).recording)
+
+    def ignore_captures(self):
+        pass
+
+    def pooled(self, size):
+        return allocate(size)
 
     def pinned(self, size):
         return np.empty(size, np.uint8)
 
-    def write(self, target, source):
-        ctypes.memmove(target.data.ptr, source.ctypes.data, source.nbytes)
+    def zero(self, address, size, stream):
+        ctypes.memset(address, 0, size)
 
-    def read(self, source, target):
-        ctypes.memmove(target.ctypes.data, source.data.ptr, target.nbytes)
+    def write(self, address, source, stream):
+        ctypes.memmove(address, source.ctypes.data, source.nbytes)
+
+    def read(self, address, target, stream):
+        self.synchronize(stream)
+        ctypes.memmove(target.ctypes.data, address, target.nbytes)
 
 
 def install_if_no_gpu():

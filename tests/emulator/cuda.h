@@ -129,13 +129,14 @@ Argument argument_from(const void* bytes) {
   memcpy(&argument, bytes, sizeof argument);
   return argument;
 }
-template <class... Arguments>
-bool call_kernel(void (*kernel)(Arguments...), const void* const* bytes, const int* sizes) {
-  int i = 0;
-  if (!((sizeof(Arguments) == sizes[i++]) && ...)) return false;
+template <class Plan, class... Arguments>
+bool call_kernel(void (*kernel)(Plan, Arguments...), const void* const* bytes, int plan_bytes) {
+  if (sizeof(Plan) != plan_bytes) return false;
   struct InOrder {
-    InOrder(void (*function)(Arguments...), Arguments... values) { function(values...); }
+    InOrder(void (*function)(Plan, Arguments...), Plan plan, Arguments... values) {
+      function(plan, values...);
+    }
   };
-  InOrder{kernel, argument_from<Arguments>(*bytes++)...};
+  InOrder{kernel, argument_from<Plan>(*bytes++), argument_from<Arguments>(*bytes++)...};
   return true;
 }

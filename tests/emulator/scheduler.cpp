@@ -15,7 +15,7 @@ struct HeldCopy {
   void* target;
   char chunk[16];
 };
-using Entry = bool (*)(const void* const*, const int*);
+using Entry = bool (*)(const void* const*, int);
 
 static const int max_threads = 1024, stack_bytes = 1 << 16;
 static ucontext_t scheduler, fibres[max_threads];
@@ -27,9 +27,8 @@ static char fault[200];
 
 static Entry entry;
 static const void* const* arguments;
-static const int* sizes;
 static const Span* spans;  // the first is the only one that may be written
-static int span_count, shared_bytes;
+static int plan_bytes, span_count, shared_bytes;
 
 static void report(const char* what, long place, int size) {
   if (!fault[0]) snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
@@ -70,7 +69,7 @@ void finish_chunk_copies() {
 }
 
 static void run_thread() {
-  if (!entry(arguments, sizes)) report("an argument has the wrong size", 0, sizes[0]);
+  if (!entry(arguments, plan_bytes)) report("the parameters have the wrong size", 0, plan_bytes);
   finished[threadIdx.x] = true;
 }
 
@@ -97,9 +96,9 @@ static void run_block() {
 
 // Returns the first fault, or an empty string.
 const char* run_grid(Entry kernel, unsigned grid, unsigned threads, int shared,
-                     const void* const* bytes, const int* byte_counts, const Span* arrays,
+                     const void* const* bytes, int first_bytes, const Span* arrays,
                      int array_count) {
-  entry = kernel, arguments = bytes, sizes = byte_counts, spans = arrays;
+  entry = kernel, arguments = bytes, plan_bytes = first_bytes, spans = arrays;
   span_count = array_count, shared_bytes = shared, blockDim.x = threads, fault[0] = 0;
   if (!grid || threads > max_threads || shared > int(sizeof shared_memory)) return "bad launch";
   for (blockIdx.x = 0; blockIdx.x < grid && !fault[0]; ++blockIdx.x) run_block();

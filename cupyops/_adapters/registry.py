@@ -1,0 +1,101 @@
+"""Finds the adapter for an object."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from .._core.dtypes import PYTHON_SCALARS, DType
+from .._exec.runtime import gpu_array_type
+from .base import Home, Lender, is_instance
+from .cupy_arrays import CUPY
+from .producers import DlpackProducers, InterfaceProducers, JaxArrays
+
+Wrapper: TypeAlias = Literal["xarray", "dask", "foreign"]
+
+_DLPACK, _JAX, _INTERFACE = DlpackProducers(), JaxArrays(), InterfaceProducers()
+
+
+def torch_adapter() -> Any:
+    from .torch_tensors import TORCH
+
+    return TORCH
+
+
+def is_torch(x: Any) -> bool:
+    return is_instance(x, "torch", "Tensor")
+
+
+def is_scalar(x: Any) -> bool:
+    return type(x) in PYTHON_SCALARS or isinstance(x, np.generic)
+
+
+def home_of(x: Any) -> Home | None:
+    """The adapter of an array that kernels can use as it is."""
+    if isinstance(x, gpu_array_type()):
+        return CUPY
+    return torch_adapter() if is_torch(x) and torch_adapter().gpu_of(x) is not None else None
+
+
+def lender_of(x: Any) -> Lender | None:
+    """The adapter of an array that is neither NumPy's nor CuPy's."""
+    if x is None or type(x) in PYTHON_SCALARS or isinstance(x, (np.ndarray, gpu_array_type())):
+        return None
+    if is_torch(x):
+        return torch_adapter()
+    if hasattr(x, "__dlpack__"):
+        return _JAX if is_instance(x, "jax", "Array") else _DLPACK
+    return _INTERFACE if hasattr(x, "__cuda_array_interface__") else None
+
+
+def as_dtype(dtype: Any) -> DType:
+    if is_instance(dtype, "torch", "dtype"):
+        from .torch_tensors import numpy_dtype
+
+        return numpy_dtype(dtype)
+    return np.dtype(dtype)
+
+
+class _Describers(dict[type, Callable[[Any], tuple[object, Any]]]):
+    """By type, a function from an operand to its part of a cache key and its value in a launch."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], tuple[object, Any]]:
+        describe: Callable[[Any], tuple[object, Any]]
+        if issubclass(kind, gpu_array_type()):
+            describe = CUPY.describe
+        elif issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+            describe = torch_adapter().describe
+        elif kind in PYTHON_SCALARS:
+            describe = lambda scalar: (kind, scalar)  # noqa: E731
+        elif issubclass(kind, np.generic):
+            describe = lambda scalar: (scalar.dtype, scalar)  # noqa: E731
+        else:
+            return lambda other: (kind, None)  # which is in no key of the cache
+        self[kind] = describe
+        return describe
+
+
+DESCRIBERS = _Describers()
+
+
+def _overrides(x: Any, protocol: str) -> bool:
+    if getattr(type(x), "_leads_to_cupyops", False):
+        return False
+    known = (getattr(base, protocol, None) for base in (np.ndarray, gpu_array_type()))
+    own = getattr(type(x), protocol, NotImplemented)
+    return own is not NotImplemented and (own is None or own not in known)
+
+
+def wrapper_of(operands: Sequence[Any], protocol: str) -> Wrapper | None:
+    """The kind of object, if any, that has to see the call before any array does."""
+    others = [x for x in operands if x is not None and _overrides(x, protocol)]
+    labelled = tuple(
+        getattr(sys.modules.get("xarray"), name, ())
+        for name in ("DataArray", "Dataset", "Variable")
+    )
+    if any(isinstance(x, labelled) for x in operands):
+        return "xarray"
+    if not others:
+        return None
+    return "dask" if all(is_instance(x, "dask.array", "Array") for x in others) else "foreign"

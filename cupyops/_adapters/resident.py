@@ -1,0 +1,104 @@
+"""Runs an operation on arrays that are on a GPU already. Every launch for a caller passes here."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core.dtypes import kind_of
+from .._core.layout import Layout
+from .._exec import cache
+from .._exec.prepared import Prepared
+from .._exec.program import Program
+from .._exec.runtime import runtime
+from .._ops.call import RESULT, Call, Spec
+from .base import common_device
+from .cupy_arrays import CUPY
+from .registry import DESCRIBERS, home_of, torch_adapter
+
+
+class _Site:
+    """An entry of the cache: a prepared call, and the library that it runs in."""
+
+    __slots__ = ("allocate", "cuda", "finish", "home", "prepared", "stream", "workspace")
+
+    def __init__(
+        self, prepare: Callable[[Spec], Call], options: tuple[Any, ...], operands: Sequence[Any]
+    ) -> None:
+        described: list[Any] = []
+        homes, devices = set(), set()
+        for x in operands:
+            if home := home_of(x):
+                homes.add(home)
+                devices.add(home.gpu_of(x) or 0)
+            described.append(home.layout(x) if home else None if x is None else kind_of(x))
+        self.prepared = Prepared(prepare, options, tuple(described), common_device(devices))
+        self.cuda = runtime()
+        self.allocate: Callable[[Sequence[Any]], tuple[Any, int]] | None = None
+        # Beside CuPy's arrays, PyTorch is the home, and the two streams wait on each other.
+        self.home = next(iter(homes - {CUPY}), CUPY)
+        self.stream = torch_adapter().follow_cupy if len(homes) > 1 else self.home.stream
+        self.finish = torch_adapter().lead_cupy if len(homes) > 1 else None
+        self.workspace = self.home.workspace
+
+    def allocator(
+        self, program: Program, operands: Sequence[Any]
+    ) -> Callable[[Sequence[Any]], tuple[Any, int]]:
+        result: Layout = program.result
+        if not program.returns_input:
+            allocate = self.home.allocator(result, operands, self.prepared.device, program.subok)
+        elif operands[1].ndim == len(result.shape):
+            allocate = lambda operands: (operands[1], 0)  # noqa: E731
+        else:
+            allocate = lambda operands: (operands[1][None], 0)  # noqa: E731
+        self.allocate = allocate
+        return allocate
+
+
+def run(
+    prepare: Callable[[Spec], Call],
+    options: tuple[Any, ...],
+    operands: Sequence[Any],
+    vetted: bool = False,
+) -> Any:
+    """The result; or NotImplemented, if no call like this one has been `vetted` yet.
+
+    Vetted operands are scalars, None, and arrays that have a home.
+    """
+    parts: list[Any] = [prepare, options]
+    values: list[Any] = []
+    for x in operands:
+        if x is None:
+            description = value = None
+        else:
+            description, value = DESCRIBERS[type(x)](x)
+        parts.append(description)
+        values.append(value)
+    key = tuple(parts)
+    try:
+        site = cache.entries[key]
+    except (KeyError, TypeError):  # the vetting refuses an option that cannot be hashed
+        site = None
+    if site is None:
+        if not vetted:
+            return NotImplemented
+        site = cache.remember(key, _Site(prepare, options, operands))
+
+    prepared = site.prepared
+    device, previous = prepared.device, site.cuda.current_device()
+    if device != previous:
+        site.cuda.set_device(device)
+    try:
+        stream = site.stream(device)
+        program = prepared.settled or prepared.program(values, stream)
+        result = operands[RESULT]
+        if result is None:
+            result, values[RESULT] = (site.allocate or site.allocator(program, operands))(operands)
+            program.run(values, stream, site.workspace)
+        else:
+            program.run(values, stream, site.workspace)
+            site.home.written(result)
+        if site.finish:
+            site.finish(device)
+        return result
+    finally:
+        if device != previous:
+            site.cuda.set_device(previous)

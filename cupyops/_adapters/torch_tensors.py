@@ -1,0 +1,189 @@
+"""PyTorch's tensors. Importing this module imports PyTorch."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from .._core.device import SECTOR
+from .._core.dtypes import NUMBERS, DType
+from .._core.layout import Layout
+from .._core.views import host_view
+from .._exec.runtime import runtime
+from . import cupy_arrays
+from .base import Borrowed, Home, Lender
+from .capsules import Exported
+
+_DIFFERENT_CAPTURES = (
+    "{0}'s current stream is capturing a CUDA graph, and {1}'s, which this call also uses, is not. "
+    "Make them one stream, with cupy.cuda.Stream.from_external(torch_stream) or "
+    "torch.cuda.ExternalStream(cupy_stream.ptr); or pass only {0}'s arrays"
+)
+
+
+@cache
+def numpy_dtype(dtype: Any) -> DType:
+    """One that NumPy lacks, such as complex32, becomes a record of raw bytes under its name."""
+    name = str(dtype).removeprefix("torch.")
+    if name == "bfloat16" or (name.startswith("float8") and hasattr(ml_dtypes, name)):
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name) if name in NUMBERS else np.dtype([(name, f"V{dtype.itemsize}")])
+
+
+def torch_dtype(dtype: DType) -> Any:
+    found = getattr(torch, dtype.names[0] if dtype.names else dtype.name, None)
+    if not isinstance(found, torch.dtype) or numpy_dtype(found) != dtype:
+        raise TypeError(
+            f"PyTorch has no dtype like {dtype.str if dtype.name in NUMBERS else dtype}"
+        )
+    return found
+
+
+def check_plain(tensor: Any) -> None:
+    """Refuse a tensor that is more than an address, a shape and strides."""
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"a {type(tensor).__name__} has no memory of its own for a kernel to read: "
+            "pass the plain tensor that it wraps"
+        )
+    if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
+        kind = (
+            "nested" if tensor.is_nested else "quantized" if tensor.is_quantized else tensor.layout
+        )
+        raise TypeError(f"only dense tensors are supported, not {kind} ones")
+    if tensor.numel() and not tensor.untyped_storage().data_ptr():
+        raise TypeError("this tensor has no memory behind it")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(
+            "cupyops computes no gradients, and this tensor requires one: "
+            "pass tensor.detach(), or call under torch.no_grad()"
+        )
+
+
+class TorchTensors(Home, Lender):
+    """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
+
+    def __init__(self) -> None:
+        self._raw_stream: Any = getattr(
+            torch._C, "_cuda_getCurrentRawStream", None
+        )  # in CUDA builds
+
+    def describe(self, tensor: Any) -> tuple[object, int]:
+        try:
+            address, strides = tensor.data_ptr(), tensor.stride()
+        except RuntimeError:  # it is not dense, which check_plain will say
+            return Ellipsis, 0
+        # No call is vetted with one of these, so each comes round to `ready`.
+        unready = (
+            (tensor.requires_grad and torch.is_grad_enabled())
+            or tensor.is_conj()
+            or tensor.is_neg()
+        )
+        place = address % SECTOR if address else None
+        return (
+            type(tensor),
+            tensor.shape,
+            strides,
+            tensor.dtype,
+            place,
+            tensor.device,
+            unready,
+        ), address
+
+    def layout(self, tensor: Any) -> Layout:
+        dtype = numpy_dtype(tensor.dtype)
+        strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+        return Layout(tuple(tensor.shape), strides, dtype, tensor.data_ptr() % SECTOR)
+
+    def gpu_of(self, tensor: Any) -> int | None:
+        if tensor.device.type not in ("cuda", "cpu"):
+            raise TypeError(f"only CUDA and CPU tensors are supported, not one on {tensor.device}")
+        return tensor.device.index if tensor.is_cuda else None
+
+    def device(self, index: int) -> Any:
+        return torch.device("cuda", index)
+
+    def allocator(
+        self, layout: Layout, operands: Sequence[Any], device: int, subok: bool
+    ) -> Callable[[Sequence[Any]], tuple[Any, int]]:
+        shape, dtype, place = layout.shape, torch_dtype(layout.dtype), self.device(device)
+        strides = tuple([stride // layout.dtype.itemsize for stride in layout.strides])
+        twins = (
+            slot
+            for slot, x in enumerate(operands)
+            if type(x) is torch.Tensor and (x.shape, x.stride(), x.dtype) == (shape, strides, dtype)
+        )
+        twin, empty_like, empty_strided = next(twins, None), torch.empty_like, torch.empty_strided
+
+        def allocate(operands: Sequence[Any]) -> tuple[Any, int]:
+            if twin is None:
+                result = empty_strided(shape, strides, dtype=dtype, device=place)
+            else:
+                result = empty_like(operands[twin])  # which has less to parse
+            return result, result.data_ptr()
+
+        return allocate
+
+    def workspace(self, size: int, device: int) -> tuple[int, Any]:
+        memory = torch.empty(size, dtype=torch.uint8, device=self.device(device))
+        return memory.data_ptr(), memory
+
+    def stream(self, device: int) -> int:
+        cuda = runtime()
+        own, cupys = self._raw_stream(device), cuda.current_stream(device).ptr
+        if cupys and cuda.capturing(cupys) and not cuda.capturing(own):
+            raise RuntimeError(_DIFFERENT_CAPTURES.format("CuPy", "PyTorch"))
+        return own
+
+    def follow_cupy(self, device: int) -> int:
+        """PyTorch's stream, made to wait for CuPy's."""
+        own, cupys = self._both_streams(device)
+        runtime().order(cupys, own)
+        return own
+
+    def lead_cupy(self, device: int) -> None:
+        """Make CuPy's stream wait for PyTorch's."""
+        runtime().order(*self._both_streams(device))
+
+    def _both_streams(self, device: int) -> tuple[int, int]:
+        own, cupys = self.stream(device), cupy_arrays.CUPY.stream(device)
+        if runtime().capturing(own) and not runtime().capturing(cupys):
+            raise RuntimeError(_DIFFERENT_CAPTURES.format("PyTorch", "CuPy"))
+        return own, cupys
+
+    def written(self, out: Any) -> None:
+        torch.autograd.graph.increment_version(out)
+
+    def ready(self, tensor: Any) -> Any:
+        """`tensor`; or a copy, if its conjugation or negation is still to be carried out."""
+        check_plain(tensor)
+        return tensor.resolve_conj().resolve_neg()
+
+    def lend(self, tensor: Any, writing: bool = False) -> Borrowed:
+        tensor = self.ready(tensor)
+        address, layout, device = tensor.data_ptr(), self.layout(tensor), self.gpu_of(tensor)
+        # An alias holds the storage, whatever is done to the tensor itself.
+        if device is None:
+            return Borrowed(host_view(address, layout, tensor.detach()))
+        self.lead_cupy(device)
+        return Borrowed(cupy_arrays.view_of(address, layout, device, tensor.detach()))
+
+    def adopt(self, result: Any, model: Any) -> Any:
+        result = np.asarray(result) if isinstance(result, np.generic) else result
+        dtype = torch_dtype(result.dtype)
+        raw = result if result.dtype.name in NUMBERS else result.view(f"i{result.itemsize}")
+        return torch.from_dlpack(Exported(raw)).view(dtype)
+
+    def take_back(self, tensor: Any, view: Any, written: bool) -> None:
+        if not isinstance(view, torch.Tensor) and (device := self.gpu_of(tensor)) is not None:
+            self.follow_cupy(device)
+        if written and (tensor.is_conj() or tensor.is_neg()):
+            tensor.copy_(view if isinstance(view, torch.Tensor) else self.adopt(view, tensor))
+        elif written:
+            self.written(tensor)
+
+
+TORCH = TorchTensors()

@@ -1,0 +1,31 @@
+"""The normal forms of arguments that several functions take."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+_ARRAY_MARKS = ("dtype", "__dlpack__", "__cuda_array_interface__", "__array_ufunc__")
+_NONE_AS_AN_ARRAY = np.array(None)
+
+
+def single_out(out: Any) -> Any:
+    if isinstance(out, tuple):
+        if len(out) != 1:
+            raise ValueError(f"an out tuple must have exactly one entry, not {len(out)}")
+        return out[0]
+    return out
+
+
+def as_mask(where: Any) -> Any:
+    """None for True, or an array. As in NumPy, only an array must already be of bool."""
+    if where is True or where is np.True_:
+        return None
+    is_array = any(hasattr(where, mark) for mark in _ARRAY_MARKS)
+    return where if is_array else np.asarray(where, bool)
+
+
+def required(operand: Any) -> Any:
+    """An operand that was given as None, which inside cupyops would mean that it is absent."""
+    return _NONE_AS_AN_ARRAY if operand is None else operand

@@ -1,0 +1,71 @@
+"""power.at: the selected elements' offsets, sorted so that each one's exponents lie together."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._adapters import cupy_arrays
+from .._adapters.base import common_device
+from .._adapters.cupy_arrays import CUPY, on_gpu
+from .._adapters.loans import with_borrowed
+from .._core.dtypes import native
+from .._core.layout import contiguous
+from .._exec import host_chains
+from .._exec.runtime import gpu_array_type, runtime
+from .._ops.chains import prepare_at
+from .._rules import promotion, shapes
+from .._rules.chains import scattered_layout
+from .._rules.elementwise import PowerOptions, number_for
+from .copies import copyto
+from .dispatch import Operation, run
+from .indexing import byte_offsets
+
+_AT = Operation(prepare_at)
+
+
+def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -> None:
+    if runtime().capturing(CUPY.stream(CUPY.gpu_of(array))):
+        raise RuntimeError(
+            "power.at checks its indices on the host, which CUDA graph capture does not allow: "
+            "use power with out= and where="
+        )
+    layout, options = CUPY.layout(array), PowerOptions(casting="unsafe", in_double=in_double)
+    shapes.check_out(layout, layout.shape)
+    resident = isinstance(exponent, gpu_array_type())
+    given = exponent.dtype if resident else native(exponent.dtype)
+    number = number_for(array.dtype, given, array.dtype, options)
+    offsets = byte_offsets(scattered_layout(layout), keys)
+    if resident:
+        offsets = on_gpu(offsets)
+    else:
+        exponent = promotion.as_number(exponent, number)
+    if isinstance(offsets, np.ndarray):
+        exponents = np.empty(offsets.shape, number)
+    else:
+        exponents = cupy_arrays.empty(contiguous(offsets.shape, number))
+    copyto(exponents, exponent, "unsafe")
+    if offsets.size:
+        order = offsets.ravel().argsort(kind="stable")
+        run(_AT, (), (array, *(on_gpu(x.ravel()[order]) for x in (offsets, exponents))))
+
+
+def _on_arrays(in_double: bool, operands: Sequence[Any]) -> None:
+    array, exponent, *keys = operands
+    # As in NumPy, a Python scalar is not weak here.
+    exponent = exponent if isinstance(exponent, gpu_array_type()) else np.asarray(exponent)
+    gpus = {CUPY.gpu_of(x) for x in operands if isinstance(x, gpu_array_type())}
+    if not gpus:
+        return host_chains.at(array, tuple(keys), exponent, in_double)
+    if not isinstance(array, gpu_array_type()):
+        cupy_arrays.refuse_host_out(array)
+    with runtime().on_device(common_device(gpus)):
+        return _on_gpu(array, tuple(keys), exponent, in_double)
+
+
+def power_at(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -> None:
+    if array is None:
+        raise TypeError("a must be an array, not None")
+    # CuPy's own indexing and sort find the offsets, so it has to see every array.
+    with_borrowed(partial(_on_arrays, in_double), (array, exponent, *keys), only_cupy=True)

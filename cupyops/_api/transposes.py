@@ -1,0 +1,125 @@
+"""transpose, and NumPy's other names for it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._adapters import labelled, lazy
+from .._adapters.loans import with_borrowed
+from .._adapters.registry import Wrapper, as_dtype, is_torch, lender_of, wrapper_of
+from .._adapters.stand_ins import StandIn
+from .._core.dtypes import DType
+from .._core.layout import Shape
+from .._exec import host, streamed
+from .._ops.copies import prepare_transpose
+from .._rules import shapes
+from .arguments import required
+from .dispatch import Operation, run
+
+
+def _on_wrapper(
+    options: tuple[Any, ...],
+    operands: Sequence[Any],
+    wrapper: Wrapper,
+    device: Any,
+    copy: bool = True,
+) -> Any:
+    (out, a), (axes, dtype) = operands, options
+    if out is not None:
+        raise TypeError(f"out does not apply to {wrapper} arrays")
+    if wrapper == "xarray":
+        return labelled.transpose(transpose, a, axes, dtype=dtype, copy=copy, device=device)
+    if wrapper == "dask":
+        return lazy.transpose(transpose, a, axes, dtype, device) if copy else _view(a, axes, dtype)
+    if dtype is not None or device is not None:
+        raise TypeError("`a` overrides __array_function__, which cannot honour dtype= or device=")
+    return np.transpose(a, axes)
+
+
+_TRANSPOSE = Operation(prepare_transpose, host.transpose, streamed.transpose, _on_wrapper)
+
+
+def _view(a: Any, axes: Shape | None, dtype: DType | None, out: Any = None) -> Any:
+    converts = dtype is not None and not (hasattr(a, "dtype") and as_dtype(a.dtype) == dtype)
+    if out is not None or converts:
+        raise ValueError("copy=False returns a view, which can neither fill out nor convert")
+    if lender_of(a) and not hasattr(a, "transpose"):
+        return with_borrowed(lambda arrays: _view(arrays[1], axes, None), (None, a))
+    if not hasattr(a, "transpose") and type(a) is not StandIn:
+        a = np.asanyarray(a)
+    order = shapes.permutation(axes, tuple(a.shape))
+    if type(a) is StandIn:
+        return a
+    return a.permute(order) if is_torch(a) else a.transpose(order)
+
+
+def transpose(
+    a: Any,
+    axes: Sequence[int] | None = None,
+    *,
+    perm: Sequence[int] | None = None,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    copy: bool = True,
+    device: str | None = None,
+) -> Any:
+    """Permute the axes of `a` into a new C-contiguous array.
+
+    Args:
+        a: An array of any rank, strides and dtype.
+        axes: Axis ``i`` of the result is axis ``axes[i]`` of `a`. None reverses the axes.
+        perm: ONNX's name for `axes`.
+        out: Where to write. It has the result's shape and dtype, and may be strided or overlap `a`.
+        dtype: Convert in the same pass, as ``astype`` would.
+        copy: If False, return NumPy's view, and move nothing.
+        device: ``"cuda"`` or ``"cuda:N"`` streams a host array through that GPU.
+
+    Returns:
+        `out`, or a new array of `a`'s kind, where `a` is.
+
+    Example:
+        >>> image = np.zeros((480, 640, 3), np.uint8)
+        >>> cupyops.transpose(image, (2, 0, 1), dtype=np.float32).shape
+        (3, 480, 640)
+    """
+    if perm is not None:
+        if axes is not None:
+            raise TypeError("give axes or perm, not both: they are two names for one argument")
+        axes = perm
+    if axes is not None:
+        try:
+            axes = shapes.as_indices(axes)
+        except TypeError:
+            # Only a container can have names for its axes.
+            wrapper = wrapper_of((a,), "__array_function__")
+            if wrapper == "foreign":
+                return _on_wrapper((axes, dtype), (out, a), wrapper, device)
+            if wrapper != "xarray":
+                raise
+            axes = labelled.numbered(a, axes)
+    options = axes, None if dtype is None else as_dtype(dtype)
+    if copy:
+        return run(_TRANSPOSE, options, (out, required(a) if a is None else a), device)
+    if wrapper := wrapper_of((a, out), "__array_function__"):
+        return _on_wrapper(options, (out, a), wrapper, device, copy=False)
+    return _view(a, *options, out)
+
+
+def permute_dims(a: Any, /, axes: Sequence[int] | None = None, *, copy: bool = True) -> Any:
+    """The array API's name for :func:`transpose`."""
+    return transpose(a, axes, copy=copy)
+
+
+def _last_two_swapped(rank: int) -> Shape:
+    if rank < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {rank}")
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def matrix_transpose(x: Any, /, *, copy: bool = True) -> Any:
+    """Swap the last two axes, into a new C-contiguous array unless `copy` is False."""
+    if wrapper_of((x,), "__array_function__") == "foreign":
+        return np.matrix_transpose(x)
+    return transpose(x, _last_two_swapped(x.ndim if hasattr(x, "ndim") else np.ndim(x)), copy=copy)

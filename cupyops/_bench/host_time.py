@@ -1,0 +1,63 @@
+"""What a warm call costs the host, on arrays so small that the GPU keeps up."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import cupyops
+
+from .._exec.runtime import runtime
+from .data import random_array
+from .suites import Values
+from .timing import side_by_side
+
+CUPY_CALLS = (
+    "array**array",
+    "array**scalar",
+    "array**NumPy scalar",
+    "transpose",
+    "copyto",
+    "ascontiguousarray",
+)
+TORCH_CALLS = ("tensor**tensor", "tensor**scalar", "tensor transpose")
+LIBRARIES = ("cupyops", "peer")
+_ROUNDS = 25
+
+Pair: TypeAlias = tuple[Callable[[], Any], Callable[[], Any]]
+
+
+def _on_cupy_arrays(x: Any, y: Any) -> list[Pair]:
+    cupy, out, view, scalar = runtime().cupy, x.copy(), x.T, np.float32(2.2)
+    return [
+        (lambda: cupyops.power(x, y), lambda: cupy.power(x, y)),
+        (lambda: cupyops.power(x, 2.2), lambda: cupy.power(x, 2.2)),
+        (lambda: cupyops.power(x, scalar), lambda: cupy.power(x, scalar)),
+        (lambda: cupyops.transpose(x), lambda: x.T.copy()),
+        (lambda: cupyops.copyto(out, view), lambda: cupy.copyto(out, view)),
+        (lambda: cupyops.ascontiguousarray(view), lambda: cupy.ascontiguousarray(view)),
+    ]
+
+
+def _on_tensors(*arrays: Any) -> list[Pair]:
+    import torch
+
+    if not torch.cuda.is_available():
+        return []
+    x, y = (torch.from_dlpack(array).clone() for array in arrays)
+    return [
+        (lambda: cupyops.power(x, y), lambda: torch.pow(x, y)),
+        (lambda: cupyops.power(x, 2.2), lambda: torch.pow(x, 2.2)),
+        (lambda: cupyops.transpose(x), lambda: x.T.contiguous()),
+    ]
+
+
+def measure() -> dict[str, dict[str, float]]:
+    """call -> library -> seconds, for 32x32 float32."""
+    x, y = (random_array(Values((32, 32), "float32", 0.01, 4), seed) for seed in (0, 1))
+    pairs = _on_cupy_arrays(x, y) + (_on_tensors(x, y) if find_spec("torch") else [])
+    return {
+        name: dict(zip(LIBRARIES, side_by_side(*pair, _ROUNDS)))
+        for name, pair in zip(CUPY_CALLS + TORCH_CALLS, pairs)
+    }

@@ -1,0 +1,1 @@
+"""Layouts, dtypes and facts about GPUs: what every other layer speaks in."""

@@ -1,0 +1,27 @@
+"""What all NVIDIA GPUs share, and the facts in which they differ."""
+
+from typing import NamedTuple
+
+LINE = 128  # bytes in a cache line, and across the banks of shared memory
+SECTOR = 32  # bytes that the L2 cache and DRAM move at once
+VECTOR = 16  # bytes in a thread's widest access
+WARP = 32  # threads that issue an instruction together
+
+
+class Device(NamedTuple):
+    architecture: int  # 90 for sm_90
+    bandwidth: float  # of its memory, in bytes a second, by the data sheet
+    multiprocessors: int
+    shared_per_block: int
+    shared_per_multiprocessor: int
+    l2_bytes: int
+
+
+H100 = Device(
+    architecture=90,
+    bandwidth=3.35e12,
+    multiprocessors=132,
+    shared_per_block=48 << 10,
+    shared_per_multiprocessor=228 << 10,
+    l2_bytes=50 << 20,
+)

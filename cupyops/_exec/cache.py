@@ -1,0 +1,35 @@
+"""The one cache, of whatever follows from a call's options and layouts."""
+
+import random
+from collections.abc import Hashable
+from threading import Lock
+from typing import Any, TypeVar
+
+MAX_ENTRIES = 24_000
+Entry = TypeVar("Entry")
+
+# Read it directly, with no lock. Keys that are equal must mean the same call, so the public
+# functions turn each argument into its one normal form first.
+entries: dict[Hashable, Any] = {}
+_keys: list[Hashable] = []
+_lock = Lock()
+_random = random.Random(0)
+
+
+def remember(key: Hashable, entry: Entry) -> Entry:
+    """When full it forgets at random. Forgetting the oldest would lose all of a longer cycle."""
+    with _lock:
+        if key not in entries:
+            if len(_keys) >= MAX_ENTRIES:
+                place = _random.randrange(len(_keys))
+                _keys[place], _keys[-1] = _keys[-1], _keys[place]
+                entries.pop(_keys.pop(), None)
+            _keys.append(key)
+        entries[key] = entry
+    return entry
+
+
+def clear() -> None:
+    with _lock:
+        entries.clear()
+        _keys.clear()

@@ -1,0 +1,82 @@
+"""Which Program a call gets: that depends on how its arrays overlap, and on how often it came."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._core.layout import Layout
+from .._ops.call import RESULT, Call, Spec
+from .._plan.policy import Target
+from .._rules.overlap import danger_zone
+from . import cache
+from .program import Program
+from .runtime import device_facts, runtime
+
+
+def hazards_of(operands: Sequence[Any]) -> tuple[tuple[int, range], ...]:
+    """Each input's slot, with the distances to a given `out` at which the two interleave."""
+    out = operands[RESULT]
+    arrays = [(slot, x) for slot, x in enumerate(operands) if slot and isinstance(x, Layout)]
+    return tuple([(slot, danger_zone(out, layout)) for slot, layout in arrays]) if out else ()
+
+
+def distances_of(hazards: Sequence[tuple[int, range]], values: Sequence[Any]) -> dict[int, int]:
+    start = values[RESULT]
+    return {slot: start - values[slot] for slot, zone in hazards if start - values[slot] in zone}
+
+
+class Prepared:
+    """An operation with its options and layouts, on one device."""
+
+    __slots__ = (
+        "_calls_left", "_distances", "_hazards", "_operands", "_options", "_prepare", "_program",
+        "device", "settled",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        prepare: Callable[[Spec], Call],
+        options: tuple[Any, ...],
+        operands: tuple[Any, ...],
+        device: int,
+        distances: dict[int, int] | None = None,
+    ) -> None:
+        self._prepare, self._options, self._operands = prepare, options, operands
+        self.device, self._distances = device, distances
+        self._hazards = () if distances else hazards_of(operands)
+        self._program: Program | None = None
+        self._calls_left: int | None = 0  # before a search; None if no search is to come
+        self.settled: Program | None = None  # what `program` returns, once that cannot change
+
+    def program(self, values: Sequence[Any], stream: int) -> Program:
+        for slot, zone in self._hazards:
+            if values[RESULT] - values[slot] in zone:
+                return self._overlapping(values).program(values, stream)
+        program, calls_left = self._program, self._calls_left
+        if program and calls_left is None:
+            return program
+        # A graph is replayed many times, and keeps whichever plan it is given.
+        if runtime().capturing(stream):
+            return self._plan(search=True)
+        if program and calls_left:
+            self._calls_left = calls_left - 1
+            return program
+        return self._plan(search=program is not None)
+
+    def _overlapping(self, values: Sequence[Any]) -> "Prepared":
+        distances = distances_of(self._hazards, values)
+        key = self, *distances.items()
+        return cache.entries.get(key) or cache.remember(
+            key, Prepared(self._prepare, self._options, self._operands, self.device, distances)
+        )
+
+    def _plan(self, search: bool) -> Program:
+        target = Target.of(device_facts(self.device), search)
+        call = self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
+        self._program = program = Program(call, len(self._operands), self.device)
+        if call.provisional:
+            result_bytes = call.result.size * call.result.dtype.itemsize
+            self._calls_left = target.policy.first_calls(result_bytes) - 1
+        else:
+            self._calls_left = None
+            self.settled = None if self._hazards else program
+        return program

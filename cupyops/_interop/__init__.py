@@ -1,1 +1,0 @@
-"""Other libraries' arrays, in and out. A library is imported only once its object is seen."""

@@ -1,0 +1,1 @@
+"""Each operation's `prepare`: a pure function from a Spec to a Call."""

@@ -1,0 +1,71 @@
+"""What `prepare` takes, and what it returns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._core.device import SECTOR
+from .._core.dtypes import Kind
+from .._core.layout import Layout
+from .._plan.launch import Launch
+from .._plan.policy import Target
+
+# A slot is a place in an operation's list of operands, which always begins with `out`.
+RESULT = 0
+WORKSPACE = -1
+
+
+class Spec(NamedTuple):
+    """All that is known of a call, but for its addresses and values."""
+
+    options: tuple[Any, ...]
+    operands: tuple[Any, ...]  # by slot: an array's Layout, a scalar's Kind, or None
+    distances: dict[int, int]  # by slot: bytes from an input to `out`, if the two interleave
+    target: Target
+
+
+class Buffer(NamedTuple):
+    """An array, `offset` bytes from the address of an operand or of the workspace."""
+
+    slot: int
+    layout: Layout
+    offset: int = 0
+
+    def seen_as(self, layout: Layout, offset: int = 0) -> "Buffer":
+        """A view that begins `offset` bytes further on."""
+        address = (self.layout.address + offset) % SECTOR
+        moved = Layout(layout.shape, layout.strides, layout.dtype, address)
+        return Buffer(self.slot, moved, self.offset + offset)
+
+
+class Scalar(NamedTuple):
+    """An operand that travels with the launch: its bytes from `offset` on."""
+
+    slot: int
+    kind: Kind
+    encode: Callable[[Any], bytes]  # raises if the value is refused
+    offset: int = 0
+
+
+class Step(NamedTuple):
+    launch: Launch
+    arguments: tuple[Buffer | Scalar | None, ...]  # the first is the one that it writes
+    purpose: str = ""  # given for the steps round the operation's own
+    refusal: str = ""  # if given, the step sets a flag, for which the host waits and raises this
+
+
+class Call(NamedTuple):
+    """All the GPU work of one call."""
+
+    result: Layout
+    steps: tuple[Step, ...] = ()
+    scalars: tuple[Scalar, ...] = ()  # to check, even where no step reads them
+    temporaries: tuple[Layout, ...] = ()
+    workspace_bytes: int = 0  # that hold the temporaries
+    returns_input: bool = False  # the result is a view of the first input, and needs no step
+    subok: bool = True
+    loses_imaginary: bool = False
+    instead_of_waiting: str = ""  # what to tell a caller who captures a step with a refusal
+
+    @property
+    def provisional(self) -> bool:
+        return any(step.launch.provisional for step in self.steps)

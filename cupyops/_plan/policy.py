@@ -1,0 +1,159 @@
+"""Every tuned number, with its reason; and which set of them a GPU gets."""
+
+from typing import NamedTuple
+
+from .._core.device import Device
+from .._core.layout import Layout, ceil_div
+
+
+class LinearShape(NamedTuple):
+    unroll: int  # vectors a thread
+    threads: int
+    resident: int = 1  # blocks to fit on a multiprocessor, which caps the registers
+
+
+class TileShape(NamedTuple):
+    thread_bytes: int
+    resident: int = 1  # blocks of the largest size to fit on a multiprocessor
+
+
+class Overheads(NamedTuple):
+    """Kinds of waste in a tiling. tile/cost.py measures them."""
+
+    runs: float
+    partial_lines: float
+    lines_read_twice: float
+    gaps: float
+    short_rows: float
+    partial_sectors: float
+    blocks: float
+    shared_memory: float
+    padding: float
+    instructions: float
+    instructions_past_limit: float
+    conflicts: float
+    conflicts_past_limit: float
+
+
+class Policy(NamedTuple):
+    """The defaults were measured on an H100."""
+
+    # ---- The shape of a block ----
+
+    # With little to compute, DRAM does best when few addresses are in flight.
+    copy_linear: LinearShape = LinearShape(1, 256, 8)
+    integer_linear: LinearShape = LinearShape(2, 512)
+    # Floating-point powers need a few vectors to repay a block's copy of the tables.
+    power_linear: LinearShape = LinearShape(2, 128)
+    tabulated_linear: LinearShape = LinearShape(2, 256)
+    # These three are bound by instructions as much as by memory. A tighter cap makes them spill.
+    half_and_scalar_linear: LinearShape = LinearShape(4, 256, 4)
+    float32_linear: LinearShape = LinearShape(4, 128, 10)
+    correct_linear: LinearShape = LinearShape(4, 128)
+    chain_threads: int = 128
+    # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
+    copy_tile: TileShape = TileShape(36, 4)
+    power_tile: TileShape = TileShape(64)
+    float32_tile: TileShape = TileShape(64, 4)
+
+    # ---- When to tile ----
+
+    min_tiled_bytes: int = 32 << 10  # less stays in the L1 cache, and is quicker than its launch
+    # A kept innermost axis is copied directly once its rows are long enough for DRAM's pages, and
+    # for few warps to meet a row's end.
+    linear_row_bytes: int = 1024
+    min_tile_elements: int = 128
+    folded_word_bytes: tuple[int, ...] = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
+
+    # ---- A first plan, and when to search for a better ----
+
+    min_guessed_bytes: int = 4 << 20  # less is gathered sooner than a tile is planned
+    guessed_tile_bytes: tuple[int, ...] = (16 << 10, 4 << 10)  # the first that fits
+    guessed_run_bytes: int = 128
+    guessed_row_bytes: int = 256
+    guessed_lanes: int = 8
+    # A search takes as long as hundreds of small calls, so it waits for both of these.
+    calls_before_search: int = 8  # 0 searches at once
+    bytes_before_search: int = 128 << 20  # of results
+
+    # ---- Which tiles a search considers ----
+
+    tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10)
+    row_bytes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
+    # 16 bytes gathered one by one conflict in the banks more than they save.
+    max_tile_width: int = 8
+    max_gap: float = 0.5  # of a run, that may be read and thrown away to join it to the next
+    # A range stops taking axes here, since each costs a division and longer ones gain nothing.
+    long_run_bytes: int = 4096
+    long_row_bytes: int = 32 << 10
+    cheap_table: int = 512  # entries that a period must save, since it rules out a skew
+    reserved_shared_bytes: int = 9 << 10  # for the tables of a power
+    min_resident_tiles: int = 3  # so that some load while others store
+    min_tiles_each: int = 4  # for each multiprocessor, in a small array
+    paired_chunks: int = 32  # in a run, from which each thread loads two, to repay finding the run
+
+    # ---- The order of tiles ----
+
+    # Each half of the cache keeps its own copy, and writes pass through it too.
+    usable_l2: float = 0.25
+    group_of_reach: float = 0.25  # a margin, since blocks do not finish in order
+
+    # ---- Bank conflicts, in cycles of the load-store unit for one warp ----
+
+    min_store_bytes: int = 64  # that neighbouring threads write together
+    segment_cycles: int = 4  # for each row that a store touches
+    padding_cycles: int = 8  # for doubling a tile's shared memory
+    split_sector_cycles: int = 12  # for a padding that moves runs off their place in a sector
+
+    # ---- The cost model ----
+
+    # What a multiprocessor can do for each byte moved without holding up the memory.
+    free_instructions: float = 14
+    free_shared_cycles: float = 0.08
+    saturating_shared_cycles: float = 0.16  # every cycle that it has for a byte, at a copy's speed
+    max_arranged: int = 8
+    cost_tolerance: float = 0.004
+    # From `python -m tools.fit_costs`.
+    overhead_costs: Overheads = Overheads(
+        runs=0.0,
+        partial_lines=0.011,
+        lines_read_twice=1.6,
+        gaps=0.02,
+        short_rows=0.0,
+        partial_sectors=0.032,
+        blocks=0.031,
+        shared_memory=0.024,
+        padding=0.039,
+        instructions=0.004,
+        instructions_past_limit=0.048,
+        conflicts=0.23,
+        conflicts_past_limit=0.87,
+    )
+
+    def first_calls(self, result_bytes: int) -> int:
+        """How many calls run their first plan, before the next one searches."""
+        return max(self.calls_before_search, ceil_div(self.bytes_before_search, result_bytes))
+
+
+# By the architecture that each was measured on.
+POLICIES = {90: Policy()}
+
+
+def policy_for(device: Device) -> Policy:
+    return POLICIES[min(POLICIES, key=lambda measured: abs(measured - device.architecture))]
+
+
+class Target(NamedTuple):
+    """What to plan for."""
+
+    device: Device
+    policy: Policy
+    search: bool  # if False, a tile is guessed, or done without
+
+    def may_tile(self, out: Layout) -> bool:
+        return self.search or out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes
+
+    @classmethod
+    def of(cls, device: Device, search: bool = True) -> "Target":
+        policy = policy_for(device)
+        return cls(device, policy, search or not policy.calls_before_search)

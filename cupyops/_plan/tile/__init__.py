@@ -1,0 +1,1 @@
+"""Plans the tile variant. docs/internals.md works through one tile, and defines the terms."""

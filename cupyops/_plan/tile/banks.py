@@ -1,0 +1,115 @@
+"""Chooses a tile's padding and its threads' arrangement by counting bank conflicts."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.device import LINE, SECTOR, VECTOR, WARP
+from ..._core.layout import ceil_div, round_up
+from ..parameters import IndexMap
+from .tiling import Tiling
+
+_BANK_BYTES = 4
+_SAMPLED_WARPS = 2
+
+
+class Arrangement(NamedTuple):
+    lanes: int  # neighbouring threads that share a row
+    pitch: int  # from one run to the next in shared memory
+    skew: int  # added after each vector's worth of runs
+    cycles: float = 0  # of the load-store unit, for a warp to gather and store a vector each
+
+
+def data_bytes(tiling: Tiling, pitch: int, skew: int) -> int:
+    return tiling.runs * pitch + (tiling.runs - 1) // tiling.frame.width * skew
+
+
+def _slots(tiling: Tiling) -> int:
+    """The vectors in most rows."""
+    inner, last = tiling.slots
+    return inner or last or 1
+
+
+def _fewest_lanes(tiling: Tiling) -> int:
+    frame = tiling.frame
+    return ceil_div(frame.policy.min_store_bytes, frame.width * frame.out.dtype.itemsize)
+
+
+def _pads_and_skews(tiling: Tiling) -> tuple[Sequence[int], Sequence[int]]:
+    pads = range(0, LINE if tiling.runs > 1 else 1, VECTOR)
+    # A table that repeats from run to run has no way to say the skew.
+    return pads, (0,) if tiling.periodic and not tiling.frame.cut.shared else (0, VECTOR, SECTOR)
+
+
+def _paddings(tiling: Tiling, spare_bytes: int) -> np.ndarray:
+    """Rows of (pitch, skew) that fit."""
+    return np.array(
+        [
+            (tiling.run_room + pad, skew)
+            for pad, skew in product(*_pads_and_skews(tiling))
+            if data_bytes(tiling, pad, skew) <= spare_bytes
+        ]
+    )
+
+
+def _wavefronts(addresses: np.ndarray, itemsize: int) -> np.ndarray:
+    """Shared-memory cycles for the reads of each (padding, lanes); the last axis is the threads."""
+    word = max(itemsize, _BANK_BYTES)
+    banks = LINE // word  # wide elements are served to part of the warp at a time
+    words = np.sort((addresses // word).astype(np.int32).reshape(-1, banks))
+    distinct = np.ones(words.shape, bool)
+    distinct[:, 1:] = words[:, 1:] != words[:, :-1]
+    cells = np.arange(len(words))[:, None] * banks + (words & banks - 1)
+    loads = np.bincount(cells[distinct], minlength=words.size).reshape(-1, banks)
+    return np.asarray(loads.max(axis=1).reshape(*addresses.shape[:2], -1).sum(axis=2))
+
+
+def _read_cycles(tiling: Tiling, paddings: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+    """Follows Tile::store_vectors and Staged::read for a block's first threads."""
+    frame, width, maps = tiling.frame, tiling.frame.width, tiling.source_maps()
+    group, lane = np.divmod(np.arange(_SAMPLED_WARPS * WARP), lanes[:, None])
+    turn, row = np.divmod(group, tiling.rows)
+    row_starts = IndexMap.of(frame.out.take(frame.row_axes))(row)
+    shift = (row_starts & tiling.sector_mask) // frame.out.dtype.itemsize
+    first = (turn * lanes[:, None] + lane) * width + tiling.max_shift - shift
+    position = (first[:, None] + np.arange(width)[:, None]) % tiling.positions
+    run = maps.position_run(position)
+    within = maps.run_offset(run) % SECTOR + maps.position_offset(position)
+    within += maps.row_offset(row)[:, None]
+    pitch, skew = paddings.T[:, :, None, None, None]
+    addresses = within + run * pitch + run // width * skew
+    return _wavefronts(addresses, frame.source.dtype.itemsize) / _SAMPLED_WARPS
+
+
+def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arrangement:
+    """The cheapest arrangement that pads by at most `spare_bytes`."""
+    frame, policy = tiling.frame, tiling.frame.policy
+    slots, fewest = _slots(tiling), _fewest_lanes(tiling)
+    choices = [lanes] if lanes else [slots, *(n for n in (32, 16, 8, 4) if fewest <= n < slots)]
+    paddings, counts = _paddings(tiling, spare_bytes), np.array(choices)
+
+    segments = np.clip(WARP / counts, 1, tiling.rows)
+    idle = np.array([round_up(slots, n) for n in choices]) / slots
+    cycles = (_read_cycles(tiling, paddings, counts) + policy.segment_cycles * segments) * idle
+    pitch, skew = paddings.T
+    growth = (pitch + skew / frame.width) / tiling.run_room
+    splits_sectors = (pitch | skew) % SECTOR != 0
+    penalty = policy.padding_cycles * growth + policy.split_sector_cycles * splits_sectors
+    best, choice = divmod(int(np.argmin(cycles + penalty[:, None])), len(choices))
+    return Arrangement(choices[choice], int(pitch[best]), int(skew[best]), cycles[best, choice])
+
+
+def arrange_by_rule(tiling: Tiling, spare_bytes: int) -> Arrangement:
+    """Without counting: put neighbouring threads' runs an odd number of vectors apart."""
+    frame, slots = tiling.frame, _slots(tiling)
+    lanes = max(frame.policy.guessed_lanes, _fewest_lanes(tiling))
+    if lanes > slots or lanes * tiling.rows < WARP:
+        lanes = slots
+    for pad, skew in product(*_pads_and_skews(tiling)):
+        pitch = tiling.run_room + pad
+        odd = (frame.width * pitch + skew) // VECTOR % 2
+        if odd and data_bytes(tiling, pad, skew) <= spare_bytes:
+            return Arrangement(lanes, pitch, skew)
+    return Arrangement(lanes, tiling.run_room, 0)

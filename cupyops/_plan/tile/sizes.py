@@ -1,0 +1,34 @@
+"""Sizes for a cut's two ranges."""
+
+from math import gcd
+
+from ..._core.device import LINE, SECTOR
+from ..._core.layout import ceil_div, round_up
+from .tiling import Frame, Tiling
+
+
+def _even_size(extent: int, wanted: float, step_bytes: int) -> int:
+    """A range size near `wanted` that leaves no sliver, and ends on a round address if it can."""
+    if extent <= 1.25 * wanted:
+        return extent
+    size = ceil_div(extent, max(round(extent / max(wanted, 1)), 2))
+    for boundary in (LINE, LINE // 2, SECTOR):
+        rounded = round_up(size, boundary // gcd(boundary, step_bytes))
+        if rounded <= 1.34 * size:
+            return min(rounded, extent)
+    return size
+
+
+def range_sizes(frame: Frame, elements: int, row_bytes: int) -> tuple[int, int]:
+    """Across and along, for a tile of about `elements` in rows of about `row_bytes`."""
+    steps = elements / (frame.core_rows * frame.core_positions)
+    along_bytes = frame.core_positions * frame.out.dtype.itemsize
+    wanted = min(max(row_bytes / along_bytes, steps / frame.across_extent), steps)
+    along = _even_size(frame.along_extent, wanted, along_bytes)
+    return _even_size(frame.across_extent, steps / along, frame.across_step), along
+
+
+def mostly_data(tiling: Tiling) -> bool:
+    frame = tiling.frame
+    covered = tiling.across_tiles * tiling.across_size * tiling.along_tiles * tiling.along_size
+    return 2 * frame.across_extent * frame.along_extent >= covered

@@ -1,1 +1,0 @@
-"""The operations themselves, on plain NumPy or CuPy arrays."""

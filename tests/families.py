@@ -1,0 +1,49 @@
+"""A launch of each kind of kernel."""
+
+from functools import cache
+
+import numpy as np
+
+import cupyops
+from cupyops._api.explain import call_of
+from cupyops._core.device import H100
+from cupyops._core.layout import contiguous
+from cupyops._core.views import host_view
+from cupyops._plan.policy import Target
+from cupyops._plan.power_kernels import plan_chains
+
+from .helpers import BFLOAT16
+
+
+def array(dtype, shape=(300, 400), address=4096):
+    return host_view(address, contiguous(shape, np.dtype(dtype)))
+
+
+def launch_of(function, *arguments, step=0, **keywords):
+    return call_of(function, *arguments, **keywords).steps[step].launch
+
+
+@cache
+def families():
+    power, transpose, ints = cupyops.power, cupyops.transpose, contiguous((9, 9), np.dtype("i4"))
+    return {
+        "flat copy": launch_of(transpose, array("f8"), (0, 1), dtype=BFLOAT16),
+        "rows": launch_of(transpose, array("u1", (9, 9, 2048)), (1, 0, 2)),
+        "gather": launch_of(transpose, array("u1", (9, 9))),
+        "fill": launch_of(cupyops.copyto, array("f4")[:, :200], 1, where=array("?", (200,), 64)),
+        "tile": launch_of(transpose, array("u1"), dtype="f2"),
+        "wide tile": launch_of(transpose, array("c16", (2,) * 30)),
+        "float16": launch_of(power, array("f2"), 2.2),
+        "bfloat16": launch_of(power, 2.2, array(BFLOAT16)),
+        "float32": launch_of(power, array("f4", (300, 1)), array("f4", (400,))),
+        "float32 correct": launch_of(power, array("f4"), array("f4"), rounding="correct"),
+        "float32 tile": launch_of(power, array("f4", (400, 300)).T, array("f4"), where=array("?")),
+        "byte table": launch_of(power, array("u1"), array("f4", (1,))),
+        "float64": launch_of(power, array("f8"), 2.2),
+        "complex64": launch_of(power, array("c8"), array("c8")),
+        "complex128": launch_of(power, array("c16"), 2),
+        "integer": launch_of(power, array("i8"), array("i1"), step=1),
+        "negative": launch_of(power, array("i4"), array("i4")),
+        "accumulate": launch_of(power.accumulate, array("u4"), step=1),
+        "at": plan_chains(ints, np.dtype("i2"), Target.of(H100)),
+    }

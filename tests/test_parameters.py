@@ -1,0 +1,59 @@
+"""The planner and the kernels agree on where each named parameter lies."""
+
+import os
+import subprocess
+
+import pytest
+
+from cupyops._exec import sources
+
+from .emulator import HERE
+from .families import families
+
+# Each kernel's first parameter, as a type whose members have the planner's names for them.
+PRELUDE = """
+template <class Plan, class... Rest>
+Plan plan_of(void (*)(Plan, Rest...));
+using First = decltype(plan_of({expression}));
+struct Wrapped {{ First chains; }};
+using Plan = {plan};
+static_assert(sizeof(Plan) == {size}, "size");
+"""
+
+
+def compiler_errors(launch, spans):
+    kernel = launch.kernel
+    plan = "Wrapped" if "chains" in launch.parameters.structs else "First"
+    size = len(launch.parameters.packed())
+    lines = [f'#include "{HERE / "cuda.h"}"', sources.code(kernel)]
+    lines.append(PRELUDE.format(expression=kernel.expression, plan=plan, size=size))
+    for name, span in spans:
+        lines.append(f'static_assert(__builtin_offsetof(Plan, {name}) == {span.start}, "{name}");')
+        lines.append(f'static_assert(sizeof(((Plan*)0)->{name}) == {len(span)}, "{name}");')
+    command = [os.environ.get("CXX", "g++"), "-w", "-fsyntax-only", *sources.definitions(kernel)]
+    done = subprocess.run(
+        [*command, "-xc++", "-"], input="\n".join(lines), text=True, capture_output=True
+    )
+    return done.stderr if done.returncode else ""
+
+
+@pytest.mark.parametrize("family", families())
+def test_every_field_is_where_the_kernel_reads_it(family):
+    launch = families()[family]
+    assert not compiler_errors(launch, launch.parameters.spans())
+
+
+def test_the_families_have_every_struct():
+    used = {
+        part.cpp.partition("<")[0]
+        for launch in families().values()
+        for part in launch.parameters.structs.values()
+    }
+    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Staged", "Tiled"}
+    assert used == {"Linear", "Tile", "Chains", "Everywhere", *operands}
+
+
+def test_two_fields_in_the_wrong_order_would_show():
+    spans = dict(families()["tile"].parameters.spans())
+    spans["source.pitch"], spans["source.skew"] = spans["source.skew"], spans["source.pitch"]
+    assert "source.pitch" in compiler_errors(families()["tile"], spans.items())

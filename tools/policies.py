@@ -1,0 +1,22 @@
+"""Plans under another policy, for the tests and the stress run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from cupyops._exec import cache
+from cupyops._plan.policy import POLICIES, Policy
+
+AT_ONCE = {"calls_before_search": 0}
+# Even small arrays get the tile that a large one's first call would.
+GUESSING = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
+
+
+@contextmanager
+def policy(**changes: Any) -> Iterator[None]:
+    changed = {name: own._replace(**changes) for name, own in POLICIES.items()}
+    cache.clear()
+    with patch.dict(POLICIES, changed):
+        yield
+    cache.clear()
