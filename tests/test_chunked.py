@@ -1,6 +1,5 @@
-"""dask, xarray, and host arrays streamed through the GPU."""
+"""dask and xarray."""
 
-import cupy
 import dask
 import dask.array as da
 import numpy as np
@@ -9,71 +8,11 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import cupyops
-from cupyops._exec import lanes
 
 from . import emulator
 from .helpers import assert_close, assert_same, gpu, host, numbers
 
 VALUES = numbers((40, 30, 20))
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(lanes, "CHUNK_BYTES", 16 << 10)
-
-
-@pytest.mark.usefixtures("small_chunks")
-class TestStreaming:
-    @pytest.mark.parametrize("axes", [(2, 1, 0), (0, 2, 1), (0, 1, 2)])
-    @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1, 1:, ::3], np.s_[:0]])
-    def test_transposes(self, axes, view, launches):
-        result = cupyops.transpose(VALUES[view], axes, dtype="f8", device="cuda")
-        assert type(result) is np.ndarray
-        assert result.flags.c_contiguous
-        assert_same(result, VALUES[view].transpose(axes).astype("f8"))
-        assert len(launches) >= result.nbytes / lanes.CHUNK_BYTES
-
-    @pytest.mark.parametrize(
-        "exponent", [2.2, VALUES[0, 0], VALUES[:, :1].astype(">f4"), VALUES.copy("F")], ids=np.shape
-    )
-    def test_powers_have_the_gpus_bits(self, exponent):
-        wanted = host(cupyops.power(gpu(VALUES), exponent, rounding="correct"))
-        assert_same(cupyops.power(VALUES, exponent, rounding="correct", device="cuda:0"), wanted)
-
-    def test_scalars_and_layouts(self):
-        assert cupyops.power(2, 3, device="cuda") == np.int64(8)
-        assert cupyops.power(VALUES.T, 2, device="cuda").flags.f_contiguous
-        assert_same(
-            cupyops.transpose(np.broadcast_to(VALUES[0], VALUES.shape), device="cuda")[..., 7],
-            VALUES[0].T,
-        )
-
-    def test_where_count_and_overlap(self):
-        x, wanted = VALUES.copy(), VALUES.copy()
-        keywords = {"where": VALUES[0] > 1, "count": 12345}
-        cupyops.power(x[:-1], 2, out=x[1:], device="cuda", **keywords)
-        cupyops.power(VALUES[:-1], 2, out=wanted[1:], **keywords)
-        assert_same(x, wanted)
-
-    def test_memory_maps(self, tmp_path):
-        np.save(tmp_path / "in.npy", VALUES)
-        out = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", "f4", VALUES.T.shape)
-        assert cupyops.transpose(np.load(tmp_path / "in.npy", "r"), out=out, device="cuda") is out
-        out.flush()
-        assert_same(np.load(tmp_path / "out.npy"), VALUES.T)
-
-    def test_a_late_negative_exponent_leaves_out_untouched(self):
-        out = np.zeros(20_000, int)
-        with pytest.raises(ValueError, match="negative integer powers"):
-            cupyops.power(2, np.arange(19_998, -2, -1), out=out, device="cuda")
-        assert not out.any()
-
-    def test_gpu_memory_does_not_grow_with_the_array(self, monkeypatch):
-        monkeypatch.setattr(lanes, "MAX_LANES", 2)
-        sizes, allocate = [], cupy.cuda.get_allocator()
-        with cupy.cuda.using_allocator(lambda size: (sizes.append(size), allocate(size))[1]):
-            cupyops.power(numbers(300_000), 2.2, device="cuda")
-        assert 0 < sum(sizes) <= 2 * 2 * lanes.CHUNK_BYTES
 
 
 def refuse_to_compute(*arguments, **keywords):

@@ -1,3 +1,5 @@
+import os
+
 import cupy
 import numpy as np
 import pytest
@@ -169,3 +171,29 @@ def test_a_missing_part_of_cuda_is_named(monkeypatch, missing):
     real = next(kind for kind in type(runtime.runtime()).__mro__ if kind.__name__ == "Runtime")
     with pytest.raises(RuntimeError, match=f"(?s){missing}.*install"):
         real()
+
+
+def test_a_kernel_cache_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    done = python("-c", "import cupyops; cupyops.power([2], 3, device='cuda')", env=environment)
+    assert "Set CUPY_CACHE_DIR" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.gpu
+def test_a_kernel_cache_that_cannot_be_written_is_named(tmp_path):
+    script = (
+        "import cupy, cupyops, os; cache = os.environ['CUPY_CACHE_DIR']\n"
+        "os.rmdir(cache); open(cache, 'w').close()\n"
+        "cupyops.power([2], 3, device='cuda')"
+    )
+    done = python("-c", script, env=os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "cache")})
+    assert "Set CUPY_CACHE_DIR" in done.stderr.splitlines()[-1]
+
+
+def test_a_high_rank_on_an_old_driver_names_the_version(monkeypatch, launches):
+    monkeypatch.setattr(runtime.runtime(), "driver_version", lambda: 12000)
+    cupyops.transpose(gpu(np.ones((200, 200), "f4")))
+    with pytest.raises(RuntimeError, match="version 530"):
+        cupyops.transpose(gpu(np.ones((2,) * 20, "c16")))
+    assert len(launches) == 1

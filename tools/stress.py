@@ -19,7 +19,7 @@ import psutil
 import cupyops
 from cupyops._bench.suites import random_shape
 
-from . import cases, large
+from . import cases, large, lifetimes
 from .policies import AT_ONCE, GUESSING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
@@ -174,6 +174,9 @@ PARTS: dict[str, Any] = {
     "million": million_calls,
     "exhaustion": exhaustion,
     "cold-cache": shared_cold_cache,
+    "graphs": lifetimes.graphs,
+    "streaming": lifetimes.streaming,
+    "interrupts": lifetimes.interrupts,
 }
 
 

@@ -74,7 +74,7 @@ class Lender(ABC):
         """The view from `lend`, or an error if it is for writing and may not be written."""
         view, refusal = self.lend(array, writing)
         if writing and refusal:
-            raise ValueError(f"out cannot be written: {refusal}")
+            raise ValueError(f"cannot write to out: {refusal}")
         return view
 
     def take_back(self, array: Any, view: Any, written: bool) -> None:  # noqa: B027

@@ -27,7 +27,7 @@ def _blockwise(function: partial[Any], order: Shape, dtype: DType, *operands: An
             arguments += [array, tuple(range(rank - array.ndim, rank))]
             metas.append(meta_from_array(array))
     # Giving the meta spares dask a trial call, which would compile a kernel.
-    meta = next((meta for meta in metas if isinstance(meta, gpu_array_type())), metas[0])
+    meta = max(metas, key=lambda m: (isinstance(m, gpu_array_type()), type(m) is not np.ndarray))
     meta = meta_from_array(meta, rank, dtype)
     return da.blockwise(function, order, *arguments, meta=meta, token=function.func.__name__)
 

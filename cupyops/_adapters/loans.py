@@ -1,12 +1,31 @@
 """Borrows a call's operands from their libraries, and hands the result to the caller's."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from .._exec.runtime import gpu_array_type, runtime
-from .base import common_device
+from .base import Borrowed, Lender, common_device
 from .registry import is_torch, lender_of, torch_adapter
+
+
+def _lender(array: Any) -> Lender:
+    lender = lender_of(array)
+    assert lender
+    return lender
+
+
+def on_its_gpu(array: Any) -> AbstractContextManager[Any]:
+    device = _lender(array).gpu_of(array)
+    return nullcontext() if device is None else runtime().on_device(device)
+
+
+def lend(array: Any) -> Borrowed:
+    """One array that has a lender, for the caller to keep."""
+    with on_its_gpu(array):
+        return _lender(array).lend(array)
 
 
 def with_borrowed(
@@ -39,3 +58,13 @@ def with_borrowed(
         if in_torch or (not on_gpu and isinstance(result, gpu_array_type())):
             return result
         return lenders[leader].adopt(result, operands[leader])
+
+
+def view_through(function: Callable[[Any], Any], array: Any) -> Any:
+    """A view of an array whose library makes none: `function` makes it of NumPy's or CuPy's."""
+    view, refusal = lend(array)
+    if refusal and not isinstance(view, np.ndarray):
+        # CuPy has no read-only arrays, so the view would be open to writing.
+        raise ValueError(f"cannot make a view of this {type(array).__name__}: {refusal}")
+    with on_its_gpu(array):
+        return _lender(array).adopt(function(view), array)

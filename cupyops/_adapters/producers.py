@@ -1,5 +1,6 @@
 """Any other library's arrays, through DLPack or the CUDA array interface."""
 
+import re
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -52,10 +53,26 @@ class DlpackProducers(Lender):
 
 
 class JaxArrays(DlpackProducers):
+    """JAX packs elements of under a byte, which NumPy does not, so JAX unpacks them for us."""
+
     def lend(self, array: Any, writing: bool = False) -> Borrowed:
         if writing:
             raise TypeError("a JAX array is immutable, so it cannot be written to")
+        if bits := _packed_bits(array.dtype):
+            codes = sys.modules["jax"].lax.bitcast_convert_type(array, f"uint{bits}")
+            return Borrowed(super().lend(codes.astype(np.uint8)).array.view(array.dtype))
         return Borrowed(super().lend(array).array, "it is immutable")
+
+    def adopt(self, result: Any, model: Any) -> Any:
+        if bits := _packed_bits(result.dtype):
+            codes = super().adopt(result.view(np.uint8), model).astype(f"uint{bits}")
+            return sys.modules["jax"].lax.bitcast_convert_type(codes, result.dtype)
+        return super().adopt(result, model)
+
+
+def _packed_bits(dtype: Any) -> int | None:
+    match = re.fullmatch(r"u?int([24])|float(4)_.*", dtype.name)
+    return int(match[1] or match[2]) if match else None
 
 
 class InterfaceProducers(Lender):

@@ -9,10 +9,11 @@ import numpy as np
 from .._core.dtypes import PYTHON_SCALARS, DType
 from .._exec.runtime import gpu_array_type
 from .base import Home, Lender, is_instance
+from .containers import is_pandas, is_sparse
 from .cupy_arrays import CUPY
 from .producers import DlpackProducers, InterfaceProducers, JaxArrays
 
-Wrapper: TypeAlias = Literal["xarray", "dask", "foreign"]
+Wrapper: TypeAlias = Literal["xarray", "dask", "container", "foreign"]
 
 _DLPACK, _JAX, _INTERFACE = DlpackProducers(), JaxArrays(), InterfaceProducers()
 
@@ -97,5 +98,5 @@ def wrapper_of(operands: Sequence[Any], protocol: str) -> Wrapper | None:
     if any(isinstance(x, labelled) for x in operands):
         return "xarray"
     if not others:
-        return None
+        return "container" if any(is_pandas(x) or is_sparse(x) for x in operands) else None
     return "dask" if all(is_instance(x, "dask.array", "Array") for x in others) else "foreign"

@@ -1,7 +1,6 @@
 """For explain: an operand that makes a call hand over its Call, and run nothing."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from .._core.dtypes import kind_of
 from .._core.views import host_layout
 from .._exec import host
 from .._exec.prepared import distances_of, hazards_of
-from .._exec.runtime import device_facts, runtime
+from .._exec.runtime import device_facts
 from .._ops.call import RESULT, Call, Spec
 from .._plan.policy import Target
 from . import cupy_arrays
 from .base import common_device
+from .loans import on_its_gpu
 from .registry import home_of, is_scalar, is_torch, lender_of, torch_adapter
 
 
@@ -44,8 +44,7 @@ def _own_array(x: Any, writing: bool) -> Any:
         return torch_adapter().ready(x)
     if not (lender := lender_of(x)):
         return x
-    device = lender.gpu_of(x)
-    with nullcontext() if device is None else runtime().on_device(device):
+    with on_its_gpu(x):
         return lender.lend_for(x, writing)
 
 

@@ -1,13 +1,13 @@
 """asarray, apart from the class that it returns, which cannot be defined without CuPy."""
 
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from .._adapters import cupy_arrays, labelled
+from .._adapters.loans import lend
 from .._adapters.registry import as_dtype, lender_of
-from .._exec.runtime import runtime
 from .copies import gpu_copy
 
 if TYPE_CHECKING:
@@ -22,11 +22,9 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> "ndarray":
     from .ndarray import ndarray
 
     a, writable = labelled.data_of(a), True
-    if lender := lender_of(a):
-        device = lender.gpu_of(a)
-        with nullcontext() if device is None else runtime().on_device(device):
-            a, refusal = lender.lend(a)
-        writable = device is None or not refusal  # an upload is a copy already
+    if lender_of(a):
+        a, refusal = lend(a)
+        writable = not refusal or isinstance(a, np.ndarray)  # an upload is a copy already
     array = cupy_arrays.on_gpu(a)
     if dtype is not None and array.dtype != as_dtype(dtype):
         array = gpu_copy(array, "C", as_dtype(dtype))

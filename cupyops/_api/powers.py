@@ -32,10 +32,10 @@ def _on_wrapper(
     }
     extras = {"out": out, "where": mask, "device": device}
     keywords |= {name: value for name, value in extras.items() if value is not None}
-    if wrapper == "foreign":
+    if wrapper in ("foreign", "container"):
         # NumPy hands the call over, with only the keywords that were set.
         if own := [name for name in keywords if name in _OWN_KEYWORDS]:
-            raise TypeError(f"an operand overrides __array_ufunc__, which cannot honour {own[0]}=")
+            raise TypeError(f"an operand takes its own powers, and cannot honour {own[0]}=")
         return function._numpy(x1, x2, **keywords)
     if keywords.keys() & {"out", "where", "count"}:
         raise TypeError(f"out, where and count do not apply to {wrapper} operands")

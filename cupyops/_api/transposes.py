@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._adapters import labelled, lazy
-from .._adapters.loans import with_borrowed
+from .._adapters import containers, labelled, lazy
+from .._adapters.containers import is_pandas, is_sparse
+from .._adapters.loans import view_through
 from .._adapters.registry import Wrapper, as_dtype, is_torch, lender_of, wrapper_of
 from .._adapters.stand_ins import StandIn
 from .._core.dtypes import DType
@@ -27,12 +28,18 @@ def _on_wrapper(
     copy: bool = True,
 ) -> Any:
     (out, a), (axes, dtype) = operands, options
+    if wrapper == "container" and out is not None and not (is_sparse(a) or is_pandas(out)):
+        return transpose(np.asarray(a), axes, out=out, dtype=dtype, copy=copy, device=device)
     if out is not None:
         raise TypeError(f"out does not apply to {wrapper} arrays")
     if wrapper == "xarray":
         return labelled.transpose(transpose, a, axes, dtype=dtype, copy=copy, device=device)
+    if wrapper != "foreign" and not copy:
+        return _view(a, axes, dtype)
     if wrapper == "dask":
-        return lazy.transpose(transpose, a, axes, dtype, device) if copy else _view(a, axes, dtype)
+        return lazy.transpose(transpose, a, axes, dtype, device)
+    if wrapper == "container":
+        return containers.transpose(transpose, a, axes, dtype, device)
     if dtype is not None or device is not None:
         raise TypeError("`a` overrides __array_function__, which cannot honour dtype= or device=")
     return np.transpose(a, axes)
@@ -45,9 +52,11 @@ def _view(a: Any, axes: Shape | None, dtype: DType | None, out: Any = None) -> A
     converts = dtype is not None and not (hasattr(a, "dtype") and as_dtype(a.dtype) == dtype)
     if out is not None or converts:
         raise ValueError("copy=False returns a view, which can neither fill out nor convert")
+    if is_pandas(a) or is_sparse(a):
+        return containers.view(a, axes)
     if lender_of(a) and not hasattr(a, "transpose"):
-        return with_borrowed(lambda arrays: _view(arrays[1], axes, None), (None, a))
-    if not hasattr(a, "transpose") and type(a) is not StandIn:
+        return view_through(lambda array: _view(array, axes, None), a)
+    if not hasattr(a, "shape") or not (hasattr(a, "transpose") or type(a) is StandIn):
         a = np.asanyarray(a)
     order = shapes.permutation(axes, tuple(a.shape))
     if type(a) is StandIn:
@@ -122,4 +131,5 @@ def matrix_transpose(x: Any, /, *, copy: bool = True) -> Any:
     """Swap the last two axes, into a new C-contiguous array unless `copy` is False."""
     if wrapper_of((x,), "__array_function__") == "foreign":
         return np.matrix_transpose(x)
+    x = np.asarray(x) if is_pandas(x) else x  # as NumPy's does
     return transpose(x, _last_two_swapped(x.ndim if hasattr(x, "ndim") else np.ndim(x)), copy=copy)

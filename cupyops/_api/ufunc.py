@@ -21,7 +21,7 @@ _ACCUMULATE = Operation(prepare_accumulate, host_chains.accumulate)
 
 
 def _with_shape(x: Any) -> Any:
-    return x if hasattr(x, "ndim") else np.asarray(x)
+    return x if hasattr(x, "ndim") and hasattr(x, "dtype") else np.asarray(x)
 
 
 def _belongs_to_numpy(operands: Sequence[Any]) -> bool:
@@ -68,7 +68,7 @@ class UfuncMethods(ABC):
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         """Every element of `a` to the power of every element of `b`, with the call's keywords."""
-        if wrapper_of((a, b), "__array_ufunc__") in ("foreign", "xarray"):
+        if wrapper_of((a, b), "__array_ufunc__") not in (None, "dask"):
             return self._numpy.outer(a, b, **kwargs)
         a, b = _with_shape(a), _with_shape(b)
         return self(a[(..., *[None] * b.ndim)], b, **kwargs)

@@ -115,7 +115,14 @@ def simplify(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
 
 def merged(layout: Layout) -> Layout:
     """A simplified layout, with the axes merged that only other operands kept apart."""
-    return simplify([layout.reversed()], keep_order=True)[0]
+    extents, strides = [layout.shape[0]], [layout.strides[0]]
+    for extent, stride in zip(layout.shape[1:], layout.strides[1:]):
+        if stride == extents[-1] * strides[-1]:
+            extents[-1] *= extent
+        else:
+            extents.append(extent)
+            strides.append(stride)
+    return Layout(tuple(extents), tuple(strides), layout.dtype, layout.address)
 
 
 def memory_order(layout: Layout) -> list[int]:

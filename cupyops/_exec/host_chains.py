@@ -12,10 +12,13 @@ from .._rules.elementwise import PowerOptions
 from . import host
 
 
-def _deliver(values: np.ndarray, out: Any, chains: Chains) -> Any:
+def _deliver(values: np.ndarray, out: Any, chains: Chains, source: Any) -> Any:
     result = np.empty(chains.result.shape, chains.number) if out is None else out
     np.copyto(result, values, "unsafe")
-    return result[()] if out is None else out
+    if out is not None:
+        return out
+    is_subclass = isinstance(source, np.ndarray) and type(source) is not np.ndarray
+    return source.__array_wrap__(result, None, not result.ndim) if is_subclass else result[()]
 
 
 def reduce(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
@@ -36,7 +39,7 @@ def reduce(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     np.copyto(work[first:], steps, "unsafe", by_steps(chosen))
     # Not reduce: NumPy's float power.reduce gives wrong values on AVX-512.
     last = np.power.accumulate(work, 0, chains.number)[-1, ...]
-    return _deliver(last.reshape(chains.result.shape), out, chains)
+    return _deliver(last.reshape(chains.result.shape), out, chains, operands[1])
 
 
 def accumulate(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
@@ -45,7 +48,7 @@ def accumulate(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     chains = resolve_accumulate(host.out_layout(out), host_layout(source), ChainOptions(*options))
     assert chains.axis is not None
     powers = np.power.accumulate(source.astype(chains.number), chains.axis, chains.number)
-    return _deliver(powers, out, chains)
+    return _deliver(powers, out, chains, operands[1])
 
 
 def at(array: np.ndarray, indices: Any, exponent: np.ndarray, in_double: bool) -> None:

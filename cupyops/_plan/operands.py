@@ -46,8 +46,9 @@ def has_aligned_vectors(layout: Layout, width: int, head: int | None) -> bool:
 
 def head_of(out: Layout, width: int) -> int | None:
     """Elements before the first aligned vector; None if that differs from row to row."""
-    head = -(out.address // out.dtype.itemsize) % width if is_dense(out) else 0
-    return head if width == 1 or has_aligned_vectors(out, width, head) else None
+    if not is_dense(out):
+        return 0 if width == 1 or has_aligned_vectors(out, width, 0) else None
+    return -(out.address // out.dtype.itemsize) % width
 
 
 def scalar(dtype: DType) -> Struct:

@@ -78,6 +78,7 @@ class Struct(NamedTuple):
     fields: Mapping[str, Field] = {"unused": 0}  # C++ has no empty struct
 
 
+@lru_cache(maxsize=1024)
 def _magic_and_shift(divisor: int, bits: int) -> tuple[int, int]:
     shift = (divisor - 1).bit_length()
     return -((-1 << (bits - 1 + shift)) // divisor), shift
@@ -102,7 +103,8 @@ class Parameters:
             bits = 32 if isinstance(field, SmallMap) else self.index_bits
             words = [field.unit_weight, len(field.terms)]
             for size, weight in field.terms:
-                words += *_magic_and_shift(size, bits), weight
+                words += _magic_and_shift(size, bits)
+                words.append(weight)
             return words, _WORDS_IN_A_TERM * (self.max_terms - len(field.terms))
         if isinstance(field, Divisor):
             return list(_magic_and_shift(field.value, self.index_bits)), 0
