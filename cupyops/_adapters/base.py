@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from .._core.layout import Layout
 
+# The description of an operand that needs a closer look each time. It cannot be hashed.
+UNCACHEABLE: list[None] = []
+
 
 def is_instance(x: Any, module: str, name: str) -> bool:
     """isinstance(x, module.name), without importing the module."""
@@ -27,6 +30,9 @@ class Home(ABC):
         """Quickly: all but its values that could change how a call goes; and its address."""
 
     @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
     def layout(self, array: Any) -> Layout: ...
 
     @abstractmethod
@@ -43,8 +49,11 @@ class Home(ABC):
         """An address, and its owner."""
 
     @abstractmethod
+    def stream_finder(self, device: int) -> Callable[[], int]:
+        """A quick function for the stream that the library would work on."""
+
     def stream(self, device: int) -> int:
-        """The stream that the library would work on now."""
+        return self.stream_finder(device)()
 
     def written(self, out: Any) -> None:  # noqa: B027
         """Tell the library that an array has changed."""

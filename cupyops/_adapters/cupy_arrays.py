@@ -44,6 +44,9 @@ class CupyArrays(Home):
             data.device_id,
         ), address
 
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
     def layout(self, array: Array) -> Layout:
         return Layout(array.shape, array.strides, array.dtype, array.data.ptr % SECTOR)
 
@@ -69,8 +72,9 @@ class CupyArrays(Home):
         memory = runtime().cupy.cuda.alloc(size)
         return memory.ptr, memory
 
-    def stream(self, device: int) -> int:
-        return runtime().current_stream(device).ptr
+    def stream_finder(self, device: int) -> Callable[[], int]:
+        current = runtime().current_stream
+        return lambda: current(device).ptr
 
 
 CUPY = CupyArrays()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.dtypes import PYTHON_SCALARS, DType
 from .._exec.runtime import gpu_array_type
-from .base import Home, Lender, is_instance
+from .base import UNCACHEABLE, Home, Lender, is_instance
 from .containers import is_pandas, is_sparse
 from .cupy_arrays import CUPY
 from .producers import DlpackProducers, InterfaceProducers, JaxArrays
@@ -65,14 +65,14 @@ class _Describers(dict[type, Callable[[Any], tuple[object, Any]]]):
         describe: Callable[[Any], tuple[object, Any]]
         if issubclass(kind, gpu_array_type()):
             describe = CUPY.describe
-        elif issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+        elif kind.__module__.startswith("torch") and kind.__name__ in ("Tensor", "Parameter"):
             describe = torch_adapter().describe
         elif kind in PYTHON_SCALARS:
             describe = lambda scalar: (kind, scalar)  # noqa: E731
         elif issubclass(kind, np.generic):
             describe = lambda scalar: (scalar.dtype, scalar)  # noqa: E731
         else:
-            return lambda other: (kind, None)  # which is in no key of the cache
+            return lambda other: (UNCACHEABLE, None)
         self[kind] = describe
         return describe
 

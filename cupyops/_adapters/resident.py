@@ -1,6 +1,7 @@
 """Runs an operation on arrays that are on a GPU already. Every launch for a caller passes here."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from .._core.dtypes import kind_of
@@ -18,8 +19,6 @@ from .registry import DESCRIBERS, home_of, torch_adapter
 class _Site:
     """An entry of the cache: a prepared call, and the library that it runs in."""
 
-    __slots__ = ("allocate", "cuda", "finish", "home", "prepared", "stream", "workspace")
-
     def __init__(
         self, prepare: Callable[[Spec], Call], options: tuple[Any, ...], operands: Sequence[Any]
     ) -> None:
@@ -30,21 +29,24 @@ class _Site:
                 homes.add(home)
                 devices.add(home.gpu_of(x) or 0)
             described.append(home.layout(x) if home else None if x is None else kind_of(x))
-        self.prepared = Prepared(prepare, options, tuple(described), common_device(devices))
-        self.cuda = runtime()
-        self.allocate: Callable[[Sequence[Any]], tuple[Any, int]] | None = None
-        # Beside CuPy's arrays, PyTorch is the home, and the two streams wait on each other.
+        self.device, self.current_device = common_device(devices), runtime().current_device
+        # Beside CuPy's arrays PyTorch is the home, and the two streams wait on each other.
         self.home = next(iter(homes - {CUPY}), CUPY)
-        self.stream = torch_adapter().follow_cupy if len(homes) > 1 else self.home.stream
+        self.stream = self.home.stream_finder(self.device)
+        if len(homes) > 1:
+            self.stream = partial(torch_adapter().follow_cupy, self.device)
         self.finish = torch_adapter().lead_cupy if len(homes) > 1 else None
-        self.workspace = self.home.workspace
+        self.allocate: Callable[[Sequence[Any]], tuple[Any, int]] | None = None
+        self.prepared = Prepared(
+            prepare, options, tuple(described), self.device, self.home.workspace
+        )
 
     def allocator(
         self, program: Program, operands: Sequence[Any]
     ) -> Callable[[Sequence[Any]], tuple[Any, int]]:
         result: Layout = program.result
         if not program.returns_input:
-            allocate = self.home.allocator(result, operands, self.prepared.device, program.subok)
+            allocate = self.home.allocator(result, operands, self.device, program.subok)
         elif operands[1].ndim == len(result.shape):
             allocate = lambda operands: (operands[1], 0)  # noqa: E731
         else:
@@ -67,38 +69,41 @@ def run(
     values: list[Any] = []
     for x in operands:
         if x is None:
-            description = value = None
+            parts.append(None)
+            values.append(None)
         else:
             description, value = DESCRIBERS[type(x)](x)
-        parts.append(description)
-        values.append(value)
+            parts.append(description)
+            values.append(value)
     key = tuple(parts)
     try:
         site = cache.entries[key]
-    except (KeyError, TypeError):  # the vetting refuses an option that cannot be hashed
-        site = None
-    if site is None:
+    except KeyError:
         if not vetted:
             return NotImplemented
         site = cache.remember(key, _Site(prepare, options, operands))
+    except TypeError:  # the key cannot be hashed
+        if not vetted:
+            return NotImplemented
+        site = _Site(prepare, options, operands)
+        values = [home.address(x) if (home := home_of(x)) else x for x in operands]
 
-    prepared = site.prepared
-    device, previous = prepared.device, site.cuda.current_device()
+    device, previous = site.device, site.current_device()
     if device != previous:
-        site.cuda.set_device(device)
+        runtime().set_device(device)
     try:
-        stream = site.stream(device)
-        program = prepared.settled or prepared.program(values, stream)
+        stream = site.stream()
+        program = site.prepared.settled or site.prepared.program(values, stream)
         result = operands[RESULT]
         if result is None:
             result, values[RESULT] = (site.allocate or site.allocator(program, operands))(operands)
-            program.run(values, stream, site.workspace)
+            program.run(values, stream)
         else:
-            program.run(values, stream, site.workspace)
+            program.run(values, stream)
             site.home.written(result)
         if site.finish:
             site.finish(device)
         return result
     finally:
         if device != previous:
-            site.cuda.set_device(previous)
+            runtime().set_device(previous)

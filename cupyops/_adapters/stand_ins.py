@@ -66,7 +66,7 @@ def call_for(
     value: Any
     for slot, x in enumerate(operands):
         if home := home_of(x):
-            description, value = home.layout(x), home.describe(x)[1]
+            description, value = home.layout(x), home.address(x)
         elif x is None:
             description = value = None
         elif slot in scalar_slots and (is_scalar(x) or (gpus and cupy_arrays.is_one_value(x))):

@@ -1,7 +1,7 @@
 """PyTorch's tensors. Importing this module imports PyTorch."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import ml_dtypes
@@ -13,7 +13,7 @@ from .._core.dtypes import NUMBERS, DType
 from .._core.layout import Layout
 from .._core.views import host_view
 from .._exec.runtime import runtime
-from . import cupy_arrays
+from . import cupy_arrays, torch_state
 from .base import Borrowed, Home, Lender
 from .capsules import Exported
 
@@ -63,35 +63,17 @@ def check_plain(tensor: Any) -> None:
         )
 
 
+def _empty_on(device: Any, shape: Any, strides: Any, dtype: Any) -> Any:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
 class TorchTensors(Home, Lender):
     """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
 
-    def __init__(self) -> None:
-        self._raw_stream: Any = getattr(
-            torch._C, "_cuda_getCurrentRawStream", None
-        )  # in CUDA builds
+    describe = staticmethod(torch_state.describe)
 
-    def describe(self, tensor: Any) -> tuple[object, int]:
-        try:
-            address, strides = tensor.data_ptr(), tensor.stride()
-        except RuntimeError:  # it is not dense, which check_plain will say
-            return Ellipsis, 0
-        # No call is vetted with one of these, so each comes round to `ready`.
-        unready = (
-            (tensor.requires_grad and torch.is_grad_enabled())
-            or tensor.is_conj()
-            or tensor.is_neg()
-        )
-        place = address % SECTOR if address else None
-        return (
-            type(tensor),
-            tensor.shape,
-            strides,
-            tensor.dtype,
-            place,
-            tensor.device,
-            unready,
-        ), address
+    def address(self, tensor: Any) -> int:
+        return int(tensor.data_ptr())
 
     def layout(self, tensor: Any) -> Layout:
         dtype = numpy_dtype(tensor.dtype)
@@ -111,18 +93,13 @@ class TorchTensors(Home, Lender):
     ) -> Callable[[Sequence[Any]], tuple[Any, int]]:
         shape, dtype, place = layout.shape, torch_dtype(layout.dtype), self.device(device)
         strides = tuple([stride // layout.dtype.itemsize for stride in layout.strides])
-        twins = (
-            slot
-            for slot, x in enumerate(operands)
-            if type(x) is torch.Tensor and (x.shape, x.stride(), x.dtype) == (shape, strides, dtype)
-        )
-        twin, empty_like, empty_strided = next(twins, None), torch.empty_like, torch.empty_strided
+        # With several GPUs, PyTorch's current one may lag behind CUDA's.
+        empty = torch_state.empty_on_current_gpu
+        if runtime().device_count > 1:
+            empty = partial(_empty_on, place)
 
         def allocate(operands: Sequence[Any]) -> tuple[Any, int]:
-            if twin is None:
-                result = empty_strided(shape, strides, dtype=dtype, device=place)
-            else:
-                result = empty_like(operands[twin])  # which has less to parse
+            result = empty(shape, strides, dtype)
             return result, result.data_ptr()
 
         return allocate
@@ -131,12 +108,17 @@ class TorchTensors(Home, Lender):
         memory = torch.empty(size, dtype=torch.uint8, device=self.device(device))
         return memory.data_ptr(), memory
 
-    def stream(self, device: int) -> int:
-        cuda = runtime()
-        own, cupys = self._raw_stream(device), cuda.current_stream(device).ptr
-        if cupys and cuda.capturing(cupys) and not cuda.capturing(own):
-            raise RuntimeError(_DIFFERENT_CAPTURES.format("CuPy", "PyTorch"))
-        return own
+    def stream_finder(self, device: int) -> Callable[[], int]:
+        cuda, raw_stream = runtime(), torch_state.raw_stream
+        cupys_stream = cuda.current_stream
+
+        def find() -> int:
+            own, cupys = raw_stream(device), cupys_stream(device).ptr
+            if cupys and cuda.capturing(cupys) and not cuda.capturing(own):
+                raise RuntimeError(_DIFFERENT_CAPTURES.format("CuPy", "PyTorch"))
+            return own
+
+        return find
 
     def follow_cupy(self, device: int) -> int:
         """PyTorch's stream, made to wait for CuPy's."""

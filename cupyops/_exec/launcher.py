@@ -11,7 +11,7 @@ from typing import Any
 from .._ops.call import Buffer, Step
 from .runtime import compiled, runtime
 
-_MAX_ARGUMENTS, _ARGUMENT_BYTES = 4, 16  # after a kernel's parameters
+_MAX_ARGUMENTS, _ARGUMENT_BYTES = 5, 16  # after a kernel's parameters
 _TABLE_AT = _MAX_ARGUMENTS * _ARGUMENT_BYTES
 # Drivers before that of CUDA 12.1 take fewer bytes of arguments than an array of high rank needs.
 _OLD_LIMIT_BYTES, _FIRST_ROOMY_DRIVER = 4096, 12010
@@ -52,11 +52,6 @@ def _check_room(parameters: bytes) -> None:
 
 class Launcher:
     """A step, compiled for one device. It keeps none of the plan but its bytes."""
-
-    __slots__ = (
-        "_address", "_function", "_grid", "_handle", "_launch_kernel", "_pack", "_parameters",
-        "_pick", "_scratch", "_shared_bytes", "_threads",
-    )  # fmt: skip
 
     def __init__(self, step: Step, places: Sequence[int], device: int) -> None:
         """`places` says where each of the step's arguments lies in the list that `run` takes."""

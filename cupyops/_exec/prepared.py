@@ -8,7 +8,7 @@ from .._ops.call import RESULT, Call, Spec
 from .._plan.policy import Target
 from .._rules.overlap import danger_zone
 from . import cache
-from .program import Program
+from .program import Allocate, Program
 from .runtime import device_facts, runtime
 
 
@@ -27,21 +27,17 @@ def distances_of(hazards: Sequence[tuple[int, range]], values: Sequence[Any]) ->
 class Prepared:
     """An operation with its options and layouts, on one device."""
 
-    __slots__ = (
-        "_calls_left", "_distances", "_hazards", "_operands", "_options", "_prepare", "_program",
-        "device", "settled",
-    )  # fmt: skip
-
     def __init__(
         self,
         prepare: Callable[[Spec], Call],
         options: tuple[Any, ...],
         operands: tuple[Any, ...],
         device: int,
+        allocate: Allocate | None = None,  # for a workspace
         distances: dict[int, int] | None = None,
     ) -> None:
         self._prepare, self._options, self._operands = prepare, options, operands
-        self.device, self._distances = device, distances
+        self.device, self._allocate, self._distances = device, allocate, distances
         self._hazards = () if distances else hazards_of(operands)
         self._program: Program | None = None
         self._calls_left: int | None = 0  # before a search; None if no search is to come
@@ -65,14 +61,13 @@ class Prepared:
     def _overlapping(self, values: Sequence[Any]) -> "Prepared":
         distances = distances_of(self._hazards, values)
         key = self, *distances.items()
-        return cache.entries.get(key) or cache.remember(
-            key, Prepared(self._prepare, self._options, self._operands, self.device, distances)
-        )
+        given = self._prepare, self._options, self._operands, self.device, self._allocate
+        return cache.entries.get(key) or cache.remember(key, Prepared(*given, distances))
 
     def _plan(self, search: bool) -> Program:
         target = Target.of(device_facts(self.device), search)
         call = self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
-        self._program = program = Program(call, len(self._operands), self.device)
+        self._program = program = Program(call, len(self._operands), self.device, self._allocate)
         if call.provisional:
             result_bytes = call.result.size * call.result.dtype.itemsize
             self._calls_left = target.policy.first_calls(result_bytes) - 1

@@ -52,12 +52,7 @@ class Program:
     The workspace's address follows them, and then any values that begin at an offset.
     """
 
-    __slots__ = (
-        "_device", "_encoders", "_instead_of_waiting", "_loses_imaginary", "_offsets", "_steps",
-        "_workspace_bytes", "result", "returns_input", "subok",
-    )  # fmt: skip
-
-    def __init__(self, call: Call, slots: int, device: int) -> None:
+    def __init__(self, call: Call, slots: int, device: int, allocate: Allocate | None) -> None:
         self.result, self.returns_input, self.subok = call.result, call.returns_input, call.subok
         self._device, self._workspace_bytes = device, call.workspace_bytes
         self._loses_imaginary = call.loses_imaginary
@@ -79,23 +74,26 @@ class Program:
             places = [place(argument) for argument in step.arguments if argument]
             launch = launcher.Launcher(step, places, device).run
             steps.append(_refusing(launch, places[0], step.refusal) if step.refusal else launch)
-        self._steps, self._offsets = tuple(steps), tuple(offsets)
+        self._steps, self._offsets, self._allocate = tuple(steps), tuple(offsets), allocate
+        # Takes the values, which it uses up, and a stream. The device must be current.
+        self.run: Callable[[list[Any], int], None]
+        alone = len(steps) == 1 and not (call.scalars or call.workspace_bytes or offsets)
+        self.run = steps[0] if alone and not call.loses_imaginary else self._run_steps
 
-    def run(self, values: list[Any], stream: int, allocate: Allocate) -> None:
-        """The device must be current. `values` is used up."""
+    def _run_steps(self, values: list[Any], stream: int) -> None:
         for slot, encode in self._encoders:
             values[slot] = encode(values[slot])
         if self._loses_imaginary:
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
         if self._workspace_bytes or self._offsets:
-            address, _owner = self._workspace(stream, allocate)
+            address, _owner = self._workspace(stream)
             values.append(address)
             values += [shift(values[slot]) for slot, shift in self._offsets]
         for step in self._steps:
             step(values, stream)
 
-    def _workspace(self, stream: int, allocate: Allocate) -> tuple[int, Any]:
+    def _workspace(self, stream: int) -> tuple[int, Any]:
         cuda, size = runtime(), self._workspace_bytes
         if not size:
             return 0, None
@@ -108,7 +106,8 @@ class Program:
             # CuPy's pool knows nothing of graphs, and would hand the memory out again.
             if stream == cuda.current_stream(self._device).ptr:
                 return keeper().graph_workspace(size, stream), None
-        return allocate(size, self._device)
+        assert self._allocate
+        return self._allocate(size, self._device)
 
 
 def _refusing(

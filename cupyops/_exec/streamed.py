@@ -49,10 +49,6 @@ def _chunks(shape: Shape, chunk: Shape) -> Iterator[tuple[Any, ...]]:
     return ((*box, ...) for box in product(*ranges))
 
 
-def _no_workspace(size: int, device: int) -> tuple[int, Any]:
-    raise AssertionError("chunks are aligned and apart, and so need no workspace")
-
-
 def _stream(
     prepare: Callable[[Spec], Call],
     options: tuple[Any, ...],
@@ -86,7 +82,7 @@ def _stream(
         key = prepare, options, (*operands, None), device
         prepared = cache.entries.get(key) or cache.remember(key, Prepared(*key))
         values.append(None)
-        prepared.program(values, lane.stream).run(values, lane.stream, _no_workspace)
+        prepared.program(values, lane.stream).run(values, lane.stream)
         cuda.read(outbound.address, result, lane.stream)
         np.copyto(out[box], result, where=True if mask is None else mask[box])
 

@@ -1,0 +1,97 @@
+"""What PyTorch knows of a tensor and of the calling thread, through its internal interfaces.
+
+tests/test_torch.py fails if one of them stops telling. Tried on PyTorch 2.11 and 2.13.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import torch
+from torch._C._dynamo.guards import TensorGuards, _empty_strided_cuda
+from torch.autograd import forward_ad
+
+from .._core.device import SECTOR
+from .base import UNCACHEABLE
+
+_SIZES_KNOWN, _KINDS_OF_A_SIZE = 4096, 8
+
+
+def _key_set(*names: str) -> Any:
+    return reduce(or_, (torch._C.DispatchKeySet(torch._C._parse_dispatch_key(n)) for n in names))
+
+
+# Whatever has one of these has to see each operator: tracers, transforms and wrapper subclasses.
+_WATCHERS = _key_set(
+    *("Python", "PreDispatch", "Tracer", "Functionalize", "ZeroTensor", "Batched"),
+    *("FuncTorchDynamicLayerFrontMode", "FuncTorchBatched", "FuncTorchGradWrapper"),
+)
+
+raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # only in builds for CUDA
+# Half the time of torch.empty, but for whichever GPU PyTorch takes to be current.
+empty_on_current_gpu: Callable[[Any, Any, Any], Any] = _empty_strided_cuda
+
+
+def has_tangent(tensor: Any) -> bool:
+    # Level 0 is the only one, and the compiler opens it behind forward_ad's back.
+    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+
+
+def is_watched(tensor: Any) -> bool:
+    """Whether a call on `tensor` has to pass through PyTorch's dispatcher."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
+        return True
+    keys = torch._C._dispatch_keys(tensor) | torch._C._dispatch_tls_local_include_set()
+    if ((keys - torch._C._dispatch_tls_local_exclude_set()) & _WATCHERS).raw_repr():
+        return True
+    return needs_gradient(tensor)
+
+
+def needs_gradient(tensor: Any) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and has_tangent(tensor)
+
+
+# By size: PyTorch's own test that a tensor is of a kind, whether that kind requires a gradient,
+# and its description for each place in a sector. Reading as much in Python takes twice as long.
+_known: dict[int, list[tuple[Callable[[Any], bool], bool, list[object]]]] = {}
+
+
+def _description(tensor: Any, place: int | None) -> object:
+    # A set, which unlike a tuple remembers its hash.
+    return frozenset(
+        [(type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.device, place)]
+    )
+
+
+def describe(tensor: Any) -> tuple[object, int]:
+    """As Home.describe. A tensor that cannot be used as it stands has no cached calls."""
+    for is_of_kind, requires_grad, descriptions in _known.get(tensor.numel(), ()):
+        if is_of_kind(tensor):
+            address = tensor.data_ptr()
+            differentiable = requires_grad or forward_ad._current_level >= 0
+            if not address or (differentiable and needs_gradient(tensor)):
+                break
+            description = descriptions[address % SECTOR]
+            if description is None:
+                description = descriptions[address % SECTOR] = _description(
+                    tensor, address % SECTOR
+                )
+            return description, address
+    return _describe_afresh(tensor)
+
+
+def _describe_afresh(tensor: Any) -> tuple[object, int]:
+    dense = tensor.layout == torch.strided and not tensor.is_nested
+    if not dense or tensor.is_conj() or tensor.is_neg() or is_watched(tensor):
+        return UNCACHEABLE, 0
+    address = tensor.data_ptr()
+    if len(_known) >= _SIZES_KNOWN:
+        _known.clear()
+    kinds = _known.setdefault(tensor.numel(), [])
+    if address and len(kinds) < _KINDS_OF_A_SIZE:
+        guard = TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        kinds.append((guard.check, tensor.requires_grad, [None] * SECTOR))
+    return _description(tensor, address % SECTOR if address else None), address
