@@ -56,3 +56,19 @@ def launches(monkeypatch):
     cache.clear()
     yield names
     cache.clear()
+
+
+@pytest.fixture
+def emulated_tensors(monkeypatch):
+    """CPU tensors pass for those of the emulator's GPU."""
+    import torch
+
+    from cupyops._adapters import torch_state
+    from cupyops._adapters.torch_tensors import TORCH
+
+    monkeypatch.setattr(TORCH, "gpu_of", lambda tensor: 0)
+    monkeypatch.setattr(TORCH, "device", lambda index: torch.device("cpu"))
+    monkeypatch.setattr(torch_state, "raw_stream", lambda index: 0)
+    cache.clear()
+    yield
+    cache.clear()

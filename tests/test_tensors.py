@@ -58,18 +58,6 @@ class TestTorch:
         assert cupyops.transpose(torch.ones(0, 3, device=device)).shape == (3, 0)
         assert cupyops.power(torch.tensor(3.0, device=device), 2).item() == 9
 
-    def test_a_gradient_is_not_silently_lost(self, torch, device):
-        x = torch.ones(3, device=device, requires_grad=True)
-        for call in (
-            cupyops.transpose,
-            lambda x: cupyops.power(2, x),
-            lambda x: cupyops.power(1, 1, x),
-        ):
-            with pytest.raises(RuntimeError, match="gradient"):
-                call(x)
-        with torch.no_grad():
-            assert cupyops.power(2, x).tolist() == [2, 2, 2]
-
     def test_lazy_conjugation_and_negation(self, torch, device):
         z = torch.tensor([[1 + 2j, 3 - 4j]], device=device)
         assert z.conj().imag.is_neg()

@@ -70,10 +70,16 @@ INLINE DoubleDouble log_of_modulus(Complex128 z) {
   return DoubleDouble{log.high / 2, (log.low + square.low / square.high) / 2} + ln2() * shift;
 }
 
+struct Polar {
+  DoubleDouble log;  // of the modulus
+  double angle;
+};
+
+INLINE Polar polar_of(Complex128 z) { return {log_of_modulus(z), atan2(z.im, z.re)}; }
+
 // The logarithm and both products are double-doubles, which leaves the angle's error.
-__device__ __noinline__ Complex128 general_power(Complex128 z, Complex128 w) {
-  const double angle = atan2(z.im, z.re);
-  const DoubleDouble log = log_of_modulus(z);
+INLINE Complex128 polar_power(Complex128 z, Complex128 w, Polar polar) {
+  const auto [log, angle] = polar;
   const DoubleDouble growth = log * w.re + exact_product(angle, -w.im);
   const DoubleDouble phase = log * w.im + exact_product(angle, w.re);
   if (!(is_finite(z.re) && is_finite(z.im) && is_finite(growth.high) && is_finite(phase.high))) {
@@ -88,6 +94,10 @@ __device__ __noinline__ Complex128 general_power(Complex128 z, Complex128 w) {
   const int exponent = int(size.n) >> Constants<double>::exp_bits;
   return {ldexp(size.significand * fma(-turn, sine, cosine), exponent),
           ldexp(size.significand * fma(turn, cosine, sine), exponent)};
+}
+
+__device__ __noinline__ Complex128 general_power(Complex128 z, Complex128 w) {
+  return polar_power(z, w, polar_of(z));
 }
 
 // arg z / pi to about 36 bits, exact on the axes.
@@ -118,9 +128,9 @@ INLINE Complex128 short_power(Complex128 z, Complex128 w) {
   return quarter_turns & 2 ? Complex128{0 - turned.re, 0 - turned.im} : turned;
 }
 
-template <class F>
-INLINE Complex<F> complex_power(Complex<F> base, Complex<F> exponent) {
-  const Complex128 z = convert<Complex128>(base), w = convert<Complex128>(exponent);
+// NumPy's answers for zeros and small whole exponents, and otherwise general().
+template <class General>
+INLINE Complex128 with_special_cases(Complex128 z, Complex128 w, General general) {
   Complex128 result;
   if (w.re == 0 && w.im == 0) {
     result = {1, 0};
@@ -128,10 +138,20 @@ INLINE Complex<F> complex_power(Complex<F> base, Complex<F> exponent) {
     result.re = result.im = w.re > 0 ? 0 : not_a_number<double>();
   } else if (w.im == 0 && fabs(w.re) < 100 && rint(w.re) == w.re) {
     result = whole_power(z, int(w.re));
-  } else if constexpr (same<F, float>) {
-    result = short_power(z, w);
   } else {
-    result = general_power(z, w);
+    result = general();
   }
-  return convert<Complex<F>>(result);
+  return result;
+}
+
+template <class F>
+INLINE Complex<F> complex_power(Complex<F> base, Complex<F> exponent) {
+  const Complex128 z = convert<Complex128>(base), w = convert<Complex128>(exponent);
+  return convert<Complex<F>>(with_special_cases(z, w, [&] {
+    if constexpr (same<F, float>) {
+      return short_power(z, w);
+    } else {
+      return general_power(z, w);
+    }
+  }));
 }

@@ -55,6 +55,8 @@ def with_borrowed(
             lender.take_back(operands[slot], arrays[slot], written=slot == 0)
         if operands[0] is not None:
             return operands[0]
+        if result is arrays[leader] and hasattr(operands[leader], "__dlpack__"):
+            return operands[leader]  # and no alias, whose writes its library could not see
         if in_torch or (not on_gpu and isinstance(result, gpu_array_type())):
             return result
         return lenders[leader].adopt(result, operands[leader])

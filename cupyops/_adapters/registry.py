@@ -28,6 +28,11 @@ def is_torch(x: Any) -> bool:
     return is_instance(x, "torch", "Tensor")
 
 
+def is_jax(x: Any) -> bool:
+    """True of a tracer too."""
+    return is_instance(x, "jax", "Array")
+
+
 def is_scalar(x: Any) -> bool:
     return type(x) in PYTHON_SCALARS or isinstance(x, np.generic)
 
@@ -45,8 +50,8 @@ def lender_of(x: Any) -> Lender | None:
         return None
     if is_torch(x):
         return torch_adapter()
-    if hasattr(x, "__dlpack__"):
-        return _JAX if is_instance(x, "jax", "Array") else _DLPACK
+    if hasattr(x, "__dlpack__") or is_jax(x):
+        return _JAX if is_jax(x) else _DLPACK
     return _INTERFACE if hasattr(x, "__cuda_array_interface__") else None
 
 
@@ -90,7 +95,10 @@ def _overrides(x: Any, protocol: str) -> bool:
 
 def wrapper_of(operands: Sequence[Any], protocol: str) -> Wrapper | None:
     """The kind of object, if any, that has to see the call before any array does."""
-    others = [x for x in operands if x is not None and _overrides(x, protocol)]
+    operands = [x for x in operands if x is not None and not is_torch(x) and not is_scalar(x)]
+    if not operands:
+        return None
+    others = [x for x in operands if _overrides(x, protocol)]
     labelled = tuple(
         getattr(sys.modules.get("xarray"), name, ())
         for name in ("DataArray", "Dataset", "Variable")

@@ -38,14 +38,16 @@ def has_tangent(tensor: Any) -> bool:
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None
 
 
+def is_abstract(tensor: Any) -> bool:
+    """Whether reading the memory of `tensor` would go behind a tracer's or a wrapper's back."""
+    keys = torch._C._dispatch_keys(tensor) | torch._C._dispatch_tls_local_include_set()
+    return bool(((keys - torch._C._dispatch_tls_local_exclude_set()) & _WATCHERS).raw_repr())
+
+
 def is_watched(tensor: Any) -> bool:
     """Whether a call on `tensor` has to pass through PyTorch's dispatcher."""
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta:
-        return True
-    keys = torch._C._dispatch_keys(tensor) | torch._C._dispatch_tls_local_include_set()
-    if ((keys - torch._C._dispatch_tls_local_exclude_set()) & _WATCHERS).raw_repr():
-        return True
-    return needs_gradient(tensor)
+    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+    return is_subclass or tensor.is_meta or is_abstract(tensor) or needs_gradient(tensor)
 
 
 def needs_gradient(tensor: Any) -> bool:

@@ -17,6 +17,10 @@ from . import cupy_arrays, torch_state
 from .base import Borrowed, Home, Lender
 from .capsules import Exported
 
+_ONLY_OPERATORS = (
+    "PyTorch can follow power, float_power, outer, the transposes and the copies, but not reduce, "
+    "accumulate, at, asarray or explain"
+)
 _DIFFERENT_CAPTURES = (
     "{0}'s current stream is capturing a CUDA graph, and {1}'s, which this call also uses, is not. "
     "Make them one stream, with cupy.cuda.Stream.from_external(torch_stream) or "
@@ -44,10 +48,10 @@ def torch_dtype(dtype: DType) -> Any:
 
 def check_plain(tensor: Any) -> None:
     """Refuse a tensor that is more than an address, a shape and strides."""
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+    if torch_state.is_abstract(tensor):
         raise TypeError(
-            f"a {type(tensor).__name__} has no memory of its own for a kernel to read: "
-            "pass the plain tensor that it wraps"
+            f"this {type(tensor).__name__} is being traced or wraps another, so it has no memory "
+            f"of its own to read. {_ONLY_OPERATORS}"
         )
     if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
         kind = (
@@ -56,10 +60,9 @@ def check_plain(tensor: Any) -> None:
         raise TypeError(f"only dense tensors are supported, not {kind} ones")
     if tensor.numel() and not tensor.untyped_storage().data_ptr():
         raise TypeError("this tensor has no memory behind it")
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if torch_state.needs_gradient(tensor):
         raise RuntimeError(
-            "cupyops computes no gradients, and this tensor requires one: "
-            "pass tensor.detach(), or call under torch.no_grad()"
+            f"this tensor's gradient would be lost: pass tensor.detach(). {_ONLY_OPERATORS}"
         )
 
 
@@ -157,7 +160,8 @@ class TorchTensors(Home, Lender):
         result = np.asarray(result) if isinstance(result, np.generic) else result
         dtype = torch_dtype(result.dtype)
         raw = result if result.dtype.name in NUMBERS else result.view(f"i{result.itemsize}")
-        return torch.from_dlpack(Exported(raw)).view(dtype)
+        tensor = torch.from_dlpack(Exported(raw)).view(dtype)
+        return tensor if tensor.is_cuda else tensor.clone()  # borrowed memory cannot be resized
 
     def take_back(self, tensor: Any, view: Any, written: bool) -> None:
         if not isinstance(view, torch.Tensor) and (device := self.gpu_of(tensor)) is not None:

@@ -6,11 +6,11 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from .._adapters import labelled
+from .._adapters.operations import CONTIGUOUS, COPY, COPYTO
 from .._adapters.registry import Wrapper, as_dtype
 from .._exec import host
-from .._ops.copies import SOURCE, prepare_contiguous, prepare_copy, prepare_copyto
 from .arguments import Casting, as_mask, required
-from .dispatch import Operation, run
+from .dispatch import Route, run
 
 
 def _contiguous_data(
@@ -31,9 +31,9 @@ def _copy_data(options: tuple[Any, ...], operands: Sequence[Any], wrapper: Wrapp
     return host.copyto(options, operands)
 
 
-_CONTIGUOUS = Operation(prepare_contiguous, host.contiguous, on_wrapper=_contiguous_data)
-_COPYTO = Operation(prepare_copyto, host.copyto, on_wrapper=_copy_data, scalar_slots=(SOURCE,))
-_COPY = Operation(prepare_copy)
+_CONTIGUOUS = Route(CONTIGUOUS, _contiguous_data)
+_COPYTO = Route(COPYTO, _copy_data)
+_COPY = Route(COPY)
 
 
 def gpu_copy(array: Any, order: str, dtype: Any = None) -> Any:

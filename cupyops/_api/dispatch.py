@@ -1,102 +1,60 @@
 """Takes every call to where it runs."""
 
-import re
+import sys
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .._adapters import cupy_arrays, resident
-from .._adapters.base import common_device
-from .._adapters.loans import with_borrowed
-from .._adapters.registry import Wrapper, home_of, is_scalar, wrapper_of
+from .._adapters import placement, resident
+from .._adapters.operations import Operation
+from .._adapters.registry import Wrapper, is_jax, is_torch, wrapper_of
 from .._adapters.stand_ins import StandIn, call_for
-from .._exec.runtime import runtime
-from .._ops.call import RESULT, Call, Spec
 
 
-class Operation(NamedTuple):
-    """What an operation does in each place. Its functions take the options, then the operands."""
-
-    prepare: Callable[[Spec], Call]
-    on_host: Callable[[tuple[Any, ...], Sequence[Any]], Any] | None = None
-    streamed: Callable[[tuple[Any, ...], Sequence[Any], int], Any] | None = None  # and a GPU
-    # For xarray, dask and the types that override `protocol`: also takes that kind and `device`.
+class Route(NamedTuple):
+    operation: Operation
+    # For the kinds of Wrapper. It takes the options, the operands, that kind, and `device`.
     on_wrapper: Callable[[tuple[Any, ...], Sequence[Any], Wrapper, Any], Any] | None = None
-    protocol: str = "__array_function__"
-    scalar_slots: tuple[int, ...] = ()  # in which a scalar travels with the launch
+    protocol: str = "__array_function__"  # by which a foreign type takes the call over
 
 
-def run(
-    operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
-) -> Any:
+def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None) -> Any:
     """The options are in their normal forms. The operands begin with `out`; None is absent."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        from .._frameworks.torch import front
+
+        if front.can_trace(route.operation, operands):
+            return front.run(route.operation, options, operands, device)
+        return torch.compiler.disable(_run_anew)(route, options, operands, device)
     if device is None:
-        result = resident.run(operation.prepare, options, operands)
+        result = resident.run(route.operation.prepare, options, operands)
         if result is not NotImplemented:
             return result
+    return _run_anew(route, options, operands, device)
+
+
+def _run_anew(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device: Any) -> Any:
+    """For any call but one on GPU arrays like those of an earlier call."""
+    operation = route.operation
     for option in options:
         if not isinstance(option, Hashable):
             raise TypeError(f"{option!r} is not a valid option: expected a string, number or bool")
     for x in operands:
         if type(x) is StandIn:
-            _parse_device(device)
+            placement.parse_device(device)
             return x.calls.append(
                 call_for(operation.prepare, options, operands, operation.scalar_slots)
             )
-    if operation.on_wrapper and (wrapper := wrapper_of(operands, operation.protocol)):
-        return operation.on_wrapper(options, operands, wrapper, device)
-    return with_borrowed(partial(_run_on_arrays, operation, options, device), operands)
+    if route.on_wrapper and (wrapper := wrapper_of(operands, route.protocol)):
+        return route.on_wrapper(options, operands, wrapper, device)
+    if any(map(is_torch, operands)):
+        from .._frameworks.torch import front as in_torch
 
+        if in_torch.takes(operation, operands):
+            return in_torch.run(operation, options, operands, device)
+    if any(map(is_jax, operands)):
+        from .._frameworks.jax import front as in_jax
 
-def _parse_device(device: Any) -> tuple[bool, int | None]:
-    """Whether a `device` argument asks for a GPU, and which, if it says."""
-    if device is None or str(device) == "cpu":
-        return False, None
-    match = re.fullmatch(r"cuda(?::(\d+))?", str(device))
-    if not match:
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
-    return True, int(match[1]) if match[1] else None
-
-
-def _requested_gpu(device: Any) -> int | None:
-    wants_gpu, index = _parse_device(device)
-    if index is not None and index >= runtime().device_count:
-        raise ValueError(f"there is no {device}: the count of GPUs is {runtime().device_count}")
-    return runtime().current_device() if wants_gpu and index is None else index
-
-
-def _run_on_arrays(
-    operation: Operation, options: tuple[Any, ...], device: Any, operands: Sequence[Any]
-) -> Any:
-    homes = list(map(home_of, operands))
-    if not any(homes):
-        index = _requested_gpu(device)
-        if index is None or operation.streamed is None:
-            assert operation.on_host
-            return operation.on_host(options, operands)
-        for x in operands:
-            cupy_arrays.check_unmasked(x)
-        return operation.streamed(options, operands, index)
-
-    index = common_device({home.gpu_of(x) or 0 for home, x in zip(homes, operands) if home})
-    if device is not None and str(device) != "cuda" and _requested_gpu(device) != index:
-        raise ValueError(f"device={device!r}, but the operands are on cuda:{index}")
-    out, arrays = operands[RESULT], list(operands)
-    if out is not None and not homes[RESULT]:
-        cupy_arrays.refuse_host_out(out)
-    for slot, (home, x) in enumerate(zip(homes, operands)):
-        by_value = slot in operation.scalar_slots
-        if not (home or x is None or (by_value and is_scalar(x))):
-            arrays[slot] = _from_host(np.asanyarray(x), by_value, homes, index)
-    return resident.run(operation.prepare, options, arrays, vetted=True)
-
-
-def _from_host(array: np.ndarray, by_value: bool, homes: Sequence[Any], device: int) -> Any:
-    if by_value and cupy_arrays.is_one_value(array):
-        return array[()]
-    for home in filter(None, homes):
-        cupy_arrays.check_uploadable(home.stream(device))
-    with runtime().on_device(device):
-        return cupy_arrays.upload(array)
+        if in_jax.takes(operation, operands):
+            return in_jax.run(operation, options, operands, device)
+    return placement.run(operation, options, operands, device)

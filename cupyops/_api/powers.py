@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._adapters import labelled, lazy
+from .._adapters.operations import POWER
 from .._adapters.registry import Wrapper, as_dtype
-from .._exec import host, streamed
-from .._ops.powers import BASE, EXPONENT, prepare_power
 from .._rules.elementwise import PowerOptions
 from .arguments import Casting, as_mask, required, single_out
-from .dispatch import Operation, run
+from .dispatch import Route, run
 from .ufunc import UfuncMethods
 
 _OWN_KEYWORDS = ("rounding", "check", "count", "device")
@@ -44,9 +43,7 @@ def _on_wrapper(
     return lazy.power(partial(function, **keywords), x1, x2, options)
 
 
-_POWER = Operation(
-    prepare_power, host.power, streamed.power, _on_wrapper, "__array_ufunc__", (BASE, EXPONENT)
-)
+_POWER = Route(POWER, _on_wrapper, "__array_ufunc__")
 
 
 class Power(UfuncMethods):

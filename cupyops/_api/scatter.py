@@ -6,23 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters import cupy_arrays
+from .._adapters import cupy_arrays, placement
 from .._adapters.base import common_device
 from .._adapters.cupy_arrays import CUPY, on_gpu
 from .._adapters.loans import with_borrowed
+from .._adapters.operations import AT
 from .._core.dtypes import native
 from .._core.layout import contiguous
 from .._exec import host_chains
 from .._exec.runtime import gpu_array_type, runtime
-from .._ops.chains import prepare_at
 from .._rules import promotion, shapes
 from .._rules.chains import scattered_layout
 from .._rules.elementwise import PowerOptions, number_for
 from .copies import copyto
-from .dispatch import Operation, run
 from .indexing import byte_offsets
-
-_AT = Operation(prepare_at)
 
 
 def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -> None:
@@ -48,7 +45,7 @@ def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -
     copyto(exponents, exponent, "unsafe")
     if offsets.size:
         order = offsets.ravel().argsort(kind="stable")
-        run(_AT, (), (array, *(on_gpu(x.ravel()[order]) for x in (offsets, exponents))))
+        placement.run(AT, (), (array, *(on_gpu(x.ravel()[order]) for x in (offsets, exponents))))
 
 
 def _on_arrays(in_double: bool, operands: Sequence[Any]) -> None:

@@ -9,15 +9,14 @@ from numpy.typing import DTypeLike
 from .._adapters import containers, labelled, lazy
 from .._adapters.containers import is_pandas, is_sparse
 from .._adapters.loans import view_through
+from .._adapters.operations import TRANSPOSE
 from .._adapters.registry import Wrapper, as_dtype, is_torch, lender_of, wrapper_of
 from .._adapters.stand_ins import StandIn
 from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._exec import host, streamed
-from .._ops.copies import prepare_transpose
 from .._rules import shapes
 from .arguments import required
-from .dispatch import Operation, run
+from .dispatch import Route, run
 
 
 def _on_wrapper(
@@ -45,13 +44,15 @@ def _on_wrapper(
     return np.transpose(a, axes)
 
 
-_TRANSPOSE = Operation(prepare_transpose, host.transpose, streamed.transpose, _on_wrapper)
+_TRANSPOSE = Route(TRANSPOSE, _on_wrapper)
 
 
 def _view(a: Any, axes: Shape | None, dtype: DType | None, out: Any = None) -> Any:
     converts = dtype is not None and not (hasattr(a, "dtype") and as_dtype(a.dtype) == dtype)
     if out is not None or converts:
         raise ValueError("copy=False returns a view, which can neither fill out nor convert")
+    if is_torch(a):
+        return a.permute(shapes.permutation(axes, tuple(a.shape)))
     if is_pandas(a) or is_sparse(a):
         return containers.view(a, axes)
     if lender_of(a) and not hasattr(a, "transpose"):
@@ -59,9 +60,7 @@ def _view(a: Any, axes: Shape | None, dtype: DType | None, out: Any = None) -> A
     if not hasattr(a, "shape") or not (hasattr(a, "transpose") or type(a) is StandIn):
         a = np.asanyarray(a)
     order = shapes.permutation(axes, tuple(a.shape))
-    if type(a) is StandIn:
-        return a
-    return a.permute(order) if is_torch(a) else a.transpose(order)
+    return a if type(a) is StandIn else a.transpose(order)
 
 
 def transpose(

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._adapters.operations import ACCUMULATE, REDUCE
 from .._adapters.registry import as_dtype, wrapper_of
-from .._exec import host_chains
-from .._ops.chains import INITIAL, ONE, prepare_accumulate, prepare_reduce
 from .._rules.chains import ChainOptions
 from .arguments import as_mask, required, single_out
-from .dispatch import Operation, run
+from .dispatch import Route, run
 from .scatter import power_at
 
-_REDUCE = Operation(prepare_reduce, host_chains.reduce, scalar_slots=(INITIAL, ONE))
-_ACCUMULATE = Operation(prepare_accumulate, host_chains.accumulate)
+_REDUCE, _ACCUMULATE = Route(REDUCE), Route(ACCUMULATE)
 
 
 def _with_shape(x: Any) -> Any:

@@ -28,8 +28,8 @@ class Builder:
         parts = tuple(self._steps), tuple(self._scalars), tuple(self._temporaries)
         return Call(result, *parts, self._workspace_bytes, **details)
 
-    def add(self, launch: Launch, *arguments: Buffer | Scalar | None, purpose: str = "") -> None:
-        self._steps.append(Step(launch, arguments, purpose))
+    def add(self, launch: Launch, *arguments: Buffer | Scalar | None, **details: Any) -> None:
+        self._steps.append(Step(launch, arguments, **details))
 
     def scalar(self, slot: int, convert: Callable[[Any], np.ndarray]) -> Scalar:
         scalar = Scalar(slot, self._spec.operands[slot], lambda value: convert(value).tobytes())
@@ -108,9 +108,7 @@ class Builder:
         masking = mask and mask.layout
         launch = plan_negative_search(exponent.layout, masking, number, count, self.target)
         purpose = "look for a negative exponent, and wait for the answer"
-        self._steps.append(
-            Step(launch, (flag, exponent, mask), purpose, promotion.NEGATIVE_EXPONENT)
-        )
+        self.add(launch, flag, exponent, mask, purpose=purpose, refusal=promotion.NEGATIVE_EXPONENT)
 
 
 def _part(buffer: Buffer, span: range) -> Buffer:

@@ -48,9 +48,10 @@ class Scalar(NamedTuple):
 
 class Step(NamedTuple):
     launch: Launch
-    arguments: tuple[Buffer | Scalar | None, ...]  # the first is the one that it writes
+    arguments: tuple[Buffer | Scalar | None, ...]
     purpose: str = ""  # given for the steps round the operation's own
     refusal: str = ""  # if given, the step sets a flag, for which the host waits and raises this
+    outputs: int = 1  # the leading arguments, which it writes
 
 
 class Call(NamedTuple):

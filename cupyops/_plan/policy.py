@@ -50,6 +50,7 @@ class Policy(NamedTuple):
     half_and_scalar_linear: LinearShape = LinearShape(4, 256, 4)
     float32_linear: LinearShape = LinearShape(4, 128, 10)
     correct_linear: LinearShape = LinearShape(4, 128)
+    slopes_linear: LinearShape = LinearShape(2, 128)
     chain_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
     copy_tile: TileShape = TileShape(36, 4)

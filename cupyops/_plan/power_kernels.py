@@ -1,6 +1,6 @@
-"""Plans a power, the search for a negative exponent, and chains of powers."""
+"""Plans a power, its slopes, the search for a negative exponent, and chains of powers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._core.dtypes import DType
 from .._core.layout import Layout, ceil_div, contiguous, memory_order, simplify
@@ -86,6 +86,22 @@ def plan_power(
     }
     leading, provisional = [_mathematics(number, correct)], bool(staged) and not target.search
     return launch_of(traversal, "power/elementwise.cu", "power", leading, structs, provisional)
+
+
+def plan_slopes(
+    out: Layout, inputs: Mapping[str, Layout | None], wanted: tuple[bool, bool], target: Target
+) -> Launch:
+    """`inputs` are the weight, base and exponent; `wanted`, the slopes by base and by exponent."""
+    policy = target.policy
+    arrays = {"target": out} | {name: layout for name, layout in inputs.items() if layout}
+    layouts = simplify(list(arrays.values()))
+    staged = _staged(layouts, policy)
+    tiles = tile(layouts, staged, target, policy.power_tile) if staged else None
+    traversal = tiles or linear(layouts, policy.slopes_linear)
+    given = dict(zip(arrays, traversal.operands))
+    structs = {name: given.get(name, operands.scalar(out.dtype)) for name in ("target", *inputs)}
+    flags, provisional = [str(flag).lower() for flag in wanted], bool(staged) and not target.search
+    return launch_of(traversal, "power/slopes.cu", "slopes", flags, structs, provisional)
 
 
 def plan_negative_search(

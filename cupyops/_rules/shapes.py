@@ -27,19 +27,16 @@ def permutation(axes: Shape | None, shape: Shape) -> Shape:
     rank = len(shape)
     if axes is None:
         return tuple(reversed(range(rank)))
-    if sorted(axes) == list(range(rank)):
-        return axes
+    order = tuple([axis + rank if axis < 0 else axis for axis in axes])
+    if sorted(order) == list(range(rank)):
+        return order
     context = f"permutation {axes} for an array of shape {shape}"
     if len(axes) != rank:
         raise ValueError(f"axes don't match array: {context}")
-    order: list[int] = []
     for axis in axes:
         if not -rank <= axis < rank:
             raise np.exceptions.AxisError(axis, rank, context)
-        if axis % rank in order:
-            raise ValueError(f"repeated axis in transpose: {context}")
-        order.append(axis % rank)
-    return tuple(order)
+    raise ValueError(f"repeated axis in transpose: {context}")
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -96,16 +93,18 @@ def order_letter(order: Any) -> str:
     return letter
 
 
-def result_layout(shape: Shape, dtype: DType, inputs: Sequence[Layout], order: str) -> Layout:
-    """The layout that a NumPy ufunc gives a new result."""
-    check_size(shape, dtype)
+def result_order(shape: Shape, inputs: Sequence[Layout], order: str) -> Sequence[int]:
+    """The axes of a NumPy ufunc's new result, innermost first."""
+    axes = range(len(shape))
     if order == "K":
-        stretched = [layout.broadcast_to(shape) for layout in inputs]
-        return contiguous(shape, dtype, _kept_order(stretched, len(shape)))
-    fortran = order == "F" or (
-        order == "A" and all(is_contiguous(layout, "F") for layout in inputs)
-    )
-    return contiguous(shape, dtype, range(len(shape)) if fortran else None)
+        return _kept_order([layout.broadcast_to(shape) for layout in inputs], len(shape))
+    fortran = order == "F" or (order == "A" and all(is_contiguous(a, "F") for a in inputs))
+    return axes if fortran else axes[::-1]
+
+
+def result_layout(shape: Shape, dtype: DType, inputs: Sequence[Layout], order: str) -> Layout:
+    check_size(shape, dtype)
+    return contiguous(shape, dtype, result_order(shape, inputs, order))
 
 
 def copy_layout(source: Layout, order: str, dtype: DType) -> Layout:

@@ -91,11 +91,12 @@ class BoundedLauncher(launcher.Launcher):
         super().__init__(step, places, device)
         given = [argument for argument in step.arguments if argument]
         self.bounds = [(p, a.layout.bounds) for p, a in zip(places, given) if type(a) is Buffer]
-        self.argument_count = len(step.arguments)
+        self.argument_count, self.outputs = len(step.arguments), step.outputs
 
     def run(self, values, stream):
         _state.spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
         _state.sizes = [len(self._parameters)] + [16] * self.argument_count
+        _state.outputs = self.outputs
         super().run(values, stream)
 
 
@@ -103,7 +104,7 @@ def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, ta
     spans, sizes = _state.spans, _state.sizes
     addresses = (ctypes.c_void_p * len(sizes)).from_address(table)
     arguments = list(map(ctypes.string_at, addresses, sizes))
-    work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, spans)
+    work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, spans, _state.outputs)
     if recording := streams.by_number(stream).recording:
         used = [weakref.ref(b) for b in map(_block_at, spans[::2]) if b is not None]
         recording.launches.append(partial(_replay, work, used))
@@ -117,7 +118,7 @@ def _replay(work, used):
     work()
 
 
-def run_grid(entry, grid, threads, shared_bytes, arguments, spans):
+def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs):
     with _one_grid_at_a_time:
         fault = scheduler().run_grid(
             ctypes.c_void_p(entry),
@@ -128,6 +129,7 @@ def run_grid(entry, grid, threads, shared_bytes, arguments, spans):
             len(arguments[0]),
             (ctypes.c_uint64 * len(spans))(*spans),
             len(spans) // 2,
+            outputs,
         )
     if fault:
         raise KernelError(fault.decode())

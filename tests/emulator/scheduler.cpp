@@ -27,8 +27,8 @@ static char fault[200];
 
 static Entry entry;
 static const void* const* arguments;
-static const Span* spans;  // the first is the only one that may be written
-static int plan_bytes, span_count, shared_bytes;
+static const Span* spans;  // the first `outputs` of them may be written
+static int plan_bytes, outputs, span_count, shared_bytes;
 
 static void report(const char* what, long place, int size) {
   if (!fault[0]) snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
@@ -41,7 +41,7 @@ void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
 
 bool allow_global(const char* address, int size, bool writing) {
   if ((unsigned long)address % size) return report("misaligned access", (long)address, size), false;
-  for (int i = 0; i < (writing ? 1 : span_count); ++i) {
+  for (int i = 0; i < (writing ? outputs : span_count); ++i) {
     if (address >= spans[i].low && address + size <= spans[i].high) return true;
   }
   report(writing ? "write out of bounds" : "read out of bounds", (long)address, size);
@@ -96,10 +96,11 @@ static void run_block() {
 
 // Returns the first fault, or an empty string.
 const char* run_grid(Entry kernel, unsigned grid, unsigned threads, int shared,
-                     const void* const* bytes, int first_bytes, const Span* arrays,
-                     int array_count) {
+                     const void* const* bytes, int first_bytes, const Span* arrays, int array_count,
+                     int output_count) {
   entry = kernel, arguments = bytes, plan_bytes = first_bytes, spans = arrays;
-  span_count = array_count, shared_bytes = shared, blockDim.x = threads, fault[0] = 0;
+  outputs = output_count, span_count = array_count, shared_bytes = shared, blockDim.x = threads,
+  fault[0] = 0;
   if (!grid || threads > max_threads || shared > int(sizeof shared_memory)) return "bad launch";
   for (blockIdx.x = 0; blockIdx.x < grid && !fault[0]; ++blockIdx.x) run_block();
   return fault;

@@ -1,0 +1,79 @@
+"""Runs an operation where its arrays are: on their GPU, on the host, or streamed."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._exec.runtime import runtime
+from .._ops.call import RESULT
+from . import cupy_arrays, resident
+from .base import common_device
+from .loans import with_borrowed
+from .operations import Operation
+from .registry import home_of, is_scalar
+
+
+def run(
+    operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
+) -> Any:
+    """The operands are any libraries' arrays, or what NumPy can make one of."""
+    if device is None:
+        result = resident.run(operation.prepare, options, operands)
+        if result is not NotImplemented:
+            return result
+    return with_borrowed(partial(_run_on_arrays, operation, options, device), operands)
+
+
+def parse_device(device: Any) -> tuple[bool, int | None]:
+    """Whether a `device` argument asks for a GPU, and which, if it says."""
+    if device is None or str(device) == "cpu":
+        return False, None
+    match = re.fullmatch(r"cuda(?::(\d+))?", str(device))
+    if not match:
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    return True, int(match[1]) if match[1] else None
+
+
+def _requested_gpu(device: Any) -> int | None:
+    wants_gpu, index = parse_device(device)
+    if index is not None and index >= runtime().device_count:
+        raise ValueError(f"there is no {device}: the count of GPUs is {runtime().device_count}")
+    return runtime().current_device() if wants_gpu and index is None else index
+
+
+def _run_on_arrays(
+    operation: Operation, options: tuple[Any, ...], device: Any, operands: Sequence[Any]
+) -> Any:
+    homes = list(map(home_of, operands))
+    if not any(homes):
+        index = _requested_gpu(device)
+        if index is None or operation.streamed is None:
+            assert operation.on_host
+            return operation.on_host(options, operands)
+        for x in operands:
+            cupy_arrays.check_unmasked(x)
+        return operation.streamed(options, operands, index)
+
+    index = common_device({home.gpu_of(x) or 0 for home, x in zip(homes, operands) if home})
+    if device is not None and str(device) != "cuda" and _requested_gpu(device) != index:
+        raise ValueError(f"device={device!r}, but the operands are on cuda:{index}")
+    out, arrays = operands[RESULT], list(operands)
+    if out is not None and not homes[RESULT]:
+        cupy_arrays.refuse_host_out(out)
+    for slot, (home, x) in enumerate(zip(homes, operands)):
+        by_value = slot in operation.scalar_slots
+        if not (home or x is None or (by_value and is_scalar(x))):
+            arrays[slot] = _from_host(np.asanyarray(x), by_value, homes, index)
+    return resident.run(operation.prepare, options, arrays, vetted=True)
+
+
+def _from_host(array: np.ndarray, by_value: bool, homes: Sequence[Any], device: int) -> Any:
+    if by_value and cupy_arrays.is_one_value(array):
+        return array[()]
+    for home in filter(None, homes):
+        cupy_arrays.check_uploadable(home.stream(device))
+    with runtime().on_device(device):
+        return cupy_arrays.upload(array)

@@ -1,0 +1,1 @@
+"""The operations as operators of PyTorch and JAX. Each is imported once its array is seen."""

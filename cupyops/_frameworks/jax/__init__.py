@@ -1,0 +1,1 @@
+"""JAX primitives, which run the kernels on XLA's own stream and buffers."""

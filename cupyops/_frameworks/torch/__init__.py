@@ -1,0 +1,1 @@
+"""torch.ops.cupyops: operators with shape functions, derivatives and batching rules."""

@@ -1,0 +1,76 @@
+"""The operators' rules for torch.vmap: one launch for the whole batch, whose axis comes first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .operators import library, ops
+
+
+def _aligned(dims: Sequence[int | None], arguments: Sequence[Any]) -> list[Any]:
+    """Tensors that broadcast together as their samples do."""
+    ranks = [
+        x.ndim - (dim is not None) for x, dim in zip(arguments, dims) if isinstance(x, torch.Tensor)
+    ]
+
+    def align(x: Any, dim: int) -> Any:
+        padding = [None] * (max(ranks) + 1 - x.ndim)
+        return x.movedim(dim, 0)[(slice(None), *padding)]
+
+    return [align(x, dim) if isinstance(dim, int) else x for x, dim in zip(arguments, dims)]
+
+
+def _power(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    return ops.power(*_aligned(dims, arguments)), 0
+
+
+def _empty_power(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    return ops.empty_power(*_aligned(dims, arguments)), 0
+
+
+def _slopes(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    wanted = arguments[-2:]
+    return ops.slopes(*_aligned(dims, arguments)), tuple(0 if flag else None for flag in wanted)
+
+
+def _behind_batch(axes: Sequence[int], dim: int) -> list[int]:
+    return [dim, *(axis + 1 if axis >= dim else axis for axis in axes)]
+
+
+def _transpose(info: Any, dims: Sequence[Any], a: Any, axes: Sequence[int], *rest: Any) -> Any:
+    return ops.transpose(a, _behind_batch(axes, dims[0]), *rest), 0
+
+
+def _check_out(dims: Sequence[Any]) -> None:
+    if dims[0] is None:
+        raise RuntimeError(
+            "under vmap, `out` must be batched too: leave it out, and use the result"
+        )
+
+
+def _power_out(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    _check_out(dims)
+    if arguments[2] is not None:
+        raise RuntimeError("count= cannot be batched by vmap: pass where= instead")
+    return ops.power_out(*_aligned(dims, arguments)), None
+
+
+def _copy_out(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    _check_out(dims)
+    return ops.copy_out(*_aligned(dims, arguments)), None
+
+
+def _transpose_out(
+    info: Any, dims: Sequence[Any], out: Any, a: Any, axes: Sequence[int], *rest: Any
+) -> Any:
+    _check_out(dims)
+    if dims[1] is None:
+        a = a.expand(info.batch_size, *a.shape)
+    return ops.transpose_out(
+        out.movedim(dims[0], 0), a, _behind_batch(axes, dims[1] or 0), *rest
+    ), None
+
+
+for _rule in (_power, _empty_power, _slopes, _transpose, _power_out, _copy_out, _transpose_out):
+    torch.library.register_vmap(f"cupyops::{_rule.__name__[1:]}", _rule, lib=library)

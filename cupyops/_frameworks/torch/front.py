@@ -1,0 +1,126 @@
+"""Turns a call of a public function into one of an operator. torch.compile traces this file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._adapters import torch_state
+from ..._adapters.cupy_arrays import as_uploaded
+from ..._adapters.loans import lend
+from ..._adapters.operations import Operation
+from ..._adapters.registry import home_of, lender_of
+from ..._adapters.torch_tensors import TORCH, torch_dtype
+from ..._core.dtypes import PYTHON_SCALARS
+from ..._exec.runtime import gpu_array_type
+from ..._rules import shapes
+from . import autograd, batching  # noqa: F401  (they register themselves)
+from .operators import ops
+
+_SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
+
+
+def takes(operation: Operation, operands: Sequence[Any]) -> bool:
+    """Whether a call needs the dispatcher: for PyTorch to see it, or to allocate on the host."""
+    tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+    if operation.name not in _CALLS:
+        return False
+    if any(map(torch_state.is_watched, tensors)):
+        return True
+    others = [x for x in operands if not isinstance(x, torch.Tensor)]
+    foreign = any(home_of(x) or lender_of(x) for x in others)
+    return operands[0] is None and not foreign and not any(map(home_of, tensors))
+
+
+def can_trace(operation: Operation, operands: Sequence[Any]) -> bool:
+    return operation.name in _CALLS and any(isinstance(x, torch.Tensor) for x in operands)
+
+
+def _tensor(x: Any) -> Any:
+    if x is None or isinstance(x, torch.Tensor):
+        return x
+    if torch.compiler.is_dynamo_compiling():
+        return torch.as_tensor(np.asarray(x))
+    if lender_of(x):
+        x, _ = lend(x)
+    if isinstance(x, gpu_array_type()):
+        return TORCH.adopt(x, None)
+    return TORCH.adopt(as_uploaded(np.asanyarray(x)), None)
+
+
+def _pair(x: Any) -> tuple[Any, Any]:
+    if type(x) is int and not -(2**63) <= x < 2**63:
+        x = float(x) if x >= 2**64 or x < 0 else np.uint64(x)  # a Scalar holds no more
+    return (None, x) if type(x) in _SCALARS else (_tensor(x), None)
+
+
+def _out(out: Any) -> Any:
+    if not isinstance(out, torch.Tensor):
+        raise TypeError(
+            f"out must be a tensor here, for PyTorch to follow it, not a {type(out).__name__}"
+        )
+    return out
+
+
+def _dtype(dtype: Any) -> Any:
+    return dtype if dtype is None or isinstance(dtype, torch.dtype) else torch_dtype(dtype)
+
+
+def _power(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    casting, order, dtype, _, rounding, check, count, in_double = options
+    out, x1, x2, mask = operands
+    order = "K" if order is None else order
+    arguments = (
+        *_pair(x1),
+        *_pair(x2),
+        casting,
+        order,
+        _dtype(dtype),
+        rounding,
+        bool(check),
+        in_double,
+        device,
+    )
+    if out is None and count is not None:
+        raise ValueError("count needs out, which supplies the elements that are left alone")
+    if out is None and mask is None:
+        return ops.power(*arguments)
+    if out is None:
+        out = ops.empty_power(_tensor(mask), *arguments)
+    ops.power_out(_out(out), _tensor(mask), count, *arguments)
+    return out
+
+
+def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    (axes, dtype), (out, a) = options, operands
+    a = _tensor(a)
+    order = shapes.permutation(axes, tuple(a.shape))
+    if out is None:
+        return ops.transpose(a, order, _dtype(dtype), device)
+    ops.transpose_out(_out(out), a, order, _dtype(dtype), device)
+    return out
+
+
+def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
+    (order, dtype), (_, a) = options, operands
+    a, dtype = a if a.ndim else a[None], _dtype(dtype)
+    axes = list(range(a.ndim))[:: 1 if order == "C" else -1]
+    if a.permute(axes).is_contiguous() and dtype in (None, a.dtype):
+        return a
+    moved = ops.transpose(a, axes, dtype, None)
+    return moved if order == "C" else moved.permute(axes)
+
+
+def _copyto(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
+    (casting,), (out, source, mask) = options, operands
+    ops.copy_out(_out(out), *_pair(source), _tensor(mask), casting)
+
+
+_CALLS = {"power": _power, "transpose": _transpose, "contiguous": _contiguous, "copyto": _copyto}
+
+
+def run(
+    operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any
+) -> Any:
+    return _CALLS[operation.name](options, operands, None if device is None else str(device))

@@ -1,0 +1,195 @@
+"""The operators' schemas, what runs them, and the shapes of their results.
+
+An operand of a power is a pair of arguments, a tensor and a scalar, of which one is None.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._adapters import placement
+from ..._adapters.operations import COPYTO, POWER, SLOPES, TRANSPOSE, Operation
+from ..._adapters.torch_tensors import TORCH, numpy_dtype, torch_dtype
+from ..._core.dtypes import kind_of
+from ..._core.layout import Layout
+from ..._rules import shapes
+from ..._rules.elementwise import PowerOptions, number_for
+
+_OPERANDS = "Tensor? x1, Scalar? s1, Tensor? x2, Scalar? s2"
+_OPTIONS = "str casting, str order, ScalarType? dtype, str rounding, bool check, bool in_double"
+_POWER = f"{_OPERANDS}, {_OPTIONS}, str? device"
+_SCHEMAS = {
+    "power": f"({_POWER}) -> Tensor",
+    "power_out": f"(Tensor(a!) out, Tensor? mask, SymInt? count, {_POWER}) -> ()",
+    "empty_power": f"(Tensor mask, {_POWER}) -> Tensor",  # for power_out to fill
+    # A slope that is not wanted comes back empty.
+    "slopes": f"(Tensor weight, {_OPERANDS}, bool by_base, bool by_exponent) -> (Tensor, Tensor)",
+    "transpose": "(Tensor a, int[] axes, ScalarType? dtype, str? device) -> Tensor",
+    "transpose_out": "(Tensor(a!) out, Tensor a, int[] axes, ScalarType? dtype, str? device) -> ()",
+    "copy_out": "(Tensor(a!) out, Tensor? source, Scalar? scalar, Tensor? mask, str casting) -> ()",
+}
+
+WRITERS = [name for name in _SCHEMAS if name.endswith("_out")]
+
+library = torch.library.Library("cupyops", "DEF")
+for _name, _schema in _SCHEMAS.items():
+    library.define(_name + _schema, tags=(torch.Tag.pt2_compliant_tag,))
+ops = torch.ops.cupyops
+
+
+def either(tensor: Any, scalar: Any) -> Any:
+    return scalar if tensor is None else tensor
+
+
+def _optional_dtype(dtype: Any) -> Any:
+    return None if dtype is None else numpy_dtype(dtype)
+
+
+def _power_options(
+    casting: str,
+    order: str,
+    dtype: Any,
+    rounding: str,
+    check: bool,
+    in_double: bool,
+    count: Any = None,
+) -> PowerOptions:
+    return PowerOptions(
+        casting, order, _optional_dtype(dtype), True, rounding, check, count, in_double
+    )
+
+
+# ---- Shapes. They also allocate for the host, and must work on symbolic sizes. ----
+
+
+def _tensors(operands: Sequence[Any]) -> list[Any]:
+    return [x for x in operands if isinstance(x, torch.Tensor)]
+
+
+def _leader(tensors: Sequence[Any]) -> Any:
+    """The tensor whose device the result has."""
+    return next((x for x in tensors if x.device.type != "cpu"), tensors[0])
+
+
+def _kind(x: Any) -> Any:
+    symbolic = {torch.SymInt: int, torch.SymFloat: float}
+    return (
+        numpy_dtype(x.dtype) if isinstance(x, torch.Tensor) else symbolic.get(type(x)) or kind_of(x)
+    )
+
+
+def _layout(x: Any) -> Layout:
+    dtype = numpy_dtype(x.dtype)
+    return Layout(tuple(x.shape), tuple(step * dtype.itemsize for step in x.stride()), dtype)
+
+
+def _broadcast_shape(tensors: Sequence[Any]) -> Any:
+    try:
+        return tuple(torch.broadcast_shapes(*(x.shape for x in tensors)))
+    except RuntimeError as error:
+        listed = " ".join(str(tuple(x.shape)) for x in tensors)
+        raise ValueError(
+            f"operands could not be broadcast together with shapes {listed}"
+        ) from error
+
+
+def _empty_power(base: Any, exponent: Any, options: PowerOptions, mask: Any = None) -> Any:
+    number = number_for(_kind(base), _kind(exponent), None, options)
+    tensors = _tensors((base, exponent, mask))
+    shape, letter = _broadcast_shape(tensors), shapes.order_letter(options.order)
+    inner_first = shapes.result_order(shape, list(map(_layout, tensors)), letter)
+    device, outer_first = _leader(tensors).device, list(inner_first)[::-1]
+    return torch.empty_permuted(shape, outer_first, dtype=torch_dtype(number), device=device)
+
+
+def _power_shape(x1: Any, s1: Any, x2: Any, s2: Any, *options: Any) -> Any:
+    return _empty_power(either(x1, s1), either(x2, s2), _power_options(*options[:-1]))
+
+
+def _masked_shape(mask: Any, x1: Any, s1: Any, x2: Any, s2: Any, *options: Any) -> Any:
+    return _empty_power(either(x1, s1), either(x2, s2), _power_options(*options[:-1]), mask)
+
+
+def _slopes_shape(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
+    """Like an operand if one has the whole shape, which is how autograd wants a gradient."""
+    tensors = _tensors((x1, x2, weight))
+    shape = _broadcast_shape(tensors)
+    model = next((x for x in tensors if x.shape == shape), weight.expand(shape))
+    return tuple(
+        torch.empty_like(model, dtype=weight.dtype, device=weight.device)
+        if is_wanted
+        else weight.new_empty(0)
+        for is_wanted in wanted
+    )
+
+
+def _transpose_shape(a: Any, axes: Sequence[int], dtype: Any, device: Any) -> Any:
+    return torch.empty([a.shape[axis] for axis in axes], dtype=dtype or a.dtype, device=a.device)
+
+
+def _nothing(*arguments: Any) -> None:
+    """The shape function of an operator that only writes."""
+
+
+# ---- The work ----
+
+
+def _run(
+    operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
+) -> Any:
+    plain = [x.detach() if isinstance(x, torch.Tensor) else x for x in operands]
+    with np.errstate(all="ignore"):  # PyTorch's operators do not warn, on the host either
+        return placement.run(operation, options, plain, device)
+
+
+def _on_gpu(*operands: Any) -> bool:
+    return any(TORCH.gpu_of(x) is not None for x in _tensors(operands))
+
+
+def _power(x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any) -> Any:
+    base, exponent, options = either(x1, s1), either(x2, s2), _power_options(*rest[:-1])
+    out = None if _on_gpu(x1, x2) else _empty_power(base, exponent, options)
+    result = _run(POWER, options, (out, base, exponent, None), rest[-1])
+    return either(out, result)
+
+
+def _power_out(
+    out: Any, mask: Any, count: Any, x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any
+) -> None:
+    options = _power_options(*rest[:-1])._replace(count=count)
+    _run(POWER, options, (out, either(x1, s1), either(x2, s2), mask), rest[-1])
+
+
+def _slopes(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
+    results = _slopes_shape(weight, x1, s1, x2, s2, *wanted)
+    out, second, *_ = [*(result for result, is_wanted in zip(results, wanted) if is_wanted), None]
+    _run(SLOPES, wanted, (out, second, weight, either(x1, s1), either(x2, s2)))
+    return results
+
+
+def _transpose(a: Any, axes: Sequence[int], dtype: Any, device: Any) -> Any:
+    out = None if _on_gpu(a) else _transpose_shape(a, axes, dtype, device)
+    return either(out, _run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device))
+
+
+def _transpose_out(out: Any, a: Any, axes: Sequence[int], dtype: Any, device: Any) -> None:
+    _run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device)
+
+
+def _copy_out(out: Any, source: Any, scalar: Any, mask: Any, casting: str) -> None:
+    _run(COPYTO, (casting,), (out, either(source, scalar), mask))
+
+
+for _name, (_work, _shape) in {
+    "power": (_power, _power_shape),
+    "power_out": (_power_out, _nothing),
+    "empty_power": (_masked_shape, _masked_shape),
+    "slopes": (_slopes, _slopes_shape),
+    "transpose": (_transpose, _transpose_shape),
+    "transpose_out": (_transpose_out, _nothing),
+    "copy_out": (_copy_out, _nothing),
+}.items():
+    library.impl(_name, _work, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cupyops::{_name}", _shape, lib=library)
