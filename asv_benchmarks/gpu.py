@@ -10,7 +10,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cupyops._bench import host_time, latency, new_shapes, peers, report, streaming, suites
+from cupyops._bench import (
+    frameworks,
+    host_time,
+    latency,
+    new_shapes,
+    peers,
+    report,
+    streaming,
+    suites,
+)
 from cupyops._bench.run import run
 from cupyops._exec.runtime import runtime
 
@@ -169,6 +178,30 @@ class NewShapes(_OnGpu):
     def track_time(self, results: Results, work: str, library: str) -> float:
         """Transposes of complex64 arrays with every extent 2, whose kernels are compiled."""
         return float(results["new"][work][library])
+
+
+class TorchTraining(_OnGpu):
+    params = (frameworks.TRAINING, frameworks.TRAINING_LIBRARIES)
+    param_names = ("case", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("training")
+
+    def track_time(self, results: Results, case: str, library: str) -> float:
+        """A forward and a backward pass over 128 MiB of float32."""
+        return float(results["training"].get(case, {}).get(library, math.nan))
+
+
+class JaxJit(_OnGpu):
+    params = (frameworks.JITTED, frameworks.JITTED_LIBRARIES)
+    param_names = ("case", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("jit")
+
+    def track_time(self, results: Results, case: str, library: str) -> float:
+        """One operation on 206 MB of float32."""
+        return float(results["jit"].get(case, {}).get(library, math.nan))
 
 
 class FirstCall(_OnGpu):

@@ -10,7 +10,7 @@ from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
 from cupyops._plan.policy import Target
-from cupyops._plan.power_kernels import plan_chains
+from cupyops._plan.power_kernels import plan_chains, plan_slopes
 
 from .helpers import BFLOAT16
 
@@ -26,6 +26,9 @@ def launch_of(function, *arguments, step=0, **keywords):
 @cache
 def families():
     power, transpose, ints = cupyops.power, cupyops.transpose, contiguous((9, 9), np.dtype("i4"))
+    flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
+    turned = {"weight": None, "base": half.reversed(), "exponent": half}
+    both, target = (True, True), Target.of(H100)
     return {
         "flat copy": launch_of(transpose, array("f8"), (0, 1), dtype=BFLOAT16),
         "rows": launch_of(transpose, array("u1", (9, 9, 2048)), (1, 0, 2)),
@@ -45,5 +48,10 @@ def families():
         "integer": launch_of(power, array("i8"), array("i1"), step=1),
         "negative": launch_of(power, array("i4"), array("i4")),
         "accumulate": launch_of(power.accumulate, array("u4"), step=1),
-        "at": plan_chains(ints, np.dtype("i2"), Target.of(H100)),
+        "float32 slopes": plan_slopes(
+            flat, {"weight": flat, "base": flat, "exponent": None}, both, target
+        ),
+        "half slopes in tiles": plan_slopes(half, turned, (False, True), target),
+        "complex slopes": plan_slopes(wide, dict.fromkeys(turned, wide), both, target),
+        "at": plan_chains(ints, np.dtype("i2"), target),
     }

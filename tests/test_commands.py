@@ -100,10 +100,12 @@ def test_the_random_suite_is_seeded_and_varied():
     assert all(130e6 < case.source.placeholder().nbytes < 300e6 for case in cases)
 
 
-@pytest.mark.parametrize("name", ["image_pipeline", "attention_heads", "dask_job"])
+@pytest.mark.parametrize(
+    "name", ["image_pipeline", "gem_pooling_torch", "gem_pooling_jax", "dask_job"]
+)
 def test_examples(name):
-    if name == "attention_heads":
-        pytest.importorskip("torch")
+    if name.startswith("gem_pooling"):
+        pytest.importorskip(name.rpartition("_")[2])
     prelude = "import tests.conftest; " if name == "image_pipeline" else ""
     done = python(
         "-c",

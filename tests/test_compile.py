@@ -17,7 +17,7 @@ def test_compiles(family, architecture):
     cubin, ptx = compile_for(families()[family].kernel, architecture)
     assert cubin.startswith(b"\x7fELF")
     assert ("cp.async" in ptx) == (architecture >= 80 and "tile" in family)
-    if family in ("float32", "float32 tile", "byte table"):
+    if family in ("float32", "float32 tile", "byte table", "float32 slopes"):
         assert not re.search(r"\w\.f64", ptx)
 
 

@@ -151,7 +151,7 @@ def test_without_cupy_the_host_works_and_the_gpu_says_what_to_install():
 
 
 def test_optional_libraries_are_not_imported():
-    optional = "{'cupy', 'torch', 'jax', 'dask', 'xarray'}"
+    optional = "{'cupy', 'torch', 'jax', 'dask', 'xarray', 'pandas', 'scipy'}"
     script = f"import cupyops, sys; cupyops.power([2], 3); print({optional} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"
 

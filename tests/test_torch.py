@@ -254,7 +254,8 @@ def test_what_cannot_be_traced_runs_between_graphs(draw):
 FIRST_CALL = """
 import torch, cupyops
 x = torch.full((200, 300), 3.0, device="{device}", requires_grad=True)
-step = torch.compile(lambda a: cupyops.power(cupyops.transpose(a), 2) + 1, fullgraph=True, {options})
+model = lambda a: cupyops.power(cupyops.transpose(a), 2) + 1
+step = torch.compile(model, fullgraph=True, {options})
 for _ in range(4):
     x.grad = None
     result = step(x)

@@ -85,6 +85,13 @@ def gpu_of(tensor: Any) -> int | None:
     return int(index) if device_type in _CUDA_DEVICE_TYPES else None
 
 
+def address_of(source: Any) -> int:
+    """Of a producer whose memory something else keeps alive."""
+    capsule = source.__dlpack__()
+    tensor, _ = _contents(capsule)
+    return int((tensor.data or 0) + tensor.byte_offset)
+
+
 class Opened(NamedTuple):
     capsule: Any  # keeps the memory alive
     address: int

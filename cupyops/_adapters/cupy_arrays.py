@@ -84,23 +84,27 @@ class _Lease:
     """Stands for another library's memory, for as long as a CuPy array refers to it."""
 
 
-def _return_when_done(owner: Any, stream: Any, device: int) -> None:
+def _return_when_done(owner: Any, stream: Any, device: int, waits: bool) -> None:
     with runtime().on_device(device):
-        keeper().keep(owner, stream.ptr)
+        if waits and not runtime().capturing(stream.ptr):
+            runtime().synchronize(stream.ptr)
+        else:
+            keeper().keep(owner, stream.ptr)
 
 
-def view_of(address: int, layout: Layout, device: int, owner: Any) -> Array:
+def view_of(address: int, layout: Layout, device: int, owner: Any, waits: bool = False) -> Array:
     """An array over another library's memory.
 
     That library does not know CuPy's stream, and could reuse the memory while kernels there still
     read it. So `owner` outlives the view, until the stream that is current now has caught up.
+    If it `waits`, dropping the view waits for that.
     """
     if not layout.size:
         return empty(contiguous(layout.shape, layout.dtype))
     cuda, lease, (low, high) = runtime().cupy.cuda, _Lease(), layout.bounds
     keeper()  # a finaliser is no place to start its thread
     stream = runtime().current_stream(device)
-    weakref.finalize(lease, _return_when_done, owner, stream, device).atexit = False
+    weakref.finalize(lease, _return_when_done, owner, stream, device, waits).atexit = False
     memory = cuda.UnownedMemory(address + low, high - low, lease, device)
     return empty(layout, cuda.MemoryPointer(memory, -low))
 

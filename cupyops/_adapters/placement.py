@@ -44,6 +44,12 @@ def _requested_gpu(device: Any) -> int | None:
     return runtime().current_device() if wants_gpu and index is None else index
 
 
+def check_device(device: Any, index: int) -> None:
+    """Refuse a `device` argument that contradicts operands on the GPU `index`."""
+    if device is not None and str(device) != "cuda" and _requested_gpu(device) != index:
+        raise ValueError(f"device={device!r}, but the operands are on cuda:{index}")
+
+
 def _run_on_arrays(
     operation: Operation, options: tuple[Any, ...], device: Any, operands: Sequence[Any]
 ) -> Any:
@@ -58,8 +64,7 @@ def _run_on_arrays(
         return operation.streamed(options, operands, index)
 
     index = common_device({home.gpu_of(x) or 0 for home, x in zip(homes, operands) if home})
-    if device is not None and str(device) != "cuda" and _requested_gpu(device) != index:
-        raise ValueError(f"device={device!r}, but the operands are on cuda:{index}")
+    check_device(device, index)
     out, arrays = operands[RESULT], list(operands)
     if out is not None and not homes[RESULT]:
         cupy_arrays.refuse_host_out(out)

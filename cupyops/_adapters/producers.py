@@ -1,6 +1,5 @@
 """Any other library's arrays, through DLPack or the CUDA array interface."""
 
-import re
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +17,8 @@ _LEGACY_STREAM = 1  # both protocols' number for the stream that CUDA calls 0
 
 
 class DlpackProducers(Lender):
+    returns_at_once = False  # whether a call waits for the GPU, to give its arrays back
+
     def gpu_of(self, array: Any) -> int | None:
         return capsules.gpu_of(array)
 
@@ -34,7 +35,8 @@ class DlpackProducers(Lender):
         ):
             refusal = f"{type(array).__name__} hands over a copy, so the result would be lost"
         if device is not None:
-            return Borrowed(view_of(opened.address, opened.layout, device, opened.capsule), refusal)
+            place = opened.address, opened.layout, device
+            return Borrowed(view_of(*place, opened.capsule, self.returns_at_once), refusal)
         view = host_view(opened.address, opened.layout, opened.capsule)
         view.flags.writeable = not opened.read_only
         return Borrowed(view, refusal)
@@ -50,29 +52,6 @@ class DlpackProducers(Lender):
             return result
         array = np.asarray(result) if isinstance(result, np.generic) else result
         return home.from_dlpack(capsules.Exported(array))
-
-
-class JaxArrays(DlpackProducers):
-    """JAX packs elements of under a byte, which NumPy does not, so JAX unpacks them for us."""
-
-    def lend(self, array: Any, writing: bool = False) -> Borrowed:
-        if writing:
-            raise TypeError("a JAX array is immutable, so it cannot be written to")
-        if bits := _packed_bits(array.dtype):
-            codes = sys.modules["jax"].lax.bitcast_convert_type(array, f"uint{bits}")
-            return Borrowed(super().lend(codes.astype(np.uint8)).array.view(array.dtype))
-        return Borrowed(super().lend(array).array, "it is immutable")
-
-    def adopt(self, result: Any, model: Any) -> Any:
-        if bits := _packed_bits(result.dtype):
-            codes = super().adopt(result.view(np.uint8), model).astype(f"uint{bits}")
-            return sys.modules["jax"].lax.bitcast_convert_type(codes, result.dtype)
-        return super().adopt(result, model)
-
-
-def _packed_bits(dtype: Any) -> int | None:
-    match = re.fullmatch(r"u?int([24])|float(4)_.*", dtype.name)
-    return int(match[1] or match[2]) if match else None
 
 
 class InterfaceProducers(Lender):

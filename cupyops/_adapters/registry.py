@@ -11,11 +11,12 @@ from .._exec.runtime import gpu_array_type
 from .base import UNCACHEABLE, Home, Lender, is_instance
 from .containers import is_pandas, is_sparse
 from .cupy_arrays import CUPY
-from .producers import DlpackProducers, InterfaceProducers, JaxArrays
+from .jax_arrays import JAX
+from .producers import DlpackProducers, InterfaceProducers
 
 Wrapper: TypeAlias = Literal["xarray", "dask", "container", "foreign"]
 
-_DLPACK, _JAX, _INTERFACE = DlpackProducers(), JaxArrays(), InterfaceProducers()
+_DLPACK, _INTERFACE = DlpackProducers(), InterfaceProducers()
 
 
 def torch_adapter() -> Any:
@@ -51,7 +52,7 @@ def lender_of(x: Any) -> Lender | None:
     if is_torch(x):
         return torch_adapter()
     if hasattr(x, "__dlpack__") or is_jax(x):
-        return _JAX if is_jax(x) else _DLPACK
+        return JAX if is_jax(x) else _DLPACK
     return _INTERFACE if hasattr(x, "__cuda_array_interface__") else None
 
 

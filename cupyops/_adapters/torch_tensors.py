@@ -46,6 +46,14 @@ def torch_dtype(dtype: DType) -> Any:
     return found
 
 
+def check_dense(tensor: Any) -> None:
+    if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
+        kind = (
+            "nested" if tensor.is_nested else "quantized" if tensor.is_quantized else tensor.layout
+        )
+        raise TypeError(f"only dense tensors are supported, not {kind} ones")
+
+
 def check_plain(tensor: Any) -> None:
     """Refuse a tensor that is more than an address, a shape and strides."""
     if torch_state.is_abstract(tensor):
@@ -53,11 +61,7 @@ def check_plain(tensor: Any) -> None:
             f"this {type(tensor).__name__} is being traced or wraps another, so it has no memory "
             f"of its own to read. {_ONLY_OPERATORS}"
         )
-    if tensor.is_nested or tensor.is_quantized or tensor.layout != torch.strided:
-        kind = (
-            "nested" if tensor.is_nested else "quantized" if tensor.is_quantized else tensor.layout
-        )
-        raise TypeError(f"only dense tensors are supported, not {kind} ones")
+    check_dense(tensor)
     if tensor.numel() and not tensor.untyped_storage().data_ptr():
         raise TypeError("this tensor has no memory behind it")
     if torch_state.needs_gradient(tensor):
@@ -73,7 +77,7 @@ def _empty_on(device: Any, shape: Any, strides: Any, dtype: Any) -> Any:
 class TorchTensors(Home, Lender):
     """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
 
-    describe = staticmethod(torch_state.describe)
+    describe = staticmethod(torch_state.describe)  # type: ignore[assignment]
 
     def address(self, tensor: Any) -> int:
         return int(tensor.data_ptr())

@@ -78,6 +78,12 @@ def text(results: dict[str, Any]) -> str:
         sections.append(list(_table("host: microseconds a call on 32x32", rows, 1)))
     if "new" in results:
         sections.append(list(_table("new: microseconds", results["new"], 1e6)))
+    if results.get("training"):
+        sections.append(
+            list(_table("training: microseconds for both passes", results["training"], 1e6))
+        )
+    if results.get("jit"):
+        sections.append(list(_table("jit: microseconds an operation", results["jit"], 1e6)))
     if "cold" in results:
         sections.append(list(_table("cold: from an empty kernel cache", results["cold"], 1)))
     if "streamed" in results:

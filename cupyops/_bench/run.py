@@ -9,7 +9,7 @@ from typing import Any
 import cupyops
 
 from .._exec.runtime import runtime
-from . import host_time, latency, new_shapes, peers, streaming, throughput
+from . import frameworks, host_time, latency, new_shapes, peers, streaming, throughput
 from .suites import REPORTED_SEED, random_transposes, suites
 from .timing import copy_rate
 
@@ -17,6 +17,8 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "sizes": latency.size_sweep,
     "host": host_time.measure,
     "new": new_shapes.measure,
+    "training": frameworks.training,
+    "jit": frameworks.jitted,
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }

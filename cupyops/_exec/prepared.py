@@ -35,10 +35,12 @@ class Prepared:
         device: int,
         allocate: Allocate | None = None,  # for a workspace
         distances: dict[int, int] | None = None,
+        search_at_once: bool = False,
     ) -> None:
         self._prepare, self._options, self._operands = prepare, options, operands
         self.device, self._allocate, self._distances = device, allocate, distances
         self._hazards = () if distances else hazards_of(operands)
+        self._search_at_once = search_at_once
         self._program: Program | None = None
         self._calls_left: int | None = 0  # before a search; None if no search is to come
         self.settled: Program | None = None  # what `program` returns, once that cannot change
@@ -51,7 +53,7 @@ class Prepared:
         if program and calls_left is None:
             return program
         # A graph is replayed many times, and keeps whichever plan it is given.
-        if runtime().capturing(stream):
+        if self._search_at_once or runtime().capturing(stream):
             return self._plan(search=True)
         if program and calls_left:
             self._calls_left = calls_left - 1

@@ -123,3 +123,8 @@ def reshape_copies(source: Layout, arguments: tuple[Any, ...], fortran: bool) ->
         source, wanted = source.reversed(), wanted[::-1]
     jumps = accumulate(simplify([source], keep_order=True)[0].shape, operator.mul)
     return source.size > 1 and not set(jumps) <= set(accumulate(reversed(wanted), operator.mul))
+
+
+def behind_batch(axes: Sequence[int], batch_axis: int) -> Shape:
+    """A permutation of samples as one of their batch, which it puts first."""
+    return batch_axis, *(axis + 1 if axis >= batch_axis else axis for axis in axes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from ..._rules.shapes import behind_batch
 from .operators import library, ops
 
 
@@ -34,12 +35,8 @@ def _slopes(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
     return ops.slopes(*_aligned(dims, arguments)), tuple(0 if flag else None for flag in wanted)
 
 
-def _behind_batch(axes: Sequence[int], dim: int) -> list[int]:
-    return [dim, *(axis + 1 if axis >= dim else axis for axis in axes)]
-
-
 def _transpose(info: Any, dims: Sequence[Any], a: Any, axes: Sequence[int], *rest: Any) -> Any:
-    return ops.transpose(a, _behind_batch(axes, dims[0]), *rest), 0
+    return ops.transpose(a, behind_batch(axes, dims[0]), *rest), 0
 
 
 def _check_out(dims: Sequence[Any]) -> None:
@@ -68,7 +65,7 @@ def _transpose_out(
     if dims[1] is None:
         a = a.expand(info.batch_size, *a.shape)
     return ops.transpose_out(
-        out.movedim(dims[0], 0), a, _behind_batch(axes, dims[1] or 0), *rest
+        out.movedim(dims[0], 0), a, behind_batch(axes, dims[1] or 0), *rest
     ), None
 
 

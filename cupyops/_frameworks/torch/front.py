@@ -1,6 +1,6 @@
 """Turns a call of a public function into one of an operator. torch.compile traces this file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..._adapters.cupy_arrays import as_uploaded
 from ..._adapters.loans import lend
 from ..._adapters.operations import Operation
 from ..._adapters.registry import home_of, lender_of
-from ..._adapters.torch_tensors import TORCH, torch_dtype
+from ..._adapters.torch_tensors import TORCH, check_dense, torch_dtype
 from ..._core.dtypes import PYTHON_SCALARS
 from ..._exec.runtime import gpu_array_type
 from ..._rules import shapes
@@ -24,6 +24,8 @@ _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
 def takes(operation: Operation, operands: Sequence[Any]) -> bool:
     """Whether a call needs the dispatcher: for PyTorch to see it, or to allocate on the host."""
     tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+    for tensor in tensors:
+        check_dense(tensor)
     if operation.name not in _CALLS:
         return False
     if any(map(torch_state.is_watched, tensors)):
@@ -117,7 +119,12 @@ def _copyto(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> 
     ops.copy_out(_out(out), *_pair(source), _tensor(mask), casting)
 
 
-_CALLS = {"power": _power, "transpose": _transpose, "contiguous": _contiguous, "copyto": _copyto}
+_CALLS: dict[str, Callable[..., Any]] = {
+    "power": _power,
+    "transpose": _transpose,
+    "contiguous": _contiguous,
+    "copyto": _copyto,
+}
 
 
 def run(

@@ -1,0 +1,127 @@
+"""Turns a call of a public function into one of a primitive."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..._adapters import placement
+from ..._adapters.cupy_arrays import check_unmasked
+from ..._adapters.jax_arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
+from ..._adapters.operations import Operation
+from ..._adapters.registry import home_of, is_jax, lender_of
+from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, kind_of, native
+from ..._rules import promotion, shapes
+from ..._rules.elementwise import PowerOptions, number_for
+
+_OLDEST = (0, 10)  # whose interfaces for primitives are those used here
+_WEAK_KINDS = {"i": int, "f": float, "c": complex}
+
+
+def takes(operation: Operation, operands: Sequence[Any]) -> bool:
+    """Whether a primitive serves the call. Other calls borrow the arrays, if those are concrete."""
+    arrays = [x for x in operands if is_jax(x)]
+    foreign = any(home_of(x) or lender_of(x) for x in operands if not is_jax(x))
+    masked = operation.name == "power" and operands[-1] is not None
+    if operation.name not in _CALLS or operands[0] is not None or foreign or masked:
+        return False
+    if any(map(is_tracer, arrays)):
+        if jax.__version_info__ < _OLDEST:
+            raise RuntimeError("to trace cupyops, JAX must be 0.10 or later: pip install -U jax")
+        return True
+    # NumPy serves an array on the host without a compilation.
+    on_host = all(len(x.devices()) == 1 and JAX.gpu_of(x) is None for x in arrays)
+    return jax.__version_info__ >= _OLDEST and not on_host
+
+
+def _kind(x: Any) -> Kind:
+    """jit makes a Python scalar a weakly typed tracer, which stays weak here."""
+    if is_tracer(x) and x.weak_type and not x.ndim:
+        return _WEAK_KINDS.get(x.dtype.kind, x.dtype)
+    kind = kind_of(x)
+    return native(kind) if isinstance(kind, np.dtype) else kind
+
+
+def _refuse_negative(exponent: Any, number: DType) -> None:
+    if is_tracer(exponent):
+        raise TypeError(
+            "JAX is tracing this signed integer exponent, so it cannot be checked for negative "
+            "values: pass check=False, or an unsigned or a floating-point exponent"
+        )
+    with jax.ensure_compile_time_eval():
+        values = exponent if is_jax(exponent) else promotion.as_number(exponent, number)
+        if (values.astype(number) < 0).any():
+            raise ValueError(promotion.NEGATIVE_EXPONENT)
+
+
+def _operand(x: Any, number: DType) -> Any:
+    """Scalars too become arrays, so that a new value compiles nothing."""
+    if is_jax(x):
+        return x
+    if type(x) is int and number.kind not in "iu" and abs(x) < 2**31:
+        return np.int32(x)  # JAX's derivative at 0**0 depends on the exponent's being an integer
+    return promotion.as_number(x if number.kind == "c" else x.real, number)
+
+
+def _power(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    from . import primitives
+
+    options = PowerOptions(*given)
+    if options.count is not None:
+        raise ValueError("count needs out, which supplies the elements that are left alone")
+    shapes.order_letter(options.order)  # JAX's arrays have no order of their own
+    x, y = (
+        a if is_jax(a) or type(a) in PYTHON_SCALARS else np.asanyarray(a) for a in operands[1:3]
+    )
+    for operand in (x, y):
+        check_unmasked(operand)
+    number = number_for(_kind(x), _kind(y), None, options)
+    check_not_narrowed(number)
+    shape = shapes.broadcast([np.shape(x), np.shape(y)])
+    if options.check and promotion.may_be_negative(_kind(y), number) and 0 not in shape:
+        _refuse_negative(y, number)
+    return primitives.power(
+        _operand(x, number), _operand(y, number), number, options.rounding, device
+    )
+
+
+def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    from . import primitives
+
+    (axes, dtype), (_, a) = options, operands
+    order = shapes.permutation(axes, a.shape)
+    if jax.numpy.issubdtype(a.dtype, jax.dtypes.prng_key):
+        raise TypeError("random keys cannot be transposed as they are: pass jax.random.key_data(a)")
+    if dtype is None or dtype == a.dtype:
+        elements = unpacked(a)
+        return packed(primitives.transpose(elements, order, elements.dtype, device), a.dtype)
+    promotion.check_conversion(a.dtype, dtype)
+    check_not_narrowed(dtype)
+    return primitives.transpose(a, order, dtype, device)
+
+
+def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
+    (_, dtype), (_, a) = options, operands
+    a = a if a.ndim else a[None]
+    if dtype is None or dtype == a.dtype:
+        return a
+    return _transpose((tuple(range(a.ndim)), dtype), (None, a), None)
+
+
+_CALLS: dict[str, Callable[..., Any]] = {
+    "power": _power,
+    "transpose": _transpose,
+    "contiguous": _contiguous,
+}
+
+
+def run(
+    operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any
+) -> Any:
+    placement.parse_device(device)
+    for x in operands:
+        is_placed = device is not None and is_jax(x) and not is_tracer(x) and len(x.devices()) == 1
+        if is_placed and (index := JAX.gpu_of(x)) is not None:
+            placement.check_device(device, index)
+    return _CALLS[operation.name](options, operands, None if device is None else str(device))
