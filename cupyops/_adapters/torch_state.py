@@ -33,6 +33,13 @@ raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # only i
 empty_on_current_gpu: Callable[[Any, Any, Any], Any] = _empty_strided_cuda
 
 
+def hide_from_compiler(function: Callable[..., Any]) -> None:
+    """Between its graphs, torch.compile tries each function that runs. Spare this one's calls."""
+    eval_frame = torch._C._dynamo.eval_frame
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+
+
 def has_tangent(tensor: Any) -> bool:
     # Level 0 is the only one, and the compiler opens it behind forward_ad's back.
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._adapters import torch_state
+from ..._adapters import placement, resident, torch_state
 from ..._adapters.cupy_arrays import as_uploaded
-from ..._adapters.loans import lend
+from ..._adapters.loans import lend, with_borrowed
 from ..._adapters.operations import Operation
 from ..._adapters.registry import home_of, lender_of
 from ..._adapters.torch_tensors import TORCH, check_dense, torch_dtype
@@ -19,6 +19,9 @@ from . import autograd, batching  # noqa: F401  (they register themselves)
 from .operators import ops
 
 _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
+
+for _function in (resident.run, placement.run, with_borrowed, lend):
+    torch_state.hide_from_compiler(_function)
 
 
 def takes(operation: Operation, operands: Sequence[Any]) -> bool:
