@@ -3,6 +3,7 @@
 import gc
 import time
 import weakref
+from functools import partial
 
 import cupy
 import numpy as np
@@ -129,9 +130,12 @@ class TestWithTorch:
 
     def test_a_cupy_capture_of_tensors(self, torch, stream):
         t = torch.from_numpy(VALUES).cuda()
+        for _ in range(3):
+            cupyops.power(t, 2)
         torch.cuda.synchronize()
-        with pytest.raises(RuntimeError, match="CuPy's current stream is capturing"):
-            captured(stream, lambda: cupyops.power(t, 2, out=t))
+        for out in (None, t):
+            with pytest.raises(RuntimeError, match="CuPy's current stream is capturing"):
+                captured(stream, partial(cupyops.power, t, 2, out=out))
         with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
             graph = captured(stream, lambda: cupyops.transpose(t, out=t))
             later = torch.full_like(t, 7)

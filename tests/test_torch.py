@@ -21,6 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.fixture(params=["cpu", "kernels"])
 def device(request, monkeypatch):
     """With no GPU, the kernels' turn has CPU tensors pass for its tensors, on the emulator."""
+    from cupyops._adapters import torch_state
+
+    monkeypatch.setattr(torch_state, "_known", {})  # so that there is room for this test's guards
     if request.param == "cpu" or not EMULATED:
         return {"kernels": "cuda"}.get(request.param, "cpu")
     request.getfixturevalue("emulated_tensors")
@@ -110,7 +113,8 @@ def test_the_backward_pass_is_one_accurate_launch(draw, layout, launches, reques
 def test_a_tangent_is_not_dropped(device):
     with forward_ad.dual_level():
         primal = torch.tensor([0.0, 3.0], device=device)
-        power(primal, 2)  # so that its like is known already
+        for _ in range(3):  # so that its like is known already
+            power(primal, 2)
         d = forward_ad.make_dual(primal, torch.ones_like(primal))
         assert forward_ad.unpack_dual(power(d, 2) + d).tangent.tolist() == [1, 7]
         with pytest.raises(RuntimeError, match="gradient"):
@@ -302,7 +306,8 @@ def test_tracers_record_the_call(device, tracer):
         return power(a, 2) + power(a, 0, out=torch.zeros_like(a))
 
     ones = torch.ones(3, device=device)
-    work(ones)  # so that its like is known already
+    for _ in range(3):  # so that its like is known already
+        work(ones)
     traced = torch.jit.trace(work, ones) if tracer == "jit.trace" else make_fx(work)(ones)
     assert traced(3 * ones).tolist() == [10] * 3
 
@@ -370,10 +375,31 @@ def test_wrapper_subclasses_are_served_or_refused_by_name(draw):
 
 def test_a_tensor_whose_memory_was_taken_away_is_refused(draw):
     x = draw(3)
-    power(x, 2)
+    for _ in range(3):
+        power(x, 2)
     x.untyped_storage().resize_(0)
     with pytest.raises(TypeError, match="no memory"):
         power(x, 2)
+
+
+def test_a_repeated_call_sees_whatever_has_changed(draw):
+    x, y = draw(4, 4), draw(4, 4)
+    shifted, leaf = draw(17)[1:].reshape(4, 4), draw(4, 4, grad=True)
+    for base, exponent in [
+        (x, y),
+        (x, x),
+        (x, y.T),
+        (shifted, y),
+        (x, 2),
+        (x, 2.5),
+        (x.float(), y),
+    ] * 2:
+        for _ in range(3):
+            torch.testing.assert_close(power(base, exponent), base**exponent)
+    assert power(x, y, out=shifted) is shifted
+    with torch.no_grad():
+        assert not any(power(leaf, 3).requires_grad for _ in range(3))
+    assert power(leaf, 3).requires_grad
 
 
 def test_tensors_of_one_size_are_told_apart(draw):

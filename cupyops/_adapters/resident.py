@@ -15,6 +15,8 @@ from .base import common_device
 from .cupy_arrays import CUPY
 from .registry import DESCRIBERS, home_of, torch_adapter
 
+_PASSES_FOR_AN_OFFER = 64  # it takes as long as two calls
+
 
 class _Site:
     """An entry of the cache: a prepared call, and the library that it runs in."""
@@ -36,6 +38,8 @@ class _Site:
         if len(homes) > 1:
             self.stream = partial(torch_adapter().follow_cupy, self.device)
         self.finish = torch_adapter().lead_cupy if len(homes) > 1 else None
+        self.repeatable = CUPY not in homes and home_of(operands[1]) is not None
+        self.passes = 0
         self.allocate: Callable[[Sequence[Any]], tuple[Any, int]] | None = None
         self.prepared = Prepared(
             prepare, options, tuple(described), self.device, self.home.workspace
@@ -53,6 +57,26 @@ class _Site:
             allocate = lambda operands: (operands[1][None], 0)  # noqa: E731
         self.allocate = allocate
         return allocate
+
+    def offer_repeat(self, call: tuple[Any, ...], operands: Sequence[Any]) -> None:
+        """Now and then, let `repeat` serve such calls, in place of others of their shape."""
+        self.passes += 1
+        program = self.prepared.settled
+        if self.passes % _PASSES_FOR_AN_OFFER == 2 and program and not program.returns_input:
+            from .torch_repeats import repeater
+
+            cache.remember((*call, operands[1].shape), repeater(program, operands, self.device))
+
+
+def repeat(
+    prepare: Callable[[Spec], Call], options: tuple[Any, ...], operands: Sequence[Any]
+) -> Any:
+    """As `run`, but sooner, for some calls whose first input is a tensor."""
+    try:
+        again = cache.entries[prepare, options, operands[1].shape]
+    except (KeyError, TypeError, RuntimeError):  # as in `run`; and a nested tensor has no shape
+        return NotImplemented
+    return again(operands)
 
 
 def run(
@@ -98,6 +122,8 @@ def run(
         if result is None:
             result, values[RESULT] = (site.allocate or site.allocator(program, operands))(operands)
             program.run(values, stream)
+            if site.repeatable:
+                site.offer_repeat((prepare, options), operands)
         else:
             program.run(values, stream)
             site.home.written(result)

@@ -29,8 +29,17 @@ _WATCHERS = _key_set(
 )
 
 raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # only in builds for CUDA
+modes_in_force: Callable[[], int] = torch._C._len_torch_dispatch_stack
 # Half the time of torch.empty, but for whichever GPU PyTorch takes to be current.
 empty_on_current_gpu: Callable[[Any, Any, Any], Any] = _empty_strided_cuda
+
+
+def guard_for(tensor: Any) -> Callable[[Any], bool]:
+    """A quick test that a tensor and its thread are in the state that these are in now.
+
+    It sees neither the address, nor a tangent, nor the grad mode, nor a dispatch mode.
+    """
+    return TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
 
 def hide_from_compiler(function: Callable[..., Any]) -> None:
@@ -63,7 +72,7 @@ def needs_gradient(tensor: Any) -> bool:
     return forward_ad._current_level >= 0 and has_tangent(tensor)
 
 
-# By size: PyTorch's own test that a tensor is of a kind, whether that kind requires a gradient,
+# By size: the guard for a kind of tensor, whether that kind requires a gradient,
 # and its description for each place in a sector. Reading as much in Python takes twice as long.
 _known: dict[int, list[tuple[Callable[[Any], bool], bool, list[object]]]] = {}
 
@@ -81,7 +90,7 @@ def describe(tensor: Any) -> tuple[object, int]:
         if is_of_kind(tensor):
             address = tensor.data_ptr()
             differentiable = requires_grad or forward_ad._current_level >= 0
-            if not address or (differentiable and needs_gradient(tensor)):
+            if not address or modes_in_force() or (differentiable and needs_gradient(tensor)):
                 break
             description = descriptions[address % SECTOR]
             if description is None:
@@ -101,6 +110,5 @@ def _describe_afresh(tensor: Any) -> tuple[object, int]:
         _known.clear()
     kinds = _known.setdefault(tensor.numel(), [])
     if address and len(kinds) < _KINDS_OF_A_SIZE:
-        guard = TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-        kinds.append((guard.check, tensor.requires_grad, [None] * SECTOR))
+        kinds.append((guard_for(tensor), tensor.requires_grad, [None] * SECTOR))
     return _description(tensor, address % SECTOR if address else None), address

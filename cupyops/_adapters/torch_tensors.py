@@ -95,15 +95,22 @@ class TorchTensors(Home, Lender):
     def device(self, index: int) -> Any:
         return torch.device("cuda", index)
 
+    def recipe(self, layout: Layout, device: int) -> tuple[Callable[..., Any], Any, Any, Any]:
+        """A function that makes a tensor of this layout, and its three arguments."""
+        strides = tuple([stride // layout.dtype.itemsize for stride in layout.strides])
+        # With several GPUs, PyTorch's current one may lag behind CUDA's.
+        only_gpu = runtime().device_count == 1
+        empty = (
+            torch_state.empty_on_current_gpu
+            if only_gpu
+            else partial(_empty_on, self.device(device))
+        )
+        return empty, layout.shape, strides, torch_dtype(layout.dtype)
+
     def allocator(
         self, layout: Layout, operands: Sequence[Any], device: int, subok: bool
     ) -> Callable[[Sequence[Any]], tuple[Any, int]]:
-        shape, dtype, place = layout.shape, torch_dtype(layout.dtype), self.device(device)
-        strides = tuple([stride // layout.dtype.itemsize for stride in layout.strides])
-        # With several GPUs, PyTorch's current one may lag behind CUDA's.
-        empty = torch_state.empty_on_current_gpu
-        if runtime().device_count > 1:
-            empty = partial(_empty_on, place)
+        empty, shape, strides, dtype = self.recipe(layout, device)
 
         def allocate(operands: Sequence[Any]) -> tuple[Any, int]:
             result = empty(shape, strides, dtype)

@@ -27,7 +27,11 @@ def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device:
             return front.run(route.operation, options, operands, device)
         return torch.compiler.disable(_run_anew)(route, options, operands, device)
     if device is None:
-        result = resident.run(route.operation.prepare, options, operands)
+        prepare, result = route.operation.prepare, NotImplemented
+        if torch is not None and type(operands[1]) is torch.Tensor:
+            result = resident.repeat(prepare, options, operands)
+        if result is NotImplemented:
+            result = resident.run(prepare, options, operands)
         if result is not NotImplemented:
             return result
     return _run_anew(route, options, operands, device)

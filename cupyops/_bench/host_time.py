@@ -21,7 +21,12 @@ CUPY_CALLS = (
     "copyto",
     "ascontiguousarray",
 )
-TORCH_CALLS = ("tensor**tensor", "tensor**scalar", "tensor transpose")
+TORCH_CALLS = (
+    "tensor**tensor",
+    "tensor**scalar",
+    "tensor transpose",
+    "tensor**tensor with a gradient",
+)
 LIBRARIES = ("cupyops", "peer")
 _ROUNDS = 25
 
@@ -46,10 +51,12 @@ def _on_tensors(*arrays: Any) -> list[Pair]:
     if not torch.cuda.is_available():
         return []
     x, y = (torch.from_dlpack(array).clone() for array in arrays)
+    leaf = x.clone().requires_grad_()
     return [
         (lambda: cupyops.power(x, y), lambda: torch.pow(x, y)),
         (lambda: cupyops.power(x, 2.2), lambda: torch.pow(x, 2.2)),
         (lambda: cupyops.transpose(x), lambda: x.T.contiguous()),
+        (lambda: cupyops.power(leaf, y), lambda: torch.pow(leaf, y)),
     ]
 
 
