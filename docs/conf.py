@@ -12,9 +12,9 @@ from sphinx.util.docutils import SphinxDirective
 import cupyops
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tools.figures import write_all
+from tools.figures import draw_charts
 
-write_all(Path(__file__).parent / "_generated")
+draw_charts(Path(__file__).parent / "_generated")
 
 project = "cupyops"
 release = cupyops.__version__

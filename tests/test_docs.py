@@ -25,8 +25,8 @@ def run_examples(text, name):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages(page):
-    if "import torch" in page.read_text():
-        pytest.importorskip("torch")
+    for framework in re.findall(r">>> import (torch|jax)", page.read_text()):
+        pytest.importorskip(framework)
     run_examples(page.read_text(), page.name)
 
 

@@ -1,12 +1,14 @@
 """Charts and tables from the newest H100 results that include the peers.
 
-The manual's build calls write_all. To redraw the README's chart: python -m tools.figures
+The manual's build calls draw_charts. To rewrite the committed tables and the README's chart:
+python -m tools.figures
 """
 
 import ast
 import json
 from collections.abc import Iterable, Sequence
 from itertools import product
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -125,17 +127,24 @@ def _headline(speeds: dict[str, Table]) -> Figure:
     return figure
 
 
-def _tables(recorded: Recorded, speeds: dict[str, Table]) -> dict[str, str]:
-    def summary(values: list[float]) -> str:
-        return f"{geometric_mean(values):.1f} / {min(values):.1f}" if values else ""
+def _summary(values: list[float]) -> str:
+    return f"{geometric_mean(values):.1f} / {min(values):.1f}" if values else ""
 
-    def scaled(rows: Table, unit: str, scale: float) -> str:
-        body = (
-            [f"`{name}`", *(f"{scale * t:.3g}" for t in times.values())]
-            for name, times in rows.items()
-        )
-        return _markdown([unit, *next(iter(rows.values()))], body)
 
+def _scaled(rows: Table, unit: str, scale: float) -> str:
+    body = (
+        [f"`{name}`", *(f"{float(f'{scale * t:.3g}'):,g}" for t in times.values())]
+        for name, times in rows.items()
+    )
+    return _markdown([unit, *next(iter(rows.values()))], body)
+
+
+def _with_ratio(rows: Table, scale: float) -> Table:
+    """A last column of the first time over the second, which `scale` will then cancel."""
+    return {name: row | {"ratio": truediv(*row.values()) / scale} for name, row in rows.items()}
+
+
+def _losses(speeds: dict[str, Table]) -> str:
     losses = [
         [
             suite,
@@ -147,42 +156,55 @@ def _tables(recorded: Recorded, speeds: dict[str, Table]) -> dict[str, str]:
         for case, row in cases.items()
         if max(row.values()) > row["cupyops"] + 0.1
     ]
-    facts = dict(recorded.run["params"])
+    return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
+
+
+def results_page() -> str:
+    recorded = Recorded()
+    speeds, facts = recorded.speeds(), dict(recorded.run["params"])
     machine = facts.pop("machine").replace("-", " ")
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
-    return {
-        "hardware": f"Measured on one {machine}, where that copy ran at "
-        f"{recorded.copy_rate() / 1e9:,.0f} GB/s; at commit "
-        f"`{recorded.run['commit_hash'][:8]}`, with "
-        f"{', '.join(f'{name} {version}' for name, version in facts.items())}.\n",
-        "summary": _markdown(
-            ["Suite", *STYLES],
-            (
-                [name, *(summary(report.column(cases, x)) for x in STYLES)]
-                for name, cases in speeds.items()
-            ),
+    suites_table = _markdown(
+        ["Suite", *STYLES],
+        (
+            [name, *(_summary(report.column(cases, x)) for x in STYLES)]
+            for name, cases in speeds.items()
         ),
-        "losses": _markdown(["Suite", "Case", "cupyops", "Fastest"], losses)
-        if losses
-        else "None.\n",
-        "latency": scaled(recorded.table("CallOverhead"), "Warm call on 32x32, microseconds", 1e6)
-        + "\n"
-        + scaled(cold, "From an empty kernel cache, seconds", 1),
-        "streamed": scaled(recorded.table("Streamed"), "Seconds", 1),
-    }
+    )
+    parts = [
+        "<!-- Written by python -m tools.figures -->\n",
+        "# Results\n",
+        f"Measured by `python -m cupyops bench` on one {machine}, where a copy ran at "
+        f"{recorded.copy_rate() / 1e9:,.0f} GB/s; at commit `{recorded.run['commit_hash'][:8]}`, "
+        f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
+        "[Performance](performance.md) has the method.\n",
+        "## Suites\n\nPercent of the memory limit: geometric mean / worst case.\n",
+        suites_table,
+        "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
+        _losses(speeds),
+        "## Host time\n\nThe peer is the array's own library.\n",
+        _scaled(_with_ratio(recorded.table("HostTime"), 1e6), "Warm call on 32x32, µs", 1e6),
+        "## New shapes\n",
+        _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
+        _scaled(cold, "From an empty kernel cache, seconds", 1),
+        "## Frameworks\n\nThe first two columns of each table run cupyops' kernels.\n",
+        _scaled(recorded.table("TorchTraining"), "Forward and backward, µs", 1e6),
+        _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
+        "## Streaming from the host\n",
+        _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
+    ]
+    return "\n".join(parts)
 
 
-def write_all(folder: Path) -> None:
-    """Everything that docs/performance.md includes."""
+def draw_charts(folder: Path) -> None:
+    """Those that docs/charts.md shows."""
     recorded = Recorded()
-    speeds = recorded.speeds()
     folder.mkdir(exist_ok=True)
-    for name, cases in speeds.items():
+    for name, cases in recorded.speeds().items():
         _save(_suite_chart(name, cases), folder / f"{name}.svg")
     _save(_size_chart(recorded), folder / "sizes.svg")
-    for name, text in _tables(recorded, speeds).items():
-        (folder / f"{name}.md").write_text(text)
 
 
 if __name__ == "__main__":
     _save(_headline(Recorded().speeds()), ROOT / "docs" / "headline.svg")
+    (ROOT / "docs" / "results.md").write_text(results_page(), "utf-8")
