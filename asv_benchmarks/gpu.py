@@ -204,6 +204,30 @@ class JaxJit(_OnGpu):
         return float(results["jit"].get(case, {}).get(library, math.nan))
 
 
+class Programs(_OnGpu):
+    params = (programs.NAMES, programs.MODES)
+    param_names = ("program", "mode")
+
+    def setup_cache(self) -> Results:
+        return _measure("programs")
+
+    def track_time(self, results: Results, program: str, mode: str) -> float:
+        """A warm run, without and with accelerate()."""
+        return float(results["programs"].get(program, {}).get(mode, math.nan))
+
+
+class FirstRuns(_OnGpu):
+    params = (programs.FIRST_RUNS, programs.MODES)
+    param_names = ("programs", "mode")
+
+    def setup_cache(self) -> Results:
+        return _measure("first-runs")
+
+    def track_time(self, results: Results, which: str, mode: str) -> float:
+        """Each of a library's programs once, in a new process."""
+        return float(results["first-runs"].get(which, {}).get(mode, math.nan))
+
+
 class FirstCall(_OnGpu):
     params = (latency.COLD_STARTS,)
     param_names = ("work",)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ._api.accelerate import accelerate
 from ._api.asarray import asarray
 from ._api.copies import ascontiguousarray, asfortranarray, copyto
 from ._api.explain import explain
@@ -14,6 +15,7 @@ pow = power
 
 # ndarray is left out, so that `from cupyops import *` needs no CuPy.
 __all__ = [
+    "accelerate",
     "asarray",
     "ascontiguousarray",
     "asfortranarray",

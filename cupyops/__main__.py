@@ -1,25 +1,27 @@
-"""python -m cupyops: demo, info, bench."""
+"""python -m cupyops: demo, info, bench, run."""
 
 import argparse
 import sys
 
-from ._commands import bench, demo, info
+from ._commands import bench, demo, info, run
 
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="python -m cupyops")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"demo": demo, "info": info, "bench": bench}.items():
+    for name, module in {"demo": demo, "info": info, "bench": bench, "run": run}.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     arguments = parser.parse_args()
     try:
-        arguments.run(arguments)
+        program = arguments.run(arguments)
     except (OSError, ValueError, TypeError, RuntimeError, MemoryError) as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
         sys.exit(f'error: {error}. In the cupyops folder, run: pip install ".[demo]"')
+    if program:
+        program()
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._exec import cache, launcher
+from cupyops._accelerate import offers
+from cupyops._exec import background, cache, launcher
 from tools.policies import AT_ONCE, policy
 
 from . import emulator
@@ -71,4 +72,12 @@ def emulated_tensors(monkeypatch):
     monkeypatch.setattr(torch_state, "raw_stream", lambda index: 0)
     cache.clear()
     yield
+    cache.clear()
+
+
+@pytest.fixture
+def every_copy_taken(monkeypatch):
+    """accelerate() takes copies of any size, and waits for their kernels."""
+    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 0)
+    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     cache.clear()

@@ -30,7 +30,9 @@ def test_pages(page):
     run_examples(page.read_text(), page.name)
 
 
-@pytest.mark.parametrize("function", [cupyops.power.__call__, cupyops.transpose, cupyops.explain])
+@pytest.mark.parametrize(
+    "function", [cupyops.power.__call__, cupyops.transpose, cupyops.explain, cupyops.accelerate]
+)
 def test_docstrings(function):
     run_examples(function.__doc__, function.__name__)
 

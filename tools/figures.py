@@ -139,11 +139,6 @@ def _scaled(rows: Table, unit: str, scale: float) -> str:
     return _markdown([unit, *next(iter(rows.values()))], body)
 
 
-def _with_ratio(rows: Table, scale: float) -> Table:
-    """A last column of the first time over the second, which `scale` will then cancel."""
-    return {name: row | {"ratio": truediv(*row.values()) / scale} for name, row in rows.items()}
-
-
 def _losses(speeds: dict[str, Table]) -> str:
     losses = [
         [
@@ -157,6 +152,13 @@ def _losses(speeds: dict[str, Table]) -> str:
         if max(row.values()) > row["cupyops"] + 0.1
     ]
     return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
+
+
+def cupy_speed_up(recorded: Recorded) -> float:
+    times = recorded.table("Programs")
+    return geometric_mean(
+        truediv(*row.values()) for name, row in times.items() if name.startswith("cupy")
+    )
 
 
 def results_page() -> str:
@@ -182,8 +184,14 @@ def results_page() -> str:
         suites_table,
         "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
         _losses(speeds),
+        "## Whole programs\n\nWithout and with `accelerate()`. The ratio is the speed-up.\n",
+        _scaled(report.with_ratio(recorded.table("Programs"), 1e3), "Warm run, ms", 1e3),
+        f"The geometric mean of the CuPy programs' ratios is {cupy_speed_up(recorded):.2f}.\n",
+        _scaled(
+            report.with_ratio(recorded.table("FirstRuns"), 1), "Every program once, seconds", 1
+        ),
         "## Host time\n\nThe peer is the array's own library.\n",
-        _scaled(_with_ratio(recorded.table("HostTime"), 1e6), "Warm call on 32x32, µs", 1e6),
+        _scaled(report.with_ratio(recorded.table("HostTime"), 1e6), "Warm call on 32x32, µs", 1e6),
         "## New shapes\n",
         _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
         _scaled(cold, "From an empty kernel cache, seconds", 1),

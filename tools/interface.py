@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 import cupyops
-from cupyops._commands import bench, demo, info
+from cupyops._commands import bench, demo, info, run
 
 
 def _parameters(function: Any) -> list[str]:
@@ -40,7 +40,7 @@ def interface() -> dict[str, dict[str, list[str]]]:
     functions |= {f"ndarray.{name}": getattr(cupyops.ndarray, name) for name in ("copy", "reshape")}
     plan = cupyops.explain(cupyops.transpose, [1])
     names["a plan"] = [field.name for field in fields(plan) if not field.name.startswith("_")]
-    for name, command in {"bench": bench, "demo": demo, "info": info}.items():
+    for name, command in {"bench": bench, "demo": demo, "info": info, "run": run}.items():
         names[f"python -m cupyops {name}"] = _flags(command)
     return {"names": names, "signatures": {name: _parameters(f) for name, f in functions.items()}}
 

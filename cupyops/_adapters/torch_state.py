@@ -28,6 +28,8 @@ _WATCHERS = _key_set(
     *("FuncTorchDynamicLayerFrontMode", "FuncTorchBatched", "FuncTorchGradWrapper"),
 )
 
+_AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
+
 raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # only in builds for CUDA
 modes_in_force: Callable[[], int] = torch._C._len_torch_dispatch_stack
 # Half the time of torch.empty, but for whichever GPU PyTorch takes to be current.
@@ -67,6 +69,8 @@ def is_watched(tensor: Any) -> bool:
 
 
 def needs_gradient(tensor: Any) -> bool:
+    if torch._C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD):
+        return False  # in a kernel, which autograd has seen already, or in inference mode
     if tensor.requires_grad and torch.is_grad_enabled():
         return True
     return forward_ad._current_level >= 0 and has_tangent(tensor)

@@ -10,6 +10,16 @@ from .suites import twins
 
 LIBRARIES = ("cupyops", *PEERS)
 TOLERATED_LAG = 0.97  # a case under this fraction of the fastest peer's speed is marked
+_TABLES = {
+    "host": ("microseconds a call on 32x32", 1e6),
+    "new": ("microseconds", 1e6),
+    "training": ("microseconds for both passes", 1e6),
+    "jit": ("microseconds an operation", 1e6),
+    "programs": ("milliseconds a warm run", 1e3),
+    "first-runs": ("seconds for all the programs", 1),
+    "cold": ("from an empty kernel cache", 1),
+    "streamed": ("seconds for 4 GiB", 1),
+}
 
 
 def percentages(results: dict[str, Any], suite: str) -> dict[str, dict[str, float]]:
@@ -59,6 +69,11 @@ def _table(title: str, rows: dict[str, dict[str, float]], scale: float) -> Itera
         yield _row(name, (f"{value * scale:.4g}" for value in cells.values()))
 
 
+def with_ratio(rows: dict[str, dict[str, float]], scale: float) -> dict[str, dict[str, float]]:
+    """A last column of the first time over the second, which `scale` will then cancel."""
+    return {name: row | {"ratio": truediv(*row.values()) / scale} for name, row in rows.items()}
+
+
 def text(results: dict[str, Any]) -> str:
     sections = [[f"{results['device']}: the memory limit is {results['copy_rate'] / 1e9:.0f} GB/s"]]
     sections += [list(_suite(results, suite)) for suite in results["suites"]]
@@ -70,22 +85,9 @@ def text(results: dict[str, Any]) -> str:
         }
         by_operation = dict(sorted(rows.items(), key=lambda row: row[0].partition(",")[0]))
         sections.append(list(_table("sizes: microseconds a call", by_operation, 1e6)))
-    if "host" in results:
-        rows = {
-            name: {key: 1e6 * t for key, t in times.items()} | {"ratio": truediv(*times.values())}
-            for name, times in results["host"].items()
-        }
-        sections.append(list(_table("host: microseconds a call on 32x32", rows, 1)))
-    if "new" in results:
-        sections.append(list(_table("new: microseconds", results["new"], 1e6)))
-    if results.get("training"):
-        sections.append(
-            list(_table("training: microseconds for both passes", results["training"], 1e6))
-        )
-    if results.get("jit"):
-        sections.append(list(_table("jit: microseconds an operation", results["jit"], 1e6)))
-    if "cold" in results:
-        sections.append(list(_table("cold: from an empty kernel cache", results["cold"], 1)))
-    if "streamed" in results:
-        sections.append(list(_table("streamed: seconds for 4 GiB", results["streamed"], 1)))
+    for part, (title, scale) in _TABLES.items():
+        if rows := results.get(part):
+            if part in ("host", "programs", "first-runs"):
+                rows = with_ratio(rows, scale)
+            sections.append(list(_table(f"{part}: {title}", rows, scale)))
     return "\n\n".join("\n".join(lines) for lines in sections)

@@ -9,7 +9,7 @@ from typing import Any
 import cupyops
 
 from .._exec.runtime import runtime
-from . import frameworks, host_time, latency, new_shapes, peers, streaming, throughput
+from . import frameworks, host_time, latency, new_shapes, peers, programs, streaming, throughput
 from .suites import REPORTED_SEED, random_transposes, suites
 from .timing import copy_rate
 
@@ -19,6 +19,8 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "new": new_shapes.measure,
     "training": frameworks.training,
     "jit": frameworks.jitted,
+    "programs": programs.measure,
+    "first-runs": programs.first_runs,
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }

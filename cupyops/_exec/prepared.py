@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.layout import Layout
-from .._ops.call import RESULT, Call, Spec
-from .._plan.policy import Target
+from .._ops.call import RESULT, Call, DeclinedError, Spec
+from .._plan.policy import Target, policy_for
 from .._rules.overlap import danger_zone
 from . import cache
+from .background import is_ready
 from .program import Allocate, Program
 from .runtime import device_facts, runtime
 
@@ -42,6 +43,8 @@ class Prepared:
         self._hazards = () if distances else hazards_of(operands)
         self._search_at_once = search_at_once
         self._program: Program | None = None
+        self._compiling: Call | None = None  # the next plan, while its kernels compile
+        self._declined = ""
         self._calls_left: int | None = 0  # before a search; None if no search is to come
         self.settled: Program | None = None  # what `program` returns, once that cannot change
 
@@ -49,16 +52,24 @@ class Prepared:
         for slot, zone in self._hazards:
             if values[RESULT] - values[slot] in zone:
                 return self._overlapping(values).program(values, stream)
+        if self._declined:
+            raise DeclinedError(self._declined)
         program, calls_left = self._program, self._calls_left
         if program and calls_left is None:
             return program
         # A graph is replayed many times, and keeps whichever plan it is given.
         if self._search_at_once or runtime().capturing(stream):
-            return self._plan(search=True)
+            return self._adopt(self._plan(search=True))
         if program and calls_left:
             self._calls_left = calls_left - 1
             return program
-        return self._plan(search=program is not None)
+        call = self._compiling or self._plan(search=program is not None)
+        if call.optional and not all(is_ready(s.launch.kernel, self.device) for s in call.steps):
+            self._compiling = call
+            if not program:
+                raise DeclinedError("its kernel was still compiling")
+            return program
+        return self._adopt(call)
 
     def _overlapping(self, values: Sequence[Any]) -> "Prepared":
         distances = distances_of(self._hazards, values)
@@ -66,13 +77,20 @@ class Prepared:
         given = self._prepare, self._options, self._operands, self.device, self._allocate
         return cache.entries.get(key) or cache.remember(key, Prepared(*given, distances))
 
-    def _plan(self, search: bool) -> Program:
+    def _plan(self, search: bool) -> Call:
         target = Target.of(device_facts(self.device), search)
-        call = self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
+        try:
+            return self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
+        except DeclinedError as declined:
+            self._declined = str(declined)
+            raise
+
+    def _adopt(self, call: Call) -> Program:
         self._program = program = Program(call, len(self._operands), self.device, self._allocate)
+        self._compiling = None
         if call.provisional:
             result_bytes = call.result.size * call.result.dtype.itemsize
-            self._calls_left = target.policy.first_calls(result_bytes) - 1
+            self._calls_left = policy_for(device_facts(self.device)).first_calls(result_bytes) - 1
         else:
             self._calls_left = None
             self.settled = None if self._hazards else program

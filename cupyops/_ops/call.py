@@ -14,6 +14,10 @@ RESULT = 0
 WORKSPACE = -1
 
 
+class DeclinedError(Exception):
+    """The call is left to the library that offered it. The message is the reason."""
+
+
 class Spec(NamedTuple):
     """All that is known of a call, but for its addresses and values."""
 
@@ -63,6 +67,7 @@ class Call(NamedTuple):
     temporaries: tuple[Layout, ...] = ()
     workspace_bytes: int = 0  # that hold the temporaries
     returns_input: bool = False  # the result is a view of the first input, and needs no step
+    optional: bool = False  # whether to decline it, rather than wait for its kernels to compile
     subok: bool = True
     loses_imaginary: bool = False
     instead_of_waiting: str = ""  # what to tell a caller who captures a step with a refusal

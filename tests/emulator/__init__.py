@@ -20,6 +20,7 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 
+from cupyops._accelerate import cupy_hooks
 from cupyops._core.device import H100
 from cupyops._exec import launcher, runtime, sources
 from cupyops._ops.call import Buffer
@@ -135,12 +136,19 @@ def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs):
         raise KernelError(fault.decode())
 
 
+def _power_dtype(samples, dtype):
+    """CuPy's own ufunc needs a GPU even for empty arrays."""
+    empty = [np.empty(0, x.dtype) if isinstance(x, cupy.ndarray) else x for x in samples]
+    return np.power(*empty, dtype=dtype).dtype
+
+
 class EmulatedRuntime(runtime.Runtime):
     def __init__(self):
         super().__init__()
         cupy.cuda.set_allocator(allocate)
         cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
         launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
+        cupy_hooks.result_dtype = _power_dtype
         self.current_device = lambda: getattr(_state, "device", 0)
         self.set_device = partial(setattr, _state, "device")
         self.current_stream = lambda device: streams.current()

@@ -1,0 +1,1 @@
+"""Hooks that hand CuPy's and PyTorch's own copies and powers to our kernels."""

@@ -1,0 +1,291 @@
+"""accelerate() on CuPy arrays. With no GPU, only the calls that it takes can run."""
+
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import cupy
+import numpy as np
+import pytest
+
+import cupyops
+from cupyops._accelerate import offers
+from cupyops._exec import background
+from cupyops._exec.runtime import runtime
+
+from . import programs
+from .helpers import BFLOAT16, DTYPES, assert_close, assert_same, gpu, host, numbers
+
+VALUES = numbers((30, 20, 16))
+pytestmark = pytest.mark.usefixtures("every_copy_taken")
+
+
+def assigned(xp, x):
+    target = (gpu if xp is cupy else np.array)(np.zeros((16, 20, 32), "f4"))
+    target[..., 1:-1] = x.T
+    return target
+
+
+def in_place(xp, x):
+    x **= 2.5
+    return x
+
+
+def needs_gpu(*case):
+    return pytest.param(*case, marks=pytest.mark.gpu)
+
+
+CALLS = [
+    ("copy", "astype", lambda xp, x: x.T.astype("f8")),
+    ("copy", "ascontiguousarray", lambda xp, x: xp.ascontiguousarray(x[:, ::2])),
+    ("copy", "assignment", assigned),
+    ("copy", "asfortranarray", lambda xp, x: xp.asfortranarray(x, "f2")),
+    needs_gpu("copy", "a Fortran matrix", lambda xp, x: xp.asfortranarray(x[0])),
+    needs_gpu("copy", "copy", lambda xp, x: x.T.copy()),
+    needs_gpu("copy", "copyto", lambda xp, x: (xp.copyto(x[0], x[1, ::-1], where=x[2] > 1), x)[1]),
+    needs_gpu("copy", "reshape", lambda xp, x: x.T.reshape(-1, 6)),
+    needs_gpu("copy", "ravel", lambda xp, x: x.T.ravel()),
+    needs_gpu("copy", "stack", lambda xp, x: xp.stack([x.T, x.T], 1)),
+    needs_gpu("copy", "pad", lambda xp, x: xp.pad(x, 2)),
+    needs_gpu("copy", "tensordot", lambda xp, x: xp.tensordot(x, x, ([1], [1]))),
+    needs_gpu("copy", "einsum", lambda xp, x: xp.einsum("abc,dbe->aced", x, x)),
+    needs_gpu("copy", "matmul", lambda xp, x: x[:, ::2] @ x.transpose(0, 2, 1)),
+    needs_gpu("copy", "fft", lambda xp, x: xp.fft.fft(x.astype("c16"), axis=0).astype("c8")),
+    ("power", "**", lambda xp, x: x.T**x.T),
+    ("power", "** 2", lambda xp, x: x**2),
+    ("power", "** a NumPy scalar", lambda xp, x: x ** np.float64(2.2)),
+    ("power", "2 **", lambda xp, x: 2**x),
+    ("power", "**=", in_place),
+    ("power", "cupy.power", lambda xp, x: xp.power(x, 0.5, dtype="f8")),
+    ("power", "cupy.pow", lambda xp, x: xp.pow(x, 3, x)),
+    ("power", "np.power", lambda xp, x: np.power(x, x[0], out=x)),
+]
+
+
+@pytest.mark.parametrize(("operation", "name", "call"), CALLS)
+def test_each_hook_catches_its_calls(operation, name, call, launches):
+    x = gpu(VALUES)
+    with cupyops.accelerate("cupy") as use:
+        result = call(cupy, x)
+    assert type(result) is cupy.ndarray
+    assert any(launch.startswith(operation) for launch in launches)
+    assert [row.operation for row in use.report().taken] == [operation]
+    wanted = call(np, VALUES.copy())
+    assert result.dtype == wanted.dtype
+    np.testing.assert_allclose(host(result), wanted, 1e-5, 1e-5 * (name == "fft"))
+
+
+def hooked_names():
+    core, names = cupy._core, vars(cupy.ndarray)
+    return cupy.power, cupy.pow, cupy.asfortranarray, core.core.elementwise_copy, "__pow__" in names
+
+
+def test_uses_nest_and_the_last_leaves_cupy_as_it_was(launches):
+    before, x = hooked_names(), gpu(VALUES)
+    outer = cupyops.accelerate("cupy")
+    with cupyops.accelerate("cupy", "cupy") as inner:
+        x**2.5
+    inner.stop()
+    x**2.5
+    assert len(launches) == 2
+    assert not any(now is then for now, then in zip(hooked_names(), before))
+    outer.stop()
+    assert hooked_names() == before
+    assert [use.report().taken[0].calls for use in (inner, outer)] == [1, 2]
+    assert str(outer.report()).splitlines()[1].split() == ["cupy", "power", "2", "0.1", "taken"]
+
+
+def test_the_stand_in_is_a_ufunc_like_cupys():
+    own = cupy.power
+    with cupyops.accelerate("cupy"):
+        assert isinstance(cupy.power, cupy.ufunc)
+        for name in ("__name__", "__doc__", "name", "nin", "nout", "nargs", "types"):
+            assert getattr(cupy.power, name) == getattr(own, name)
+        assert repr(cupy.power) == repr(own)
+        assert pickle.loads(pickle.dumps(cupy.asfortranarray)) is cupy.asfortranarray
+
+
+def test_a_missing_hook_is_named_and_the_rest_work(monkeypatch, launches):
+    monkeypatch.delattr(cupy._core.core, "elementwise_copy")
+    with (
+        pytest.warns(RuntimeWarning, match="elementwise_copy in cupy") as caught,
+        cupyops.accelerate("cupy"),
+    ):
+        gpu(VALUES) ** 2.5
+    assert (len(caught), len(launches)) == (1, 1)
+    before = cupy.power
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        cupyops.accelerate("cupy")
+    assert cupy.power is before
+
+
+def test_an_unknown_library_is_named():
+    with pytest.raises(ValueError, match="not 'jax'"):
+        cupyops.accelerate("jax")
+
+
+LEFT = [
+    (offers.NOT_REAL, lambda x: gpu([True]) ** gpu([True])),
+    (offers.NOT_REAL, lambda x: gpu([2]) ** gpu([-1])),
+    (offers.NOT_REAL, lambda x: x**1j),
+    (offers.SQUARE_ROOT, lambda x: gpu([-0.0, -np.inf]) ** 0.5),
+    (offers.NOT_PLAIN, lambda x: x.view(type=type("Own", (cupy.ndarray,), {})) ** 2.5),
+    (offers.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
+    (offers.NOT_PLAIN, lambda x: x**10**30),
+    (offers.UNUSUAL, lambda x: x ** x[:7]),
+    (offers.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
+    (offers.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
+    ("floats to integers", lambda x: gpu([-1e10, 300, np.nan], "f4").astype("u1")),
+    ("has gaps", lambda x: (x[..., ::2].__setitem__(..., gpu(VALUES[..., 1::2])), x)[1]),
+    ("overlap", lambda x: (x[1:].__setitem__(..., x[:-1, ::-1]), x)[1]),
+]
+
+
+def outcome(call, *arguments):
+    try:
+        with warnings.catch_warnings(action="error"):
+            return call(*arguments)
+    except Exception as error:
+        return type(error), str(error)
+
+
+@pytest.mark.parametrize(("reason", "call"), LEFT)
+def test_what_would_change_is_left(reason, call, launches):
+    wanted = outcome(call, gpu(VALUES))
+    with cupyops.accelerate("cupy") as use:
+        got = outcome(call, gpu(VALUES))
+    assert any(reason in row.reason for row in use.report().left)
+    assert type(got) is type(wanted)
+    assert got == wanted if type(got) is tuple else assert_same(got, wanted) is None
+    assert reason == "overlap" or not launches
+
+
+def test_a_copy_does_not_wait_for_its_kernel(monkeypatch, launches):
+    compiling = SimpleNamespace(is_alive=lambda: True, start=lambda: None, join=lambda wait: None)
+    monkeypatch.setattr(background, "_threads", {})
+    monkeypatch.setattr(background, "Thread", lambda **details: compiling)
+    x = gpu(VALUES)
+    with cupyops.accelerate("cupy") as use:
+        outcome(cupy.ascontiguousarray, x.T)
+        compiling.is_alive = lambda: False
+        assert_same(cupy.ascontiguousarray(x.T), VALUES.T)
+    assert [row.reason for row in use.report().left] == ["its kernel was still compiling"]
+    assert len(launches) == 1
+
+
+def test_threads_side_streams_and_graphs():
+    def work(seed):
+        values = numbers((130, 140 + seed), seed=seed)
+        with runtime().new_stream() as stream:
+            x = gpu(values)
+            assert_close(cupy.ascontiguousarray(x.T) ** 2.5, values.T**2.5)
+            stream.begin_capture()
+            moved = cupy.ascontiguousarray(x.T)
+            result = moved**3
+            stream.end_capture().launch(stream)
+            assert_close(result, values.T**3)
+
+    with cupyops.accelerate("cupy") as use, ThreadPoolExecutor(4) as pool:
+        work(0)  # compiles
+        list(pool.map(work, range(1, 8)))
+    assert [row.calls for row in use.report().taken] == [16, 16]
+
+
+def test_a_powers_bits_do_not_depend_on_its_size():
+    x = gpu(numbers(300_000, "f4", 1e-25, 1e-18))
+    with cupyops.accelerate("cupy"):
+        for exponent in (2, 1.7):
+            assert_same(x[:9] ** exponent, host(x**exponent)[:9])
+
+
+@pytest.mark.gpu
+def test_fuse_and_jit_still_take_the_ufuncs():
+    from cupyx import jit
+
+    x = gpu(VALUES)
+    with cupyops.accelerate("cupy") as use:
+
+        @cupy.fuse
+        def fused(a, out):
+            out[...] = cupy.copy(a) ** 2.5 + cupy.power(a, 2)
+
+        @jit.rawkernel()
+        def kernel(a):
+            a[0] = cupy.power(a[1], a[2])
+
+        out, three = cupy.empty_like(x), gpu([0, 2, 3], "f4")
+        fused(x, out)
+        kernel[1, 1](three)
+        assert_close(cupy.power.outer(x[0, 0], x[0, 1]), np.power.outer(VALUES[0, 0], VALUES[0, 1]))
+    assert_close(out, VALUES**2.5 + VALUES**2)
+    assert float(three[0]) == pytest.approx(8)
+    assert not use.report().taken
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", DTYPES, ids=str)
+def test_dtypes_stay_cupys(first):
+    def dtypes():
+        x = cupy.empty(0, first)
+        others = [
+            *(cupy.empty(0, dtype) for dtype in DTYPES),
+            2,
+            3,
+            2.0,
+            -1.0,
+            2.5,
+            True,
+            np.float32(2),
+        ]
+        calls = (lambda y: (x**y).dtype, lambda y: (y**x).dtype, lambda y: x.__ipow__(y).dtype)
+        return [outcome(call, other) for other in others for call in calls]
+
+    wanted = dtypes()
+    with cupyops.accelerate("cupy"):
+        assert dtypes() == wanted
+
+
+CUPY = SimpleNamespace(
+    permute=lambda x, axes: x.transpose(list(axes)),
+    broadcast_to=cupy.broadcast_to,
+    copy=lambda x: x.copy("K"),
+    contiguous=cupy.ascontiguousarray,
+    convert=lambda x, dtype: x.astype(dtype),
+    zeros=cupy.zeros,
+    power=lambda *arguments, out: cupy.power(*arguments, out=out),
+)
+
+
+def twin_of(x):
+    """The same layout over a copy of the memory."""
+    own = cupy.empty(x.data.mem.size, "u1")
+    own.data.copy_from_device_async(cupy.cuda.MemoryPointer(x.data.mem, 0), own.size)
+    return cupy.ndarray(x.shape, x.dtype, own.data + (x.data.ptr - x.data.mem.ptr), x.strides)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_are_the_same_with_it_on_and_off(seed):
+    values, steps = programs.random_program(
+        seed, ["f4", "f8", "f2", "i4", BFLOAT16][: 2 + seed % 4]
+    )
+    x = gpu(values)
+    for step in steps:
+        if step[0] == "power in place" and 0 in x.strides:
+            continue  # a race, in CuPy
+        twin = twin_of(x)
+        wanted = outcome(programs.take_step, CUPY, x, step)
+        with cupyops.accelerate("cupy"):
+            got = outcome(programs.take_step, CUPY, twin, step)
+        if type(wanted) is tuple:
+            assert got == wanted, step
+            continue
+        assert (type(got), got.dtype, got.strides) == (
+            type(wanted),
+            wanted.dtype,
+            wanted.strides,
+        ), step
+        assert (got.data.mem is twin.data.mem) == (wanted.data.mem is x.data.mem), step
+        programs.assert_same_but_last_bits(host(got), host(wanted), x.dtype)
+        x = wanted

@@ -1,0 +1,208 @@
+"""accelerate() on PyTorch. With no GPU it hooks the CPU's kernels, and the emulator runs ours."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cupyops
+from cupyops._accelerate import offers
+
+from . import programs
+from .conftest import EMULATED
+from .helpers import numbers
+from .test_accelerate import outcome
+
+torch = pytest.importorskip("torch")
+DEVICE = "cpu" if EMULATED else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _hooked_device(request, monkeypatch, every_copy_taken):
+    from cupyops._accelerate import torch_hooks
+
+    if EMULATED:
+        request.getfixturevalue("emulated_tensors")
+        monkeypatch.setattr(torch_hooks, "DISPATCH_KEY", "CPU")
+
+
+def draw(*shape):
+    return torch.from_numpy(numbers(shape or (6, 5, 8, 9))).to(DEVICE)
+
+
+def turned(x):
+    return x.permute(0, 2, 3, 1)
+
+
+CALLS = {
+    "contiguous": ("copy", lambda x: turned(x).contiguous()),
+    "channels last": ("copy", lambda x: x.contiguous(memory_format=torch.channels_last)),
+    "clone": ("copy", lambda x: x.clone()),
+    "clone of a slice": ("copy", lambda x: turned(x)[:, ::2].clone()),
+    "reshape": ("copy", lambda x: turned(x).reshape(-1, 5)),
+    "to": ("copy", lambda x: turned(x).to(torch.float16)),
+    "copy_": ("copy", lambda x: x[1:].copy_(x[0].flip(0))),
+    "tensor ** tensor": ("power", lambda x: turned(x) ** turned(x)[0]),
+    "tensor ** scalar": ("power", lambda x: turned(x) ** 2.2),
+    "tensor ** a host scalar": ("power", lambda x: x ** torch.tensor(2.2, dtype=torch.float64)),
+    "scalar ** tensor": ("power", lambda x: torch.pow(2, turned(x))),
+    "pow_": ("power", lambda x: x.pow_(1.5).pow_(x)),
+    "out": (
+        "power",
+        lambda x: torch.pow(2, torch.pow(x, 3, out=x), out=torch.pow(x, x[0] * 0, out=x)),
+    ),
+    "square": ("power", torch.square),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_each_hook_catches_its_calls(name, launches):
+    operation, call = CALLS[name]
+    wanted, x = call(draw()), draw()
+    with cupyops.accelerate("torch") as use:
+        got = call(x)
+    assert any(launch.startswith(operation) for launch in launches)
+    assert operation in [row.operation for row in use.report().taken]
+    torch.testing.assert_close(got, wanted, rtol=1e-5, atol=0, check_stride=True)
+    assert name.startswith(("contig", "clone", "resh")) or got._version == wanted._version
+    count = len(launches)
+    call(draw())
+    assert len(launches) == count
+
+
+def test_gradients_and_autocast_stay_pytorchs():
+    def work():
+        x, y = draw().requires_grad_(), draw(5).requires_grad_()
+        with torch.autocast(DEVICE, torch.bfloat16):
+            result = (turned(x).contiguous() @ torch.eye(5, device=DEVICE)) ** y
+        tangent = torch.func.jvp(lambda a: turned(a).contiguous() ** 2.5, (x,), (x,))[1]
+        return result, tangent, *torch.autograd.grad(result.sum(), (x, y))
+
+    wanted = work()
+    with cupyops.accelerate("torch") as use:
+        torch.testing.assert_close(work(), wanted, rtol=1e-2, atol=1e-3)
+    assert len(use.report().taken) == 2
+
+
+def test_compiled_code_and_what_runs_between_its_graphs():
+    def work(x):
+        y = turned(x).contiguous() ** 2.5
+        torch._dynamo.graph_break()
+        return cupyops.power.reduce(turned(y).reshape(2, -1) / 20)
+
+    wanted = work(draw())
+    with cupyops.accelerate("torch"):
+        compiled = torch.compile(work, backend="aot_eager" if EMULATED else "inductor")
+        torch.testing.assert_close(compiled(draw()), wanted)
+
+
+LEFT = [
+    (offers.NOT_REAL, lambda x: x.long() ** -x.long()),
+    (offers.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
+    (offers.NOT_REAL, lambda x: x.long() ** -1),
+    (offers.NOT_REAL, lambda x: (1 + 1j) ** x),
+    (offers.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
+    (offers.UNUSUAL, lambda x: x.half() ** 1e6),
+    (offers.UNUSUAL, lambda x: x[0].pow_(x)),
+    (offers.UNUSUAL, lambda x: x[:1].expand(3, -1, -1, -1).copy_(x[3:])),
+    (offers.UNUSUAL, lambda x: torch.pow(x, x, out=x.new_empty(0))),
+    ("overlap", lambda x: x.flatten()[1:].pow_(x.flatten()[:-1])),
+    ("floats to integers", lambda x: turned(x * -1e20).to(torch.int16)),
+    (offers.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
+    (offers.NOT_PLAIN, lambda x: x.copy_(2.2)),
+]
+
+
+@pytest.mark.parametrize(("reason", "call"), LEFT)
+def test_what_would_change_is_left(reason, call):
+    wanted, x = outcome(call, draw()), draw()
+    with cupyops.accelerate("torch") as use:
+        got = outcome(call, x)
+    assert any(reason in row.reason for row in use.report().left)
+    if type(wanted) is tuple:
+        assert got == wanted
+    else:
+        torch.testing.assert_close(got, wanted, rtol=0, atol=0, check_stride=True, equal_nan=True)
+
+
+@pytest.mark.parametrize("number", [1, 2.5, True])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float16])
+def test_operators_that_wrap_a_number_still_work(number, dtype):
+    def work():
+        edges = torch.arange(5, device=DEVICE, dtype=dtype)
+        found = torch.searchsorted(edges, number, right=True), torch.bucketize(number, edges)
+        powers = number**edges, torch.float_power(number, edges), torch.ldexp(edges, edges.int())
+        return *found, torch.isin(number, edges), *powers, torch.where(edges > 2, number, edges)
+
+    wanted = outcome(work)
+    with cupyops.accelerate("torch"):
+        got = outcome(work)
+    assert (
+        got == wanted
+        if isinstance(wanted[0], type)
+        else torch.testing.assert_close(got, wanted) is None
+    )
+
+
+def test_a_small_copy_is_taken_once_it_has_come_often(monkeypatch):
+    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 1 << 20)
+    x = draw()
+    with cupyops.accelerate("torch") as use:
+        results = [turned(x).contiguous() for _ in range(20)]
+    assert all(torch.equal(result, turned(x)) for result in results)
+    assert [(row.calls, row.reason) for row in (*use.report().taken, *use.report().left)] == [
+        (12, ""),
+        (8, offers.SMALL),
+    ]
+
+
+@pytest.mark.gpu
+def test_side_streams_and_graphs():
+    x, graph = draw(64, 65, 66, 3), torch.cuda.CUDAGraph()
+    with cupyops.accelerate() as use, torch.cuda.graph(graph):
+        result = turned(x).contiguous() ** 2.5
+    x.add_(1)
+    graph.replay()
+    torch.testing.assert_close(result, turned(x) ** 2.5)
+    assert len(use.report().taken) == 2
+
+
+TORCH = SimpleNamespace(
+    permute=lambda x, axes: x.permute(list(axes)),
+    broadcast_to=torch.broadcast_to,
+    copy=torch.clone,
+    contiguous=lambda x: x.contiguous(),
+    convert=lambda x, dtype: x.to(dtype),
+    zeros=lambda shape, dtype: torch.zeros(shape, dtype=dtype, device=DEVICE),
+    power=torch.pow,
+)
+
+
+def memory_of(x):
+    return x.untyped_storage().data_ptr()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_are_the_same_with_it_on_and_off(seed):
+    dtypes = [torch.float32, torch.int32, *([] if EMULATED else [torch.float64, torch.float16])]
+    values, steps = programs.random_program(seed, dtypes)
+    x = torch.from_numpy(values).to(DEVICE)
+    for step in steps:
+        twin = x.new_empty(0).set_(
+            x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride()
+        )
+        wanted = outcome(programs.take_step, TORCH, x, step)
+        with cupyops.accelerate("torch"):
+            got = outcome(programs.take_step, TORCH, twin, step)
+        if type(wanted) is tuple:
+            assert got == wanted, step
+            continue
+        assert (type(got), got.dtype, got.stride()) == (
+            type(wanted),
+            wanted.dtype,
+            wanted.stride(),
+        ), step
+        assert (memory_of(got) == memory_of(twin)) == (memory_of(wanted) == memory_of(x)), step
+        source = np.dtype(str(x.dtype).removeprefix("torch."))
+        programs.assert_same_but_last_bits(got.cpu().numpy(), wanted.cpu().numpy(), source)
+        x = wanted
