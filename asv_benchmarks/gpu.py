@@ -16,6 +16,7 @@ from cupyops._bench import (
     latency,
     new_shapes,
     peers,
+    programs,
     report,
     streaming,
     suites,

@@ -157,7 +157,10 @@ def test_what_would_change_is_left(reason, call, launches):
         got = outcome(call, gpu(VALUES))
     assert any(reason in row.reason for row in use.report().left)
     assert type(got) is type(wanted)
-    assert got == wanted if type(got) is tuple else assert_same(got, wanted) is None
+    if type(wanted) is tuple:
+        assert got == wanted
+    else:
+        assert_same(got, wanted)
     assert reason == "overlap" or not launches
 
 

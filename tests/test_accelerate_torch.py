@@ -94,6 +94,8 @@ def test_compiled_code_and_what_runs_between_its_graphs():
     with cupyops.accelerate("torch"):
         compiled = torch.compile(work, backend="aot_eager" if EMULATED else "inductor")
         torch.testing.assert_close(compiled(draw()), wanted)
+    with torch._dispatch.python.enable_python_dispatcher():  # as any later compilation does
+        assert torch.equal(draw().clone().copy_(draw()), draw())
 
 
 LEFT = [
@@ -137,11 +139,10 @@ def test_operators_that_wrap_a_number_still_work(number, dtype):
     wanted = outcome(work)
     with cupyops.accelerate("torch"):
         got = outcome(work)
-    assert (
-        got == wanted
-        if isinstance(wanted[0], type)
-        else torch.testing.assert_close(got, wanted) is None
-    )
+    if isinstance(wanted[0], type):
+        assert got == wanted
+    else:
+        torch.testing.assert_close(got, wanted)
 
 
 def test_a_small_copy_is_taken_once_it_has_come_often(monkeypatch):

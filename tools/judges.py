@@ -47,7 +47,7 @@ def _outcome(function: Any, sample: Any) -> Any:
 def _difference(got: Any, wanted: Any) -> str:
     import torch
 
-    if isinstance(got, str) or isinstance(wanted, str):
+    if not (isinstance(got, torch.Tensor) and isinstance(wanted, torch.Tensor)):
         return "" if str(got) == str(wanted) else f"{got!s:.200} in place of {wanted!s:.200}"
     limits = torch.finfo(wanted.dtype) if wanted.is_floating_point() else None
     rtol, atol = (4 * limits.eps, limits.smallest_normal) if limits else (0, 0)

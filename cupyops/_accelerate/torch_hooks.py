@@ -14,7 +14,7 @@ from .._adapters import torch_state
 from .._exec.runtime import import_cupy
 from .torch_copies import clone_kernel, copy_kernel
 from .torch_operands import Kernel, as_tensor, promoted
-from .torch_powers import power_kernel, scalar_base_kernel
+from .torch_powers import power_kernel, scalar_base_kernel, two_tensor_kernel
 
 import_cupy()  # says now what is missing, and not in the middle of a model
 
@@ -36,6 +36,9 @@ def _replace(name: str, make_kernel: Callable[[Kernel], Kernel]) -> Callable[[],
     def undo() -> None:
         _retired.append(torch.library.get_kernel(f"aten::{name}", DISPATCH_KEY))
         library._destroy()
+        # The compiler's own dispatcher remembers that the key had a kernel, and would crash on it.
+        packet, _, overload = name.partition(".")
+        getattr(getattr(torch.ops.aten, packet), overload or "default")._dispatch_cache.clear()
 
     return undo
 
@@ -69,9 +72,9 @@ _KERNELS: dict[str, Callable[[Kernel], Kernel]] = {
     "copy_": copy_kernel,
     "clone": clone_kernel,
     **_with_out("pow.Scalar", scalar_base_kernel),
-    **_with_out("pow.Tensor_Tensor", partial(power_kernel, False)),
+    **_with_out("pow.Tensor_Tensor", partial(two_tensor_kernel, False)),
     **_with_out("pow.Tensor_Scalar", partial(power_kernel, False)),
-    "pow_.Tensor": partial(power_kernel, True),
+    "pow_.Tensor": partial(two_tensor_kernel, True),
     "pow_.Scalar": partial(power_kernel, True),
 }
 

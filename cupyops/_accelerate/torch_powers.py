@@ -86,9 +86,19 @@ def power_kernel(in_place: bool, original: Kernel) -> Kernel:
 def scalar_base_kernel(original: Kernel) -> Kernel:
     def unwrapped(base: Any, exponent: Any, out: Any = None) -> Any:
         """As `original`, which would hand a wrapped number to our kernel for two tensors."""
-        if base == 1:
+        if base == 1 and type(base) is not bool:  # which it fills in itself
             return original(base, exponent, **({} if out is None else {"out": out}))
         base = promoted(base, exponent)
         return torch.pow(base, exponent, out=base.new_empty(exponent.shape) if out is None else out)
 
     return power_kernel(False, unwrapped)
+
+
+def two_tensor_kernel(in_place: bool, original: Kernel) -> Kernel:
+    def rewrapped(base: Any, exponent: Any, **keywords: Any) -> Any:
+        """As `original`. A tensor that wraps a number has reached Python as that number."""
+        base = base if isinstance(base, torch.Tensor) else promoted(base, exponent)
+        exponent = exponent if isinstance(exponent, torch.Tensor) else promoted(exponent, base)
+        return original(base, exponent, **keywords)
+
+    return power_kernel(in_place, rewrapped)

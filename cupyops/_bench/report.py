@@ -86,7 +86,7 @@ def text(results: dict[str, Any]) -> str:
         by_operation = dict(sorted(rows.items(), key=lambda row: row[0].partition(",")[0]))
         sections.append(list(_table("sizes: microseconds a call", by_operation, 1e6)))
     for part, (title, scale) in _TABLES.items():
-        if rows := results.get(part):
+        if rows := results.get(part, {}):
             if part in ("host", "programs", "first-runs"):
                 rows = with_ratio(rows, scale)
             sections.append(list(_table(f"{part}: {title}", rows, scale)))
