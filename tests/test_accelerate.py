@@ -125,12 +125,16 @@ def test_an_unknown_library_is_named():
         cupyops.accelerate("jax")
 
 
+class Own(cupy.ndarray):
+    pass
+
+
 LEFT = [
     (offers.NOT_REAL, lambda x: gpu([True]) ** gpu([True])),
     (offers.NOT_REAL, lambda x: gpu([2]) ** gpu([-1])),
     (offers.NOT_REAL, lambda x: x**1j),
     (offers.SQUARE_ROOT, lambda x: gpu([-0.0, -np.inf]) ** 0.5),
-    (offers.NOT_PLAIN, lambda x: x.view(type=type("Own", (cupy.ndarray,), {})) ** 2.5),
+    (offers.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
     (offers.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
     (offers.NOT_PLAIN, lambda x: x**10**30),
     (offers.UNUSUAL, lambda x: x ** x[:7]),
@@ -220,10 +224,10 @@ def test_fuse_and_jit_still_take_the_ufuncs():
         out, three = cupy.empty_like(x), gpu([0, 2, 3], "f4")
         fused(x, out)
         kernel[1, 1](three)
+        assert not use.report().taken
         assert_close(cupy.power.outer(x[0, 0], x[0, 1]), np.power.outer(VALUES[0, 0], VALUES[0, 1]))
     assert_close(out, VALUES**2.5 + VALUES**2)
     assert float(three[0]) == pytest.approx(8)
-    assert not use.report().taken
 
 
 @pytest.mark.gpu

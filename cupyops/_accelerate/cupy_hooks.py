@@ -204,6 +204,8 @@ def hook_operators() -> Undo:
     def __pow__(self: Any, other: Any, modulo: Any = None) -> Any:  # noqa: N807
         if type(other) is float and other == 0.5:
             count("cupy", "power", offers.SQUARE_ROOT, self.nbytes)
+        elif type(other) is float and other in (2, -1) and self.dtype.kind == "V":
+            count("cupy", "power", offers.UNUSUAL, self.nbytes)  # it widens bfloat16 for these
         elif type(other) in (float, ndarray, int):  # CuPy hands the others to cupy.power
             result = _take_power(self, other)
             if result is not None:

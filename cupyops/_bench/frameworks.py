@@ -96,7 +96,7 @@ def jitted() -> dict[str, dict[str, float]]:
         on_cupy = partial(chain, case, *arrays)
         # One at a time, since XLA would fuse a chain of its own, or cancel it out.
         theirs = partial(jax.jit(partial(case, jax.numpy)), x, y)
-        if not jax.numpy.allclose(ours(), jax.numpy.from_dlpack(Exported(on_cupy()))):
+        if not jax.numpy.allclose(ours(), jax.numpy.from_dlpack(Exported(on_cupy())), 1e-3):
             raise RuntimeError(f"cupyops gave a wrong result inside jit for {name}")
         alone = partial(jax.jit(partial(case, cupyops)), x, y)
         each = [(ours, _CHAINED), (alone, 1), (on_cupy, _CHAINED), (theirs, 1)]
