@@ -199,6 +199,16 @@ def test_threads_side_streams_and_graphs():
     assert [row.calls for row in use.report().taken] == [16, 16]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_small_square_has_the_bits_of_a_large_one(dtype, monkeypatch):
+    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 1 << 20)
+    x = gpu(np.frombuffer(np.random.default_rng(0).bytes(1 << 21), dtype))
+    with cupyops.accelerate("cupy") as use:
+        assert_same(x[: 1 << 16] ** 2, host(x**2)[: 1 << 16])
+    assert use.report().taken[0].calls == 2
+
+
 def test_a_powers_bits_do_not_depend_on_its_size():
     x = gpu(numbers(300_000, "f4", 1e-25, 1e-18))
     with cupyops.accelerate("cupy"):

@@ -37,7 +37,6 @@ def turned(x):
 CALLS = {
     "contiguous": ("copy", lambda x: turned(x).contiguous()),
     "channels last": ("copy", lambda x: x.contiguous(memory_format=torch.channels_last)),
-    "clone": ("copy", lambda x: x.clone()),
     "clone of a slice": ("copy", lambda x: turned(x)[:, ::2].clone()),
     "reshape": ("copy", lambda x: turned(x).reshape(-1, 5)),
     "to": ("copy", lambda x: turned(x).to(torch.float16)),
@@ -64,7 +63,7 @@ def test_each_hook_catches_its_calls(name, launches):
     assert any(launch.startswith(operation) for launch in launches)
     assert operation in [row.operation for row in use.report().taken]
     torch.testing.assert_close(got, wanted, rtol=1e-5, atol=0, check_stride=True)
-    assert name.startswith(("contig", "clone", "resh")) or got._version == wanted._version
+    assert got._version == wanted._version
     count = len(launches)
     call(draw())
     assert len(launches) == count
@@ -145,16 +144,13 @@ def test_operators_that_wrap_a_number_still_work(number, dtype):
         torch.testing.assert_close(got, wanted)
 
 
-def test_a_small_copy_is_taken_once_it_has_come_often(monkeypatch):
-    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 1 << 20)
+def test_small_and_contiguous_copies_are_left(monkeypatch, launches):
+    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 5000)
     x = draw()
     with cupyops.accelerate("torch") as use:
-        results = [turned(x).contiguous() for _ in range(20)]
-    assert all(torch.equal(result, turned(x)) for result in results)
-    assert [(row.calls, row.reason) for row in (*use.report().taken, *use.report().left)] == [
-        (12, ""),
-        (8, offers.SMALL),
-    ]
+        assert torch.equal(turned(x)[:1].contiguous(), turned(x.clone())[:1])
+    assert [(row.calls, row.bytes) for row in use.report().left] == [(1, 8640), (1, 1440)]
+    assert not launches
 
 
 @pytest.mark.gpu

@@ -197,11 +197,28 @@ def hook_power() -> Undo:
     return _replace_ufunc(_POWER, ("power", "pow"), call)
 
 
+@cache
+def _small_square() -> Any:
+    """Our square, as a ufunc: CuPy launches its own kind sooner, and small squares are common.
+
+    It is one rounded product, as in special.cuh. Only the PTX keeps float32's subnormals.
+    """
+    keeping_subnormals = 'asm("mul.rn.f32 %0, %1, %1;" : "=f"(out0) : "f"(in0))'
+    loops = ("e->e", ("f->f", keeping_subnormals), "d->d")
+    return cupy._core.create_ufunc("cupyops_square", loops, "out0 = in0 * in0")
+
+
 def hook_operators() -> Undo:
     """`**` and `**=`, which go straight to CuPy's kernels."""
     own_pow, own_rpow, own_ipow = ndarray.__pow__, ndarray.__rpow__, ndarray.__ipow__
+    square, min_bytes = _small_square(), offers.MIN_COPY_BYTES
 
     def __pow__(self: Any, other: Any, modulo: Any = None) -> Any:  # noqa: N807
+        is_square = type(other) is int and other == 2 and type(self) is ndarray
+        if is_square and (size := self.nbytes) < min_bytes and self.dtype.char in "efd":
+            _taken_powers.calls += 1
+            _taken_powers.bytes += size
+            return square(self)
         if type(other) is float and other == 0.5:
             count("cupy", "power", offers.SQUARE_ROOT, self.nbytes)
         elif type(other) is float and other in (2, -1) and self.dtype.kind == "V":

@@ -61,14 +61,6 @@ def offer_copy(spec: Spec) -> Call:
 
 
 @_leaving_errors
-def offer_contiguous_copy(spec: Spec) -> Call:
-    """A new array in C order. It has no options."""
-    return _decline_temporaries(copies.prepare_copy(spec._replace(options=("C", None))))._replace(
-        optional=True
-    )
-
-
-@_leaving_errors
 def offer_power(spec: Spec) -> Call:
     """The options are the library's choices: the dtype, and a new result's strides or None for C's.
 

@@ -12,7 +12,7 @@ import torch
 
 from .._adapters import torch_state
 from .._exec.runtime import import_cupy
-from .torch_copies import clone_kernel, copy_kernel
+from .torch_copies import copy_kernel
 from .torch_operands import Kernel, as_tensor, promoted
 from .torch_powers import power_kernel, scalar_base_kernel, two_tensor_kernel
 
@@ -70,7 +70,6 @@ _KERNELS: dict[str, Callable[[Kernel], Kernel]] = {
     **_with_out("bucketize.Scalar", partial(_unwrapping, torch.bucketize, 0)),
     **_with_out("isin.Scalar_Tensor", partial(_unwrapping, torch.isin, 0)),
     "copy_": copy_kernel,
-    "clone": clone_kernel,
     **_with_out("pow.Scalar", scalar_base_kernel),
     **_with_out("pow.Tensor_Tensor", partial(two_tensor_kernel, False)),
     **_with_out("pow.Tensor_Scalar", partial(power_kernel, False)),

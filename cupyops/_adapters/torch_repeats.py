@@ -30,6 +30,7 @@ def repeater(
     requires_grad = any(operands[slot].requires_grad for slot in slots)
     empty, shape, strides, dtype = TORCH.recipe(program.result, device)
     current_device, cupys_stream = runtime().current_device, runtime().current_stream
+    several_gpus = runtime().device_count > 1
     raw_stream, modes_in_force, run = (
         torch_state.raw_stream,
         torch_state.modes_in_force,
@@ -52,7 +53,7 @@ def repeater(
             or forward_ad._current_level >= 0
             or (requires_grad and torch.is_grad_enabled())
             or cupys_stream(device).ptr  # which might be capturing
-            or current_device() != device
+            or (several_gpus and current_device() != device)
         ):
             return NotImplemented
         result = empty(shape, strides, dtype)

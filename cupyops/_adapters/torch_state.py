@@ -53,7 +53,7 @@ def hide_from_compiler(function: Callable[..., Any]) -> None:
 
 def has_tangent(tensor: Any) -> bool:
     # Level 0 is the only one, and the compiler opens it behind forward_ad's back.
-    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    return torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def is_abstract(tensor: Any) -> bool:
@@ -65,7 +65,7 @@ def is_abstract(tensor: Any) -> bool:
 def is_watched(tensor: Any) -> bool:
     """Whether a call on `tensor` has to pass through PyTorch's dispatcher."""
     is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-    return is_subclass or tensor.is_meta or is_abstract(tensor) or needs_gradient(tensor)
+    return is_subclass or tensor.is_meta or needs_gradient(tensor) or is_abstract(tensor)
 
 
 def needs_gradient(tensor: Any) -> bool:

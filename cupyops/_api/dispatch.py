@@ -1,7 +1,7 @@
 """Takes every call to where it runs."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._adapters import placement, resident
@@ -41,7 +41,7 @@ def _run_anew(route: Route, options: tuple[Any, ...], operands: Sequence[Any], d
     """For any call but one on GPU arrays like those of an earlier call."""
     operation = route.operation
     for option in options:
-        if not isinstance(option, Hashable):
+        if type(option).__hash__ is None:
             raise TypeError(f"{option!r} is not a valid option: expected a string, number or bool")
     for x in operands:
         if type(x) is StandIn:

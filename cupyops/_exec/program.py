@@ -21,21 +21,23 @@ _SCALARS_REMEMBERED = 8
 
 def _remembering(scalar: Scalar) -> Callable[[Any], bytes]:
     """The scalar's encoder, which is slow beside a launch, with a memory of its last values."""
-    # Equality will not do as a key, since 0.0 equals -0.0.
-    exactly: Callable[[Any], Any]
-    if scalar.kind is float:
-        exactly = float.hex
-    elif scalar.kind is complex:
-        exactly = repr
-    elif scalar.kind is int or scalar.kind == np.bool_:
-        exactly = int
-    else:
-        exactly = np.generic.tobytes
+    # Equality will do as a key only for real numbers other than zero, since 0.0 equals -0.0.
+    is_real = scalar.kind in (int, float) or getattr(scalar.kind, "kind", None) in (
+        "b",
+        "i",
+        "u",
+        "f",
+    )
+    exactly: Callable[[Any], Any] = (
+        np.generic.tobytes if isinstance(scalar.kind, np.dtype) else repr
+    )
+    if scalar.kind == np.bool_:  # perhaps Python's
+        exactly = bool
     seen: dict[Any, bytes] = {}
     encode = scalar.encode
 
     def encoded(value: Any) -> bytes:
-        key = exactly(value)
+        key = value if is_real and value else exactly(value)
         known = seen.get(key)
         if known is None:
             if len(seen) >= _SCALARS_REMEMBERED:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ..._adapters.torch_state import is_watched
 from ..calculus import Calculus, total
-from .operators import either, ops
+from .operators import either, ops, run_slopes
 
 _BOTH = (True, True)
 
@@ -21,7 +22,9 @@ class Rules(NamedTuple):
 
 def _slopes(weight: Any, base: Any, exponent: Any, wanted: tuple[bool, bool]) -> list[Any]:
     pairs = [(x, None) if isinstance(x, torch.Tensor) else (None, x) for x in (base, exponent)]
-    results = ops.slopes(weight, *pairs[0], *pairs[1], *wanted)
+    # A plain backward pass has no use for the dispatcher, which takes longer than the kernel.
+    watched = any(is_watched(x) for x in (weight, base, exponent) if isinstance(x, torch.Tensor))
+    results = (ops.slopes if watched else run_slopes)(weight, *pairs[0], *pairs[1], *wanted)
     return [result if is_wanted else None for result, is_wanted in zip(results, wanted)]
 
 
@@ -51,9 +54,9 @@ def _as(x: Any, model: Any) -> Any:
 
 def _gradient_for(operand: Any, holomorphic: Any) -> Any:
     """PyTorch's gradients are conjugates: one goes into the formulas, and one comes out."""
-    return (
-        None if holomorphic is None else _as(holomorphic.conj().sum_to_size(operand.shape), operand)
-    )
+    if holomorphic is None:
+        return None
+    return _as(holomorphic.conj().sum_to_size(operand.shape), operand)
 
 
 def _weighted_change(tangents: Sequence[Any], base: Any, exponent: Any, result: Any) -> Any:

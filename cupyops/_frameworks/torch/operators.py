@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._adapters import placement
+from ..._adapters import placement, resident
 from ..._adapters.operations import COPYTO, POWER, SLOPES, TRANSPOSE, Operation
 from ..._adapters.torch_tensors import TORCH, numpy_dtype, torch_dtype
 from ..._core.dtypes import kind_of
@@ -87,7 +87,7 @@ def _layout(x: Any) -> Layout:
 
 def _broadcast_shape(tensors: Sequence[Any]) -> Any:
     try:
-        return tuple(torch.broadcast_shapes(*(x.shape for x in tensors)))
+        return torch.broadcast_tensors(*tensors)[0].shape
     except RuntimeError as error:
         listed = " ".join(str(tuple(x.shape)) for x in tensors)
         raise ValueError(
@@ -98,7 +98,7 @@ def _broadcast_shape(tensors: Sequence[Any]) -> Any:
 def _empty_power(base: Any, exponent: Any, options: PowerOptions, mask: Any = None) -> Any:
     number = number_for(_kind(base), _kind(exponent), None, options)
     tensors = _tensors((base, exponent, mask))
-    shape, letter = _broadcast_shape(tensors), shapes.order_letter(options.order)
+    shape, letter = tuple(_broadcast_shape(tensors)), shapes.order_letter(options.order)
     inner_first = shapes.result_order(shape, list(map(_layout, tensors)), letter)
     device, outer_first = _leader(tensors).device, list(inner_first)[::-1]
     return torch.empty_permuted(shape, outer_first, dtype=torch_dtype(number), device=device)
@@ -115,8 +115,10 @@ def _masked_shape(mask: Any, x1: Any, s1: Any, x2: Any, s2: Any, *options: Any) 
 def _slopes_shape(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
     """Like an operand if one has the whole shape, which is how autograd wants a gradient."""
     tensors = _tensors((x1, x2, weight))
-    shape = _broadcast_shape(tensors)
-    model = next((x for x in tensors if x.shape == shape), weight.expand(shape))
+    model = tensors[0]
+    if any(x.shape != model.shape for x in tensors):
+        shape = _broadcast_shape(tensors)
+        model = next((x for x in tensors if x.shape == shape), weight.expand(shape))
     return tuple(
         torch.empty_like(model, dtype=weight.dtype, device=weight.device)
         if is_wanted
@@ -139,7 +141,10 @@ def _nothing(*arguments: Any) -> None:
 def _run(
     operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
 ) -> Any:
-    plain = [x.detach() if isinstance(x, torch.Tensor) else x for x in operands]
+    result = NotImplemented if device else resident.run(operation.prepare, options, operands)
+    if result is not NotImplemented:
+        return result
+    plain = [x.detach() if isinstance(x, torch.Tensor) else x for x in operands]  # of no subclass
     with np.errstate(all="ignore"):  # PyTorch's operators do not warn, on the host either
         return placement.run(operation, options, plain, device)
 
@@ -162,7 +167,7 @@ def _power_out(
     _run(POWER, options, (out, either(x1, s1), either(x2, s2), mask), rest[-1])
 
 
-def _slopes(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
+def run_slopes(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
     results = _slopes_shape(weight, x1, s1, x2, s2, *wanted)
     out, second, *_ = [*(result for result, is_wanted in zip(results, wanted) if is_wanted), None]
     _run(SLOPES, wanted, (out, second, weight, either(x1, s1), either(x2, s2)))
@@ -186,7 +191,7 @@ for _name, (_work, _shape) in {
     "power": (_power, _power_shape),
     "power_out": (_power_out, _nothing),
     "empty_power": (_masked_shape, _masked_shape),
-    "slopes": (_slopes, _slopes_shape),
+    "slopes": (run_slopes, _slopes_shape),
     "transpose": (_transpose, _transpose_shape),
     "transpose_out": (_transpose_out, _nothing),
     "copy_out": (_copy_out, _nothing),
