@@ -65,7 +65,7 @@ def is_abstract(tensor: Any) -> bool:
 def is_watched(tensor: Any) -> bool:
     """Whether a call on `tensor` has to pass through PyTorch's dispatcher."""
     is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-    return is_subclass or tensor.is_meta or needs_gradient(tensor) or is_abstract(tensor)
+    return is_subclass or tensor.is_meta or is_abstract(tensor) or needs_gradient(tensor)
 
 
 def needs_gradient(tensor: Any) -> bool:
