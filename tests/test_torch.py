@@ -389,6 +389,7 @@ def test_a_repeated_call_sees_whatever_has_changed(draw):
         (x, y),
         (x, x),
         (x, y.T),
+        (x.reshape(2, 8), y.reshape(2, 8)),
         (shifted, y),
         (x, 2),
         (x, 2.5),

@@ -59,24 +59,13 @@ class _Site:
         return allocate
 
     def offer_repeat(self, call: tuple[Any, ...], operands: Sequence[Any]) -> None:
-        """Now and then, let `repeat` serve such calls, in place of others of their shape."""
+        """Now and then, put a repeat of this call in the cache, in place of any of its size."""
         self.passes += 1
         program = self.prepared.settled
         if self.passes % _PASSES_FOR_AN_OFFER == 2 and program and not program.returns_input:
             from .torch_repeats import repeater
 
-            cache.remember((*call, operands[1].shape), repeater(program, operands, self.device))
-
-
-def repeat(
-    prepare: Callable[[Spec], Call], options: tuple[Any, ...], operands: Sequence[Any]
-) -> Any:
-    """As `run`, but sooner, for some calls whose first input is a tensor."""
-    try:
-        again = cache.entries[prepare, options, operands[1].shape]
-    except (KeyError, TypeError, RuntimeError):  # as in `run`; and a nested tensor has no shape
-        return NotImplemented
-    return again(operands)
+            cache.remember((*call, operands[1].numel()), repeater(program, operands, self.device))
 
 
 def run(

@@ -61,4 +61,5 @@ def repeater(
         run(values, raw_stream(device))
         return result
 
+    torch_state.hide_from_compiler(repeat)
     return repeat

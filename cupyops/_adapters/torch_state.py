@@ -58,8 +58,10 @@ def has_tangent(tensor: Any) -> bool:
 
 def is_abstract(tensor: Any) -> bool:
     """Whether reading the memory of `tensor` would go behind a tracer's or a wrapper's back."""
-    keys = torch._C._dispatch_keys(tensor) | torch._C._dispatch_tls_local_include_set()
-    return bool(((keys - torch._C._dispatch_tls_local_exclude_set()) & _WATCHERS).raw_repr())
+    threads = (
+        torch._C._dispatch_tls_local_include_set() - torch._C._dispatch_tls_local_exclude_set()
+    )
+    return bool(((torch._C._dispatch_keys(tensor) | threads) & _WATCHERS).raw_repr())
 
 
 def is_watched(tensor: Any) -> bool:

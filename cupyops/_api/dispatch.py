@@ -8,6 +8,7 @@ from .._adapters import placement, resident
 from .._adapters.operations import Operation
 from .._adapters.registry import Wrapper, is_jax, is_torch, wrapper_of
 from .._adapters.stand_ins import StandIn, call_for
+from .._exec import cache
 
 
 class Route(NamedTuple):
@@ -29,7 +30,12 @@ def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device:
     if device is None:
         prepare, result = route.operation.prepare, NotImplemented
         if torch is not None and type(operands[1]) is torch.Tensor:
-            result = resident.repeat(prepare, options, operands)
+            try:
+                repeat = cache.entries[prepare, options, operands[1].numel()]
+            except (KeyError, TypeError):  # none is on offer, or an option cannot be hashed
+                pass
+            else:
+                result = repeat(operands)
         if result is NotImplemented:
             result = resident.run(prepare, options, operands)
         if result is not NotImplemented:

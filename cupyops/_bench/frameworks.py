@@ -24,7 +24,7 @@ _CHAINED = 8  # operations in a jitted function, as in a program; "alone" has on
 
 def _warm_seconds(call: Callable[[], Any]) -> float:
     settle(call)
-    return seconds_per_call(call, batches=5)
+    return seconds_per_call(call, batches=9)
 
 
 def training() -> dict[str, dict[str, float]]:
@@ -61,7 +61,7 @@ def training() -> dict[str, dict[str, float]]:
         steps = [partial(step, function, inputs, gradient) for function in functions]
         torch.testing.assert_close(steps[0](), steps[2](), rtol=1e-3, atol=1e-5)
         results[name] = {
-            library: seconds_per_call(call, batches=5)
+            library: seconds_per_call(call, batches=9)
             for library, call in zip(TRAINING_LIBRARIES, steps)
         }
     return results

@@ -1,5 +1,6 @@
 """One run of the benchmark."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -29,6 +30,8 @@ PARTS = (*suites(), "first", *_OTHER_PARTS)
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
     """The measurements of the named `parts`, ready for JSON."""
+    # Otherwise the compiler's workers would start while the host's time is being measured.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     cupy = runtime().cupy
     properties = cupy.cuda.runtime.getDeviceProperties(runtime().current_device())
     modules = {"numpy", *(peers.PEERS[name] for name in rivals)} - {"cupy"}

@@ -94,7 +94,6 @@ def measure(suites: dict[str, list[Case]], names: Sequence[str]) -> dict[str, di
     ]
     free_bytes = runtime().cupy.cuda.runtime.memGetInfo()[0]
     count = max(min(os.cpu_count() or 1, free_bytes // _WORKER_BYTES, len(jobs)), 1)
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     context = multiprocessing.get_context("spawn")
     results: dict[str, dict[str, Any]] = {suite: {} for suite in suites}
     with ExitStack() as stack:

@@ -20,7 +20,7 @@ from .operators import ops
 
 _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
 
-for _function in (resident.run, resident.repeat, placement.run, with_borrowed, lend):
+for _function in (resident.run, placement.run, with_borrowed, lend):
     torch_state.hide_from_compiler(_function)
 
 
