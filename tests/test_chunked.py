@@ -1,5 +1,6 @@
 """dask and xarray."""
 
+import cupy
 import dask
 import dask.array as da
 import numpy as np
@@ -66,6 +67,8 @@ def test_on_a_distributed_cluster():
         for result in (streamed_result, resident.map_blocks(host, meta=VALUES)):
             assert_same(result.compute(), (VALUES * VALUES).T)
         assert sum(client.run(kernels_compiled).values()) >= 2
+        client.register_worker_callbacks(lambda: bool(cupyops.accelerate()))
+        assert all(client.run(lambda: "__pow__" in vars(cupy.ndarray)).values())
 
 
 @pytest.mark.parametrize("place", [np.array, gpu, da.from_array])

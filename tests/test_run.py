@@ -61,7 +61,7 @@ def test_modules_and_folders_run_as_under_python(project, target):
 
 
 def test_the_script_is_accelerated_and_reported(project):
-    code = "import tests.conftest as c, cupy, sys\n"
+    code = "import tests.conftest, cupy, sys\n"
     code += "from tests.helpers import gpu\n"
     code += "print('__pow__' in vars(cupy.ndarray), 'torch' in sys.modules)\n"
     code += "gpu([[1, 2]]).astype('f4')"  # which fails with no GPU, and is still reported

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._adapters import placement, resident
 from .._adapters.operations import Operation
-from .._adapters.registry import Wrapper, is_jax, is_torch, wrapper_of
+from .._adapters.registry import Wrapper, is_jax, is_torch, torch_adapter, wrapper_of
 from .._adapters.stand_ins import StandIn, call_for
 from .._exec import cache
 
@@ -57,7 +57,7 @@ def _run_anew(route: Route, options: tuple[Any, ...], operands: Sequence[Any], d
             )
     if route.on_wrapper and (wrapper := wrapper_of(operands, route.protocol)):
         return route.on_wrapper(options, operands, wrapper, device)
-    if any(map(is_torch, operands)):
+    if any(map(is_torch, operands)) and torch_adapter().has_operators:
         from .._frameworks.torch import front as in_torch
 
         if in_torch.takes(operation, operands):

@@ -22,17 +22,9 @@ _SCALARS_REMEMBERED = 8
 def _remembering(scalar: Scalar) -> Callable[[Any], bytes]:
     """The scalar's encoder, which is slow beside a launch, with a memory of its last values."""
     # Equality will do as a key only for real numbers other than zero, since 0.0 equals -0.0.
-    is_real = scalar.kind in (int, float) or getattr(scalar.kind, "kind", None) in (
-        "b",
-        "i",
-        "u",
-        "f",
-    )
-    exactly: Callable[[Any], Any] = (
-        np.generic.tobytes if isinstance(scalar.kind, np.dtype) else repr
-    )
-    if scalar.kind == np.bool_:  # perhaps Python's
-        exactly = bool
+    kind = np.dtype(scalar.kind).kind
+    is_real = kind in "biuf"
+    exactly: Callable[[Any], Any] = repr if kind in "biufc" else np.generic.tobytes
     seen: dict[Any, bytes] = {}
     encode = scalar.encode
 

@@ -20,7 +20,7 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 
-from cupyops._accelerate import cupy_hooks
+from cupyops._accelerate import cupy_powers
 from cupyops._core.device import H100
 from cupyops._exec import launcher, runtime, sources
 from cupyops._ops.call import Buffer
@@ -148,7 +148,7 @@ class EmulatedRuntime(runtime.Runtime):
         cupy.cuda.set_allocator(allocate)
         cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
         launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
-        cupy_hooks.result_dtype = _power_dtype
+        cupy_powers.result_dtype = _power_dtype
         self.current_device = lambda: getattr(_state, "device", 0)
         self.set_device = partial(setattr, _state, "device")
         self.current_stream = lambda device: streams.current()
