@@ -15,6 +15,8 @@ from torch.autograd import forward_ad
 from .._core.device import SECTOR
 from .base import UNCACHEABLE
 
+# An older PyTorch has plain calls on its tensors, and no gradients or tracing.
+HAS_OPERATORS = torch.__version__ >= "2.8"
 _SIZES_KNOWN, _KINDS_OF_A_SIZE = 4096, 8
 
 
@@ -46,6 +48,8 @@ def guard_for(tensor: Any) -> Callable[[Any], bool]:
 
 def hide_from_compiler(function: Callable[..., Any]) -> None:
     """Between its graphs, torch.compile tries each function that runs. Spare this one's calls."""
+    if not HAS_OPERATORS:
+        return
     eval_frame = torch._C._dynamo.eval_frame
     skip = eval_frame._FrameAction.SKIP
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))

@@ -18,8 +18,8 @@ from .base import Borrowed, Home, Lender
 from .capsules import Exported
 
 _ONLY_OPERATORS = (
-    "PyTorch can follow power, float_power, outer, the transposes and the copies, but not reduce, "
-    "accumulate, at, asarray or explain"
+    "From 2.8 on, PyTorch can follow power, float_power, outer, the transposes and the copies; but "
+    "not reduce, accumulate, at, asarray or explain"
 )
 _DIFFERENT_CAPTURES = (
     "{0}'s current stream is capturing a CUDA graph, and {1}'s, which this call also uses, is not. "
@@ -28,8 +28,7 @@ _DIFFERENT_CAPTURES = (
 )
 
 
-@cache
-def numpy_dtype(dtype: Any) -> DType:
+def _as_numpy(dtype: Any) -> DType:
     """One that NumPy lacks, such as complex32, becomes a record of raw bytes under its name."""
     name = str(dtype).removeprefix("torch.")
     if name == "bfloat16" or (name.startswith("float8") and hasattr(ml_dtypes, name)):
@@ -37,9 +36,13 @@ def numpy_dtype(dtype: Any) -> DType:
     return np.dtype(name) if name in NUMBERS else np.dtype([(name, f"V{dtype.itemsize}")])
 
 
+numpy_dtype = cache(_as_numpy)
+
+
 def torch_dtype(dtype: DType) -> Any:
     found = getattr(torch, dtype.names[0] if dtype.names else dtype.name, None)
-    if not isinstance(found, torch.dtype) or numpy_dtype(found) != dtype:
+    # Uncached, since torch.compile traces this and warns of a cache.
+    if not isinstance(found, torch.dtype) or _as_numpy(found) != dtype:
         raise TypeError(
             f"PyTorch has no dtype like {dtype.str if dtype.name in NUMBERS else dtype}"
         )
@@ -78,6 +81,7 @@ class TorchTensors(Home, Lender):
     """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
 
     describe = staticmethod(torch_state.describe)  # type: ignore[assignment]
+    has_operators = torch_state.HAS_OPERATORS
 
     def address(self, tensor: Any) -> int:
         return int(tensor.data_ptr())

@@ -20,7 +20,7 @@ def single_out(out: Any) -> Any:
 
 def as_mask(where: Any) -> Any:
     """None for True, or an array. As in NumPy, only an array must already be of bool."""
-    if where is True or where is np.True_:
+    if where is True or (type(where) is np.bool_ and where):
         return None
     is_array = any(hasattr(where, mark) for mark in _ARRAY_MARKS)
     return where if is_array else np.asarray(where, bool)
