@@ -17,6 +17,8 @@ import numpy as np
 import psutil
 
 import cupyops
+from cupyops._adapters import placement
+from cupyops._adapters.operations import SLOPES
 from cupyops._bench.suites import random_shape
 
 from . import cases, large, lifetimes
@@ -72,9 +74,12 @@ def every_variant(dtypes: Any) -> None:
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
         if len(dtypes) == 2:
-            cupyops.ascontiguousarray(view, dtypes[1])
+            cupyops.copyto(cupyops.ascontiguousarray(view, dtypes[1])[1:], 1)
         else:
-            cupyops.power(view, view, order="C")
+            result = cupyops.power(view, view, order="C")
+            if result.dtype.kind not in "iu":
+                operands = result, cupy.empty_like(result), 1, view, view
+                placement.run(SLOPES, (True, True), operands)
     if len(dtypes) == 3:
         cupyops.power.accumulate(x[:9])
         cupyops.power.at(x, [0, 300, 0], x[0])
