@@ -68,10 +68,15 @@ def is_abstract(tensor: Any) -> bool:
     return bool(((torch._C._dispatch_keys(tensor) | threads) & _WATCHERS).raw_repr())
 
 
-def is_watched(tensor: Any) -> bool:
-    """Whether a call on `tensor` has to pass through PyTorch's dispatcher."""
+def is_wrapped(tensor: Any) -> bool:
+    """Whether anything other than autograd has to see a call on `tensor`."""
     is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-    return is_subclass or tensor.is_meta or is_abstract(tensor) or needs_gradient(tensor)
+    return is_subclass or tensor.is_meta or is_abstract(tensor)
+
+
+def is_watched(tensor: Any) -> bool:
+    """Whether a call on `tensor` has to be made as an operator."""
+    return is_wrapped(tensor) or needs_gradient(tensor)
 
 
 def needs_gradient(tensor: Any) -> bool:

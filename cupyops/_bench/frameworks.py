@@ -13,7 +13,13 @@ from .data import random_array
 from .suites import Values
 from .timing import seconds_per_call, settle
 
-TRAINING = ("array**array", "array**2.2", "array**one element", "GeM pooling")
+TRAINING = (
+    "array**array",
+    "four of those in one pass",
+    "array**2.2",
+    "array**one element",
+    "GeM pooling",
+)
 TRAINING_LIBRARIES = ("cupyops", "compiled", "torch", "torch.compile")
 JITTED = ("transpose", "array**array", "array**2.2", "gamma between two scalings")
 JITTED_LIBRARIES = ("in jit", "alone in jit", "on CuPy", "jax")
@@ -37,10 +43,13 @@ def training() -> dict[str, dict[str, float]]:
         return {}
     x, y, weight = (torch.rand(_TRAINING_SHAPE, device="cuda") + 0.5 for _ in range(3))
     p = torch.tensor([2.2], device="cuda")
-    for leaf in (x, y, p):
+    eight = tuple(leaf.clone() for leaf in (x, y) * 4)
+    for leaf in (x, y, p, *eight):
         leaf.requires_grad_()
     cases: list[tuple[Callable[..., Any], tuple[Any, ...], Any]] = [
         (lambda power, x, y: power(x, y), (x, y), weight),
+        # As in a model, these share the wait for autograd's thread, which some hosts wake slowly.
+        (lambda power, *a: [power(a[i], a[i + 1]) for i in (0, 2, 4, 6)], eight, [weight] * 4),
         (lambda power, x: power(x, 2.2), (x,), weight),
         (lambda power, x, p: power(x, p), (x, p), weight),
         (lambda power, x, p: power(power(x, p).mean(-1), 1 / p), (x, p), weight[..., 0].clone()),

@@ -1,5 +1,6 @@
 """What layouts cost that were never seen before, once their kernels are compiled."""
 
+import gc
 from collections.abc import Callable
 from statistics import median
 from time import perf_counter
@@ -55,6 +56,7 @@ def _second_sweep(transpose: Callable[[Array, Shape], Array], count: int) -> flo
     state, perms = _qubits(RANKS[0], count)
     cache.clear()
     for _ in range(2):
+        gc.collect()  # or one full collection, of every imported library, lands in a short sweep
         wait_for_device(None)
         start = perf_counter()
         for perm in perms:

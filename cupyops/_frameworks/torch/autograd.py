@@ -4,7 +4,7 @@ torch.library.register_autograd offers neither the forward mode nor torch.func. 
 gets what PyTorch's own have: a node for one level of differentiation, above the levels below it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,9 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from ..._adapters.torch_state import has_tangent
+from ..._adapters.torch_state import has_tangent, is_wrapped
 from .derivatives import RULES, Rules
-from .operators import WRITERS, library, ops
+from .operators import WRITERS, library, ops, run_power
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
@@ -36,13 +36,8 @@ def _stand_in(tensor: Any) -> Any:
 
 
 def _node(name: str, rules: Rules) -> Any:
-    operator = getattr(ops, name).default
-
-    def forward(ctx: Any, state: tuple[Any, bool, bool], *arguments: Any) -> Any:
-        keys, reverse_mode, forward_mode = state
-        # A node runs with both modes off, which would hide the call from the levels below.
-        with torch.set_grad_enabled(reverse_mode), forward_ad._set_fwd_grad_enabled(forward_mode):
-            results = _below_autograd(operator, keys, arguments)
+    def forward(ctx: Any, work: Callable[..., Any], *arguments: Any) -> Any:
+        results = work(*arguments)
         keep = _stand_in if rules.linear else lambda tensor: tensor
         tensors = [keep(x) if isinstance(x, torch.Tensor) else None for x in arguments]
         ctx.others = [None if isinstance(x, torch.Tensor) else x for x in arguments]
@@ -83,9 +78,22 @@ def _node(name: str, rules: Rules) -> Any:
 def _differentiate(operator: Any, node: Any, keys: Any, *arguments: Any) -> Any:
     if not _is_differentiated(arguments):
         return _below_autograd(operator, keys, arguments)
-    state = keys, torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    reverse_mode, forward_mode = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+
+    def levels_below(*arguments: Any) -> Any:
+        # A node runs with both modes off, which would hide the call from them.
+        with torch.set_grad_enabled(reverse_mode), forward_ad._set_fwd_grad_enabled(forward_mode):
+            return _below_autograd(operator, keys, arguments)
+
     with enable_single_level_autograd_function():
-        return node.apply(state, *arguments)
+        return node.apply(levels_below, *arguments)
+
+
+def power(x1: Any, s1: Any, x2: Any, *rest: Any) -> Any:
+    """ops.power. Plain eager training skips the dispatcher, which is a third of its time."""
+    if torch.compiler.is_compiling() or any(x is not None and is_wrapped(x) for x in (x1, x2)):
+        return ops.power(x1, s1, x2, *rest)
+    return _NODES["power"].apply(run_power, x1, s1, x2, *rest)
 
 
 def _write(operator: Any, keys: Any, out: Any, *arguments: Any) -> None:
@@ -98,8 +106,9 @@ def _write(operator: Any, keys: Any, out: Any, *arguments: Any) -> None:
     torch.autograd.graph.increment_version(out)
 
 
-for _name, _rules in RULES.items():
-    _kernel = partial(_differentiate, getattr(ops, _name).default, _node(_name, _rules))
+_NODES = {name: _node(name, rules) for name, rules in RULES.items()}
+for _name in RULES:
+    _kernel = partial(_differentiate, getattr(ops, _name).default, _NODES[_name])
     library.impl(_name, _kernel, "Autograd", with_keyset=True)
 for _name in WRITERS:
     library.impl(_name, partial(_write, getattr(ops, _name).default), "Autograd", with_keyset=True)

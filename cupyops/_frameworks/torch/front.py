@@ -90,7 +90,7 @@ def _power(options: tuple[Any, ...], operands: Sequence[Any], device: str | None
     if out is None and count is not None:
         raise ValueError("count needs out, which supplies the elements that are left alone")
     if out is None and mask is None:
-        return ops.power(*arguments)
+        return autograd.power(*arguments)
     if out is None:
         out = ops.empty_power(_tensor(mask), *arguments)
     ops.power_out(_out(out), _tensor(mask), count, *arguments)

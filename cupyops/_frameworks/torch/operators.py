@@ -153,7 +153,7 @@ def _on_gpu(*operands: Any) -> bool:
     return any(TORCH.gpu_of(x) is not None for x in _tensors(operands))
 
 
-def _power(x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any) -> Any:
+def run_power(x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any) -> Any:
     base, exponent, options = either(x1, s1), either(x2, s2), _power_options(*rest[:-1])
     out = None if _on_gpu(x1, x2) else _empty_power(base, exponent, options)
     result = _run(POWER, options, (out, base, exponent, None), rest[-1])
@@ -188,7 +188,7 @@ def _copy_out(out: Any, source: Any, scalar: Any, mask: Any, casting: str) -> No
 
 
 for _name, (_work, _shape) in {
-    "power": (_power, _power_shape),
+    "power": (run_power, _power_shape),
     "power_out": (_power_out, _nothing),
     "empty_power": (_masked_shape, _masked_shape),
     "slopes": (run_slopes, _slopes_shape),
