@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import cupyops
+from asv_benchmarks import gpu as dashboard
+from cupyops._bench import report
 from tools.interface import interface
 
 from .helpers import ROOT, assert_same
@@ -39,3 +41,12 @@ def test_pickles_open(release):
     for dtype, array in stored["arrays"].items():
         assert type(array) is cupyops.ndarray
         assert_same(array, np.arange(24).reshape(2, 3, 4).astype(dtype)[:, ::2].T)
+
+
+def test_a_saved_benchmark_opens_whole(release, monkeypatch):
+    saved = json.loads((release / "bench.json").read_text())
+    assert report.text(saved) + "\n" == (release / "bench.txt").read_text()
+    monkeypatch.setenv(dashboard.SAVED_RUN, str(release / "bench.json"))
+    modes = dashboard.PowerModes()
+    for name, case in saved["suites"]["modes"].items():
+        assert modes.track_time(modes.setup_cache(), name, "cupyops") == case["seconds"]["cupyops"]
