@@ -15,7 +15,7 @@ RESULTS = Path(__file__).parents[1] / "asv_benchmarks" / "results"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="a whole run, from `python -m cupyops bench --json`")
+    parser.add_argument("run", type=Path, help="from `python -m cupyops bench --json`")
     parser.add_argument("commit", help="the commit that it measured")
     arguments = parser.parse_args()
     run = json.loads(arguments.run.read_text())

@@ -1,0 +1,66 @@
+"""Reads the newest H100 results that include the peers, from asv's files."""
+
+import ast
+import json
+import math
+from itertools import product
+from typing import Any
+
+from asv_benchmarks import gpu
+from cupyops._bench import suites
+
+from .record import RESULTS
+
+Table = dict[str, dict[str, float]]  # row -> library -> figure
+
+
+def _is_figure(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+class Recorded:
+    def __init__(self) -> None:
+        runs = (json.loads(path.read_text()) for path in RESULTS.glob("*H100*/*-existing.json"))
+        with_peers = (run for run in runs if {"torch", "jax"} <= run["params"].keys())
+        self._newest_first = sorted(with_peers, key=lambda run: run["date"], reverse=True)
+        self.facts: dict[str, str] = self._newest_first[0]["params"]
+
+    def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
+        """The newest commit that measured it, since a run may have only some parts."""
+        for run in self._newest_first:
+            row = run["results"].get(f"gpu.{benchmark}.track_time", [])
+            entry = dict(zip(run["result_columns"], row))
+            if any(map(_is_figure, entry.get("result") or ())):
+                return run["commit_hash"][:8], entry
+        raise LookupError(f"no recorded run has {benchmark}")
+
+    def commit(self, benchmark: str) -> str:
+        return self._find(benchmark)[0]
+
+    def values(self, benchmark: str) -> dict[tuple[Any, ...], float]:
+        _, entry = self._find(benchmark)
+        keys = product(*(map(ast.literal_eval, axis) for axis in entry["params"]))
+        return {key: value for key, value in zip(keys, entry["result"]) if _is_figure(value)}
+
+    def table(self, benchmark: str) -> Table:
+        rows: Table = {}
+        for (row, library), value in self.values(benchmark).items():
+            rows.setdefault(row, {})[library] = value
+        return rows
+
+    def copy_rate(self) -> float:
+        """In bytes a second, from the time of a copy that moves as much as a known case."""
+        case = suites.suites()["ttc57"][0]
+        assert isinstance(case, suites.TransposeCase)
+        moved = 2 * case.source.placeholder().nbytes
+        return moved / self.values("TransposeTtc57")[case.name, "copy"]
+
+    def speeds(self) -> dict[str, Table]:
+        """suite -> case -> library -> percent of the memory limit."""
+        return {
+            benchmark.suite: {
+                case: {name: 100 * times["copy"] / t for name, t in times.items() if name != "copy"}
+                for case, times in self.table(benchmark.__name__).items()
+            }
+            for benchmark in gpu._Suite.__subclasses__()
+        }

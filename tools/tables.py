@@ -1,0 +1,102 @@
+"""The manual's page of results, as tables that read well in a clone."""
+
+from collections.abc import Iterable, Sequence
+from operator import truediv
+from statistics import geometric_mean
+
+from cupyops._bench import report
+
+from .recorded import Recorded, Table
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def _summary(values: list[float]) -> str:
+    return f"{geometric_mean(values):.1f} / {min(values):.1f}" if values else ""
+
+
+def _scaled(rows: Table, unit: str, scale: float) -> str:
+    body = (
+        [f"`{name}`", *(f"{float(f'{scale * t:.3g}'):,g}" for t in times.values())]
+        for name, times in rows.items()
+    )
+    return _markdown([unit, *next(iter(rows.values()))], body)
+
+
+def _losses(speeds: dict[str, Table]) -> str:
+    losses = [
+        [
+            suite,
+            f"`{case}`",
+            f"{row['cupyops']:.1f}",
+            f"{max(row.values()):.1f} ({max(row, key=row.__getitem__)})",
+        ]
+        for suite, cases in speeds.items()
+        for case, row in cases.items()
+        if max(row.values()) > row["cupyops"] + 0.1
+    ]
+    return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
+
+
+def cupy_speed_up(recorded: Recorded) -> float:
+    times = recorded.table("Programs")
+    return geometric_mean(
+        truediv(*row.values()) for name, row in times.items() if name.startswith("cupy")
+    )
+
+
+def results_page() -> str:
+    recorded = Recorded()
+    speeds, facts = recorded.speeds(), dict(recorded.facts)
+    machine = facts.pop("machine").replace("-", " ")
+    cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
+    suites_table = _markdown(
+        ["Suite", *report.LIBRARIES],
+        (
+            [name, *(_summary(report.column(cases, x)) for x in report.LIBRARIES)]
+            for name, cases in speeds.items()
+        ),
+    )
+
+    def heading(title: str, benchmark: str, words: str = "") -> str:
+        return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
+
+    parts = [
+        "<!-- Written by python -m tools.figures -->\n",
+        "# Results\n",
+        f"Measured by `python -m cupyops bench` on one {machine}, where a copy ran at "
+        f"{recorded.copy_rate() / 1e9:,.0f} GB/s, "
+        f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
+        "[Performance](performance.md) has the method.\n",
+        heading("Suites", "Power", "Percent of the memory limit: geometric mean / worst case."),
+        suites_table,
+        "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
+        _losses(speeds),
+        heading(
+            "Whole programs",
+            "Programs",
+            "Without and with `accelerate()`. The ratio is the speed-up.",
+        ),
+        _scaled(report.with_ratio(recorded.table("Programs"), 1e3), "Warm run, ms", 1e3),
+        f"The geometric mean of the CuPy programs' ratios is {cupy_speed_up(recorded):.2f}.\n",
+        _scaled(
+            report.with_ratio(recorded.table("FirstRuns"), 1), "Every program once, seconds", 1
+        ),
+        heading("Host time", "HostTime", "The peer is the array's own library."),
+        _scaled(report.with_ratio(recorded.table("HostTime"), 1e6), "Warm call on 32x32, µs", 1e6),
+        heading("New shapes", "NewShapes"),
+        _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
+        _scaled(cold, "From an empty kernel cache, seconds", 1),
+        heading(
+            "Frameworks",
+            "TorchTraining",
+            "The first two columns of each table run cupyops' kernels.",
+        ),
+        _scaled(recorded.table("TorchTraining"), "Forward and backward, µs", 1e6),
+        _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
+        heading("Streaming from the host", "Streamed"),
+        _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
+    ]
+    return "\n".join(parts)
