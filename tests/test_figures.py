@@ -1,0 +1,47 @@
+"""The figures that the README and the manual give, against the recorded results."""
+
+from operator import truediv
+from statistics import geometric_mean
+
+import pytest
+
+from cupyops._bench import report, suites
+from tools.recorded import Recorded
+from tools.tables import cupy_speed_up, results_page
+
+from .helpers import ROOT
+
+README = (ROOT / "README.md").read_text("utf-8")
+RECORDED = Recorded()
+
+
+def test_the_results_page_is_current():
+    written = (ROOT / "docs" / "results.md").read_text("utf-8")
+    assert written == results_page(), "run python -m tools.figures"
+
+
+@pytest.mark.parametrize("suite", suites.SUITES_WITH_PEERS)
+def test_the_readmes_suites(suite):
+    columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
+    peers = {name: geometric_mean(column) for name, column in columns.items() if name != "cupyops"}
+    assert max(peers, key=peers.get) == "torch.compile"
+    shown = (columns[name] for name in ("cupyops", "cupy", "torch.compile"))
+    assert " | ".join(f"{geometric_mean(x):.0f} / {min(x):.0f}" for x in shown) in README
+
+
+@pytest.mark.parametrize(
+    ("library", "names"),
+    [
+        ("cupy", "patches fft_along_time image_preparation"),
+        ("cupy", "tensor_contraction k_means tiny_loop"),
+        ("torch", "video_preparation swin_at_batch_256 swin_at_batch_1"),
+    ],
+)
+def test_the_readmes_programs(library, names):
+    times = RECORDED.table("Programs")
+    ratios = (truediv(*times[f"{library}: {name}"].values()) for name in names.split())
+    assert f"| {'; '.join(f'{ratio:.2f}' for ratio in ratios)} |" in README
+
+
+def test_the_readmes_mean_speed_up():
+    assert f"| {cupy_speed_up(RECORDED):.2f} |" in README
