@@ -7,7 +7,7 @@ import pytest
 import cupyops
 from cupyops._adapters import cupy_arrays
 
-from .helpers import assert_same, gpu, host, numbers
+from .helpers import BFLOAT16, assert_same, gpu, host, numbers
 
 VALUES = numbers((3, 4))
 SWAPPED = VALUES.astype(">f4")
@@ -124,3 +124,11 @@ def test_every_dtype_of_jax(device, name):
     values = patterns(name)
     result = cupyops.transpose(jax.device_put(values, jax.devices(device)[0]))
     assert (result.dtype, np.asarray(result).tobytes()) == (values.dtype, values.T.tobytes())
+
+
+@pytest.mark.parametrize("place", [np.array, gpu])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_wider_operands_are_narrowed_to_bfloat16(place, dtype):
+    base, exponent = place(np.array([257, 3], dtype)), place(np.array([1, 2], dtype))
+    result = cupyops.power(base, exponent, dtype=BFLOAT16, casting="unsafe")
+    assert_same(result, np.array([256, 9], BFLOAT16))

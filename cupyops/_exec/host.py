@@ -140,6 +140,14 @@ def _truncating(base: Any, exponent: Any, number: DType) -> tuple[Any, Any]:
     return _rewritten(base, x), _rewritten(exponent, y)
 
 
+def _as_bfloat16(x: Any, number: DType) -> Any:
+    """The loop in older versions of ml_dtypes takes only safe casts, whatever `casting` says."""
+    if np.isscalar(x):
+        return promotion.as_number(x, number)
+    with np.errstate(over="ignore"):
+        return x.astype(number, copy=False)
+
+
 def _mask_leading(out: np.ma.MaskedArray, inputs: Sequence[Any], count: int) -> None:
     """Mask each element that was computed as its operands are masked."""
     base, exponent, where = inputs
@@ -155,11 +163,8 @@ def power(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     resolved = check_power(options, out, base, exponent, mask)
     if resolved.correct:
         raise ValueError("rounding='correct' needs a GPU: pass device='cuda', or GPU arrays")
-    if resolved.number.name == "bfloat16":  # see loop_dtype
-        base, exponent = (
-            promotion.as_number(x, resolved.number) if np.isscalar(x) else x
-            for x in (base, exponent)
-        )
+    if resolved.number.name == "bfloat16":
+        base, exponent = (_as_bfloat16(x, resolved.number) for x in (base, exponent))
     if not options.check and resolved.number.kind == "i":
         base, exponent = _truncating(base, exponent, resolved.number)
     keywords: dict[str, Any] = {"dtype": resolved.number, "casting": options.casting}
