@@ -1,5 +1,6 @@
 """The cost model: how much slower than a copy a tiling should be."""
 
+from math import fsum
 from operator import mul
 
 from ..._core.device import LINE, SECTOR, VECTOR, WARP, Device
@@ -62,7 +63,7 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
 
 def weighed(wastes: Overheads, policy: Policy) -> float:
     """Predicted time beyond a copy's, as a fraction of it."""
-    fitted = sum(map(mul, wastes, policy.overhead_costs))
+    fitted = fsum(map(mul, wastes, policy.overhead_costs))  # sum breaks ties by Python's version
     # The fit favours fast tilings, and misses that a saturated load-store unit sets the time.
     return float(max(fitted, wastes.conflicts / policy.saturating_shared_cycles - 1))
 
