@@ -60,6 +60,7 @@ def training() -> dict[str, dict[str, float]]:
 
     results = {}
     for name, (model, inputs, gradient) in zip(TRAINING, cases):
+        torch.compiler.reset()  # it counts every partial against one limit on recompiles
         ours, theirs = partial(model, cupyops.power), partial(model, torch.pow)
         functions = (
             ours,
