@@ -1,15 +1,18 @@
 """Turns measurements into percentages of the memory limit, and prints them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import truediv
 from statistics import geometric_mean
 from typing import Any
+
+import numpy as np
 
 from .peers import PEERS
 from .suites import twins
 
 LIBRARIES = ("cupyops", *PEERS)
 TOLERATED_LAG = 0.97  # a case under this fraction of the fastest peer's speed is marked
+_SLOWEST_SHOWN = 5
 _TABLES = {
     "host": ("microseconds a call on 32x32", 1e6),
     "new": ("microseconds", 1e6),
@@ -63,6 +66,24 @@ def _suite(results: dict[str, Any], suite: str) -> Iterator[str]:
         yield _row(label, (summary(column(cases, library)) for library in libraries))
 
 
+def _survey(size: str, times: dict[str, dict[str, float]]) -> Iterator[str]:
+    cases = {
+        name: {library: 100 * row["copy"] / seconds for library, seconds in row.items()}
+        for name, row in times.items()
+    }
+    libraries = [library for library in LIBRARIES if column(cases, library)]
+    yield _row(f"survey, {size}: % of a flat copy", libraries)
+    summaries: dict[str, Callable[[list[float]], float]] = {
+        "geometric mean": geometric_mean,
+        "tenth percentile": lambda speeds: float(np.percentile(speeds, 10)),
+        "worst": min,
+    }
+    for label, summary in summaries.items():
+        yield _row(label, (summary(column(cases, library)) for library in libraries))
+    for name in sorted(cases, key=lambda name: cases[name]["cupyops"])[:_SLOWEST_SHOWN]:
+        yield _row(name, map(cases[name].get, libraries))
+
+
 def _table(title: str, rows: dict[str, dict[str, float]], scale: float) -> Iterator[str]:
     yield _row(title, next(iter(rows.values())))
     for name, cells in rows.items():
@@ -77,6 +98,7 @@ def with_ratio(rows: dict[str, dict[str, float]], scale: float) -> dict[str, dic
 def text(results: dict[str, Any]) -> str:
     sections = [[f"{results['device']}: the memory limit is {results['copy_rate'] / 1e9:.0f} GB/s"]]
     sections += [list(_suite(results, suite)) for suite in results["suites"]]
+    sections += [list(_survey(*size)) for size in results.get("survey", {}).items()]
     if "sizes" in results:
         rows = {
             f"{operation}, {int(size) >> 10} KiB": seconds

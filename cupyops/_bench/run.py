@@ -10,7 +10,17 @@ from typing import Any
 import cupyops
 
 from .._exec.runtime import runtime
-from . import frameworks, host_time, latency, new_shapes, peers, programs, streaming, throughput
+from . import (
+    frameworks,
+    host_time,
+    latency,
+    new_shapes,
+    peers,
+    programs,
+    streaming,
+    survey,
+    throughput,
+)
 from .suites import REPORTED_SEED, random_transposes, suites
 from .timing import copy_rate
 
@@ -25,7 +35,8 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-PARTS = (*suites(), "first", *_OTHER_PARTS)
+USUAL_PARTS = (*suites(), "first", *_OTHER_PARTS)
+PARTS = (*USUAL_PARTS, "survey")  # whose peers compile 200 shapes in turn
 
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
@@ -55,4 +66,6 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
         if name in parts:
             print(f"timing: {name}", file=sys.stderr)
             results[name] = measure()
+    if "survey" in parts:
+        results["survey"] = survey.measure(rivals, seed)
     return results

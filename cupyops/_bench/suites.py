@@ -97,14 +97,16 @@ def random_shape(rng: np.random.Generator, rank: int, elements: float) -> tuple[
     return tuple(rng.permutation(extents).tolist())
 
 
-def random_transposes(seed: int = REPORTED_SEED, count: int = 48) -> list[Case]:
-    """Arrays of about 200 MB: ranks 2 to 7, each element size, any permutation but the identity."""
+def random_transposes(
+    seed: int = REPORTED_SEED, count: int = 48, nbytes: float = 200e6
+) -> list[Case]:
+    """Of about `nbytes`: ranks 2 to 7, each element size, any permutation but the identity."""
     rng = np.random.default_rng(seed)
     cases: list[Case] = []
     for index in range(count):
         dtype = np.dtype(("uint8", "float16", "float32", "float64")[index % 4])
         rank = 2 + index // 4 % 6
-        shape, perm = random_shape(rng, rank, 200e6 / dtype.itemsize), tuple(range(rank))
+        shape, perm = random_shape(rng, rank, nbytes / dtype.itemsize), tuple(range(rank))
         while perm == tuple(range(rank)):
             perm = tuple(rng.permutation(rank).tolist())
         name = f"{dtype} {'x'.join(map(str, shape))} p{''.join(map(str, perm))}"
