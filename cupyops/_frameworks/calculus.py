@@ -1,6 +1,7 @@
 """A power's second derivatives, in terms of operations that can be differentiated again."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 
@@ -31,7 +32,8 @@ class Calculus(NamedTuple):
         def twice_by_exponent() -> Any:
             return self.slopes(x, y)[1] * self.log(self.where(x == 0, 1, x))
 
-        rows = (twice_by_base, mixed), (mixed, twice_by_exponent)
+        shared: Callable[[], Any] = cache(mixed)  # both rows have it, and it launches a power
+        rows = (twice_by_base, shared), (shared, twice_by_exponent)
         by_base, by_exponent = (
             total([entry() * d for entry, d in zip(row, (dx, dy)) if d is not None and is_wanted])
             for row, is_wanted in zip(rows, wanted)
