@@ -5,10 +5,11 @@ from typing import Any
 import torch
 
 from .._adapters import resident
+from .._adapters.torch_state import PLAIN
 from .._ops.call import DeclinedError
 from . import offers
 from .tally import TAKEN, count, tally
-from .torch_operands import PLAIN, Kernel, as_tensor, is_plain
+from .torch_operands import Kernel, as_tensor, is_plain
 
 _MEMCPY = "contiguous, so the library's own is a memory copy"
 

@@ -24,7 +24,7 @@ _retired: list[Any] = []
 
 
 def _replace(name: str, make_kernel: Callable[[Kernel], Kernel]) -> Callable[[], None]:
-    keys = torch._C.DispatchKeySet(torch._C._parse_dispatch_key(DISPATCH_KEY))
+    keys = torch_state.key_set(DISPATCH_KEY)
     kernel = make_kernel(
         partial(torch.library.get_kernel(f"aten::{name}", DISPATCH_KEY).call_boxed, keys)
     )

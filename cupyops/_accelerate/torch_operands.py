@@ -5,9 +5,10 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._adapters.torch_state import PLAIN
+
 Kernel: TypeAlias = Callable[..., Any]
 
-PLAIN = (torch.Tensor, torch.nn.Parameter)
 _WIDEST = {float: torch.float64, complex: torch.complex128, int: torch.int64, bool: torch.bool}
 
 

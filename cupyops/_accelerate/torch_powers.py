@@ -7,12 +7,13 @@ from typing import Any
 import torch
 
 from .._adapters import resident
+from .._adapters.torch_state import PLAIN
 from .._adapters.torch_tensors import numpy_dtype
 from .._exec import cache
 from .._ops.call import DeclinedError
 from . import offers
 from .tally import TAKEN, count
-from .torch_operands import PLAIN, Kernel, is_plain, promoted
+from .torch_operands import Kernel, is_plain, promoted
 
 _REAL = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 

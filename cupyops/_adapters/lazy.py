@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import DType, kind_of, native
+from .._core.dtypes import DType, native_kind_of
 from .._core.layout import Shape
 from .._exec.runtime import gpu_array_type
 from .._rules import shapes
@@ -35,8 +35,7 @@ def _blockwise(function: partial[Any], order: Shape, dtype: DType, *operands: An
 def power(function: partial[Any], base: Any, exponent: Any, options: PowerOptions) -> Any:
     """`function` has the options bound."""
     base, exponent = (np.asarray(x) if isinstance(x, list | tuple) else x for x in (base, exponent))
-    kinds = [native(k) if isinstance(k, np.dtype) else k for k in map(kind_of, (base, exponent))]
-    number = number_for(kinds[0], kinds[1], None, options)
+    number = number_for(native_kind_of(base), native_kind_of(exponent), None, options)
     rank = max(getattr(x, "ndim", 0) for x in (base, exponent))
     return _blockwise(function, tuple(range(rank)), number, base, exponent)
 

@@ -17,15 +17,16 @@ from .base import UNCACHEABLE
 
 # An older PyTorch has plain calls on its tensors, and no gradients or tracing.
 HAS_OPERATORS = torch.__version__ >= "2.8"
+PLAIN = (torch.Tensor, torch.nn.Parameter)
 _SIZES_KNOWN, _KINDS_OF_A_SIZE = 4096, 8
 
 
-def _key_set(*names: str) -> Any:
+def key_set(*names: str) -> Any:
     return reduce(or_, (torch._C.DispatchKeySet(torch._C._parse_dispatch_key(n)) for n in names))
 
 
 # Whatever has one of these has to see each operator: tracers, transforms and wrapper subclasses.
-_WATCHERS = _key_set(
+_WATCHERS = key_set(
     *("Python", "PreDispatch", "Tracer", "Functionalize", "ZeroTensor", "Batched"),
     *("FuncTorchDynamicLayerFrontMode", "FuncTorchBatched", "FuncTorchGradWrapper"),
 )
@@ -70,7 +71,7 @@ def is_abstract(tensor: Any) -> bool:
 
 def is_wrapped(tensor: Any) -> bool:
     """Whether anything other than autograd has to see a call on `tensor`."""
-    is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+    is_subclass = type(tensor) not in PLAIN
     return is_subclass or tensor.is_meta or is_abstract(tensor)
 
 

@@ -38,6 +38,11 @@ def kind_of(operand: Any) -> Kind:
     return type(operand) if type(operand) in PYTHON_SCALARS else operand.dtype
 
 
+def native_kind_of(operand: Any) -> Kind:
+    kind = kind_of(operand)
+    return native(kind) if isinstance(kind, np.dtype) else kind
+
+
 def _owned_bytes(dtype: DType) -> np.ndarray:
     if dtype.subdtype:
         element, shape = dtype.subdtype

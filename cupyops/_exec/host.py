@@ -11,7 +11,7 @@ from .._core.layout import Layout, Shape
 from .._core.views import host_layout
 from .._rules import promotion
 from .._rules.copying import resolve_transpose
-from .._rules.elementwise import PowerOptions, Resolved, resolve_power
+from .._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, resolve_power
 from .._rules.overlap import clobbers
 from . import cache
 
@@ -162,7 +162,7 @@ def power(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     mask = None if mask is None else np.asarray(mask)
     resolved = check_power(options, out, base, exponent, mask)
     if resolved.correct:
-        raise ValueError("rounding='correct' needs a GPU: pass device='cuda', or GPU arrays")
+        raise ValueError(CORRECT_NEEDS_GPU)
     if resolved.number.name == "bfloat16":
         base, exponent = (_as_bfloat16(x, resolved.number) for x in (base, exponent))
     if not options.check and resolved.number.kind == "i":

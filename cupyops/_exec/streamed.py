@@ -14,7 +14,7 @@ from .._core.views import host_layout
 from .._ops.call import Call, Spec
 from .._ops.copies import prepare_copyto
 from .._ops.powers import prepare_power
-from .._rules import promotion
+from .._rules import promotion, shapes
 from .._rules.elementwise import PowerOptions
 from . import cache, host, lanes
 from .prepared import Prepared
@@ -102,7 +102,7 @@ def _saying_what_was_written(out: Any) -> Iterator[None]:
 def _result_like(model: Any, layout: Layout, dtype: Any) -> Any:
     """A new array, of the subclass that NumPy would give a result of `model`."""
     order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
-    result = np.empty(layout.take(order).shape, dtype).transpose(np.argsort(order))
+    result = np.empty(layout.take(order).shape, dtype).transpose(shapes.inverse(order))
     return model.__array_wrap__(result) if isinstance(model, np.ndarray) else result
 
 

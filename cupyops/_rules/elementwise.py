@@ -6,6 +6,9 @@ from .._core.dtypes import DType, Kind
 from .._core.layout import Layout
 from . import promotion, shapes
 
+COUNT_NEEDS_OUT = "count needs out, which supplies the elements that are left alone"
+CORRECT_NEEDS_GPU = "rounding='correct' needs a GPU: pass device='cuda', or GPU arrays"
+
 
 class PowerOptions(NamedTuple):
     casting: str = "same_kind"
@@ -45,7 +48,7 @@ def _checked_count(count: int | None, out: Layout | None) -> int | None:
     if count is None:
         return None
     if out is None:
-        raise ValueError("count needs out, which supplies the elements that are left alone")
+        raise ValueError(COUNT_NEEDS_OUT)
     if not 0 <= count <= out.size:
         raise ValueError(f"count must be from 0 to out's size, {out.size}, not {count}")
     return None if count == out.size else count

@@ -128,3 +128,8 @@ def reshape_copies(source: Layout, arguments: tuple[Any, ...], fortran: bool) ->
 def behind_batch(axes: Sequence[int], batch_axis: int) -> Shape:
     """A permutation of samples as one of their batch, which it puts first."""
     return batch_axis, *(axis + 1 if axis >= batch_axis else axis for axis in axes)
+
+
+def inverse(axes: Sequence[int]) -> Shape:
+    """The permutation that undoes `axes`."""
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))

@@ -11,9 +11,9 @@ from ..._adapters.cupy_arrays import check_unmasked
 from ..._adapters.jax_arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
 from ..._adapters.operations import Operation
 from ..._adapters.registry import home_of, is_jax, lender_of
-from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, kind_of, native
+from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, native_kind_of
 from ..._rules import promotion, shapes
-from ..._rules.elementwise import PowerOptions, number_for
+from ..._rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, number_for
 
 _OLDEST = (0, 10)  # whose interfaces for primitives are those used here
 _WEAK_KINDS = {"i": int, "f": float, "c": complex}
@@ -39,8 +39,7 @@ def _kind(x: Any) -> Kind:
     """jit makes a Python scalar a weakly typed tracer, which stays weak here."""
     if is_tracer(x) and x.weak_type and not x.ndim:
         return _WEAK_KINDS.get(x.dtype.kind, x.dtype)
-    kind = kind_of(x)
-    return native(kind) if isinstance(kind, np.dtype) else kind
+    return native_kind_of(x)
 
 
 def _refuse_negative(exponent: Any, number: DType) -> None:
@@ -69,7 +68,7 @@ def _power(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) 
 
     options = PowerOptions(*given)
     if options.count is not None:
-        raise ValueError("count needs out, which supplies the elements that are left alone")
+        raise ValueError(COUNT_NEEDS_OUT)
     shapes.order_letter(options.order)  # JAX's arrays have no order of their own
     x, y = (
         a if is_jax(a) or type(a) in PYTHON_SCALARS else np.asanyarray(a) for a in operands[1:3]

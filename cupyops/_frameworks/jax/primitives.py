@@ -12,8 +12,8 @@ from jax.interpreters import ad, batching, mlir
 from ..._adapters.operations import POWER, SLOPES, TRANSPOSE
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
-from ..._rules.elementwise import PowerOptions
-from ..._rules.shapes import behind_batch
+from ..._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions
+from ..._rules.shapes import behind_batch, inverse
 from ..calculus import Calculus, total
 from . import callbacks
 
@@ -67,7 +67,7 @@ def _stage_power(
     results: Any, on_gpu: bool, *inputs: Any, number: DType, rounding: str, device: Any
 ) -> Any:
     if rounding == "correct" and not on_gpu and device in (None, "cpu"):
-        raise ValueError("rounding='correct' needs a GPU: pass device='cuda', or GPU arrays")
+        raise ValueError(CORRECT_NEEDS_GPU)
     options = PowerOptions("unsafe", "C", number, rounding=rounding, check=False)
     return callbacks.call(
         POWER, options, lambda outs, xs: (*outs, *xs, None), results, inputs, on_gpu, device
@@ -163,9 +163,7 @@ def _transpose_back(cotangents: Any, a: Any, *, axes: Shape, dtype: DType, devic
     if isinstance(cotangent, ad.Zero):
         return [None]
     cotangent = cotangent if jnp.issubdtype(wanted, jnp.complexfloating) else cotangent.real
-    return [
-        transpose(cotangent, tuple(sorted(range(len(axes)), key=axes.__getitem__)), wanted, device)
-    ]
+    return [transpose(cotangent, inverse(axes), wanted, device)]
 
 
 # ---- Batching: one launch for the whole batch, whose axis comes first ----

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._adapters.torch_state import is_watched
+from ..._rules.shapes import inverse
 from ..calculus import Calculus, total
 from .operators import either, ops, run_slopes
 
@@ -122,9 +123,8 @@ def _transpose_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     (a, axes, _, device), (gradient,) = arguments, gradients
-    inverse = sorted(range(len(axes)), key=axes.__getitem__)
     gradient = gradient.real if gradient.is_complex() and not a.is_complex() else gradient
-    return {0: ops.transpose(gradient, inverse, a.dtype, device)}
+    return {0: ops.transpose(gradient, inverse(axes), a.dtype, device)}
 
 
 def _transpose_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:

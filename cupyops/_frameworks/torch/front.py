@@ -15,6 +15,7 @@ from ..._adapters.torch_tensors import TORCH, check_dense, torch_dtype
 from ..._core.dtypes import PYTHON_SCALARS
 from ..._exec.runtime import gpu_array_type
 from ..._rules import shapes
+from ..._rules.elementwise import COUNT_NEEDS_OUT
 from . import autograd, batching  # noqa: F401  (they register themselves)
 from .operators import ops
 
@@ -88,7 +89,7 @@ def _power(options: tuple[Any, ...], operands: Sequence[Any], device: str | None
         device,
     )
     if out is None and count is not None:
-        raise ValueError("count needs out, which supplies the elements that are left alone")
+        raise ValueError(COUNT_NEEDS_OUT)
     if out is None and mask is None:
         return autograd.power(*arguments)
     if out is None:

@@ -8,7 +8,7 @@ from ..._core.layout import Layout, Shape
 from ..policy import Policy, Target
 from .banks import Arrangement, arrange_by_rule
 from .cuts import Cut, cuts_round, extent, near_axes, writing_axes
-from .sizes import mostly_data, range_sizes
+from .sizes import mean_itemsize, mostly_data, range_sizes
 from .tiling import Frame, Tiling
 
 
@@ -48,11 +48,10 @@ def guess_tiling(
 ) -> tuple[Tiling, Arrangement] | None:
     """The first likely cut that fits in `limit` bytes of shared memory, at a middling size."""
     policy = target.policy
-    mean_itemsize = (out.dtype.itemsize + source.dtype.itemsize) / 2
     for cut in _likely_cuts(out, source, policy):
         frame = Frame(out, source, cut, width, policy)
         for tile_bytes in policy.guessed_tile_bytes:
-            elements = int(tile_bytes / mean_itemsize)
+            elements = int(tile_bytes / mean_itemsize(out, source))
             tiling = Tiling(frame, *range_sizes(frame, elements, policy.guessed_row_bytes))
             if tiling.valid and tiling.shared_bytes <= limit and mostly_data(tiling):
                 return tiling, arrange_by_rule(tiling, limit - tiling.shared_bytes)

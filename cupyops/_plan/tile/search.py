@@ -8,7 +8,7 @@ from ..policy import Target
 from .banks import Arrangement, arrange
 from .cost import cost
 from .cuts import cuts
-from .sizes import mostly_data, range_sizes
+from .sizes import mean_itemsize, mostly_data, range_sizes
 from .tiling import Frame, Tiling
 
 
@@ -17,8 +17,7 @@ def candidates(
 ) -> Iterator[Tiling]:
     """Tilings within `limit` bytes of shared memory, small enough to keep the device busy."""
     device, policy = target.device, target.policy
-    mean_itemsize = (out.dtype.itemsize + source.dtype.itemsize) / 2
-    budgets = [int(size / mean_itemsize) for size in policy.tile_bytes]
+    budgets = [int(size / mean_itemsize(out, source)) for size in policy.tile_bytes]
     largest = max(out.size // (policy.min_tiles_each * device.multiprocessors), budgets[0])
     for cut in cuts(out, source, budgets[-1], policy):
         frame = Frame(out, source, cut, width, policy)

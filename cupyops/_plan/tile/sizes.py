@@ -3,7 +3,7 @@
 from math import gcd
 
 from ..._core.device import LINE, SECTOR
-from ..._core.layout import ceil_div, round_up
+from ..._core.layout import Layout, ceil_div, round_up
 from .tiling import Frame, Tiling
 
 
@@ -17,6 +17,10 @@ def _even_size(extent: int, wanted: float, step_bytes: int) -> int:
         if rounded <= 1.34 * size:
             return min(rounded, extent)
     return size
+
+
+def mean_itemsize(out: Layout, source: Layout) -> float:
+    return (out.dtype.itemsize + source.dtype.itemsize) / 2
 
 
 def range_sizes(frame: Frame, elements: int, row_bytes: int) -> tuple[int, int]:

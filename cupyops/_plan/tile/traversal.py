@@ -13,6 +13,7 @@ from .banks import Arrangement, arrange, data_bytes
 from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
+from .sizes import mean_itemsize
 from .tiling import ROW_ENTRY_BYTES, Frame, Tiling
 
 _MAX_WARPS = 16  # Tile::max_threads
@@ -98,8 +99,8 @@ def tiled(
     for index in set(range(len(layouts))) - set(structs):
         head = operands.head_of(out, width)
         structs[index] = operands.source(layouts[index], width, head, specialise=False)
-    mean_itemsize = (out.dtype.itemsize + tiling.frame.source.dtype.itemsize) / 2
-    warps = tiling.rows * tiling.row_length * mean_itemsize / (WARP * shape.thread_bytes)
+    tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(out, tiling.frame.source)
+    warps = tile_bytes / (WARP * shape.thread_bytes)
     return Traversal(
         variant="tile",
         walk=_walk(tiling, order, arrangement.lanes, shape),
