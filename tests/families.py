@@ -9,8 +9,10 @@ from cupyops._api.explain import call_of
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
+from cupyops._plan.chain_kernels import plan_at
+from cupyops._plan.launch import baked
 from cupyops._plan.policy import Target
-from cupyops._plan.power_kernels import plan_chains, plan_slopes
+from cupyops._plan.power_kernels import plan_slopes
 
 from .helpers import BFLOAT16
 
@@ -25,7 +27,7 @@ def launch_of(function, *arguments, step=0, **keywords):
 
 @cache
 def families():
-    power, transpose, ints = cupyops.power, cupyops.transpose, contiguous((9, 9), np.dtype("i4"))
+    power, transpose = cupyops.power, cupyops.transpose
     flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
     turned = {"weight": None, "base": half.reversed(), "exponent": half}
     both, target = (True, True), Target.of(H100)
@@ -35,6 +37,11 @@ def families():
         "gather": launch_of(transpose, array("u1", (9, 9))),
         "fill": launch_of(cupyops.copyto, array("f4")[:, :200], 1, where=array("?", (200,), 64)),
         "tile": launch_of(transpose, array("u1"), dtype="f2"),
+        "turned tile": launch_of(transpose, array("u1", (2001, 3001))),
+        "baked tile": baked(launch_of(transpose, array("f4"))),
+        "masked bricks": launch_of(
+            cupyops.copyto, array("u1"), array("u1", address=1 << 20), where=array("?", (400, 300), 1 << 21).T
+        ),
         "wide tile": launch_of(transpose, array("c16", (2,) * 30)),
         "float16": launch_of(power, array("f2"), 2.2),
         "bfloat16": launch_of(power, 2.2, array(BFLOAT16)),
@@ -45,13 +52,14 @@ def families():
         "float64": launch_of(power, array("f8"), 2.2),
         "complex64": launch_of(power, array("c8"), array("c8")),
         "complex128": launch_of(power, array("c16"), 2),
-        "integer": launch_of(power, array("i8"), array("i1"), step=1),
-        "negative": launch_of(power, array("i4"), array("i4")),
-        "accumulate": launch_of(power.accumulate, array("u4"), step=1),
+        "integer": launch_of(power, array("i8"), array("i1")),
+        "negative": launch_of(power, array("i4"), array("i4"), out=array("i4")),
+        "accumulate": launch_of(power.accumulate, array("u4")),
+        "reduce": launch_of(power.reduce, array("f2"), initial=2, where=array("?")),
         "float32 slopes": plan_slopes(
             flat, {"weight": flat, "base": flat, "exponent": None}, both, target
         ),
         "half slopes in tiles": plan_slopes(half, turned, (False, True), target),
         "complex slopes": plan_slopes(wide, dict.fromkeys(turned, wide), both, target),
-        "at": plan_chains(ints, np.dtype("i2"), target),
+        "at": plan_at(9, np.dtype("i4"), np.dtype("i2"), target),
     }

@@ -14,19 +14,16 @@ from .families import families
 PRELUDE = """
 template <class Plan, class... Rest>
 Plan plan_of(void (*)(Plan, Rest...));
-using First = decltype(plan_of({expression}));
-struct Wrapped {{ First chains; }};
-using Plan = {plan};
+using Plan = decltype(plan_of({expression}));
 static_assert(sizeof(Plan) == {size}, "size");
 """
 
 
 def compiler_errors(launch, spans):
     kernel = launch.kernel
-    plan = "Wrapped" if "chains" in launch.parameters.structs else "First"
     size = len(launch.parameters.packed())
     lines = [f'#include "{HERE / "cuda.h"}"', sources.code(kernel)]
-    lines.append(PRELUDE.format(expression=kernel.expression, plan=plan, size=size))
+    lines.append(PRELUDE.format(expression=kernel.expression, size=size))
     for name, span in spans:
         lines.append(f'static_assert(__builtin_offsetof(Plan, {name}) == {span.start}, "{name}");')
         lines.append(f'static_assert(sizeof(((Plan*)0)->{name}) == {len(span)}, "{name}");')
@@ -37,7 +34,7 @@ def compiler_errors(launch, spans):
     return done.stderr if done.returncode else ""
 
 
-@pytest.mark.parametrize("family", families())
+@pytest.mark.parametrize("family", [name for name in families() if "baked" not in name])
 def test_every_field_is_where_the_kernel_reads_it(family):
     launch = families()[family]
     assert not compiler_errors(launch, launch.parameters.spans())
@@ -49,8 +46,9 @@ def test_the_families_have_every_struct():
         for launch in families().values()
         for part in launch.parameters.structs.values()
     }
-    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Staged", "Tiled"}
-    assert used == {"Linear", "Tile", "Chains", "Everywhere", *operands}
+    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Everywhere"}
+    staged = {"Staged", "Turned", "Tiled", "Bricked"}
+    assert used == {"Linear", "Tile", "Bricks", "Chains", "Chained", "Index", *operands, *staged}
 
 
 def test_two_fields_in_the_wrong_order_would_show():

@@ -17,8 +17,8 @@ from tools.policies import policy
 
 from .helpers import assert_same, gpu, numbers
 
-TURING = Device(75, 3.2e11, 40, 48 << 10, 64 << 10, 4 << 20)
-TINY = Device(86, 1e11, 8, 24 << 10, 32 << 10, 1 << 20)
+TURING = Device(75, 3.2e11, 40, 1024, 48 << 10, 64 << 10, 4 << 20)
+TINY = Device(86, 1e11, 8, 1536, 24 << 10, 32 << 10, 1 << 20)
 
 
 def launch_of(shape, perm, dtype="f4", device=H100, search=True):

@@ -122,6 +122,25 @@ def check_transpose(random: Random, dtypes: tuple[Any, Any], max_elements: int =
     return cupyops.explain(cupyops.transpose, *arguments, **keywords).variant
 
 
+def check_masked_copy(random: Random, dtypes: tuple[Any, Any], max_elements: int = 80_000) -> str:
+    """copyto under a mask, with `dtypes` as in check_transpose. Returns the variant that ran."""
+    arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
+    shape = random_shape(random, max_elements)
+    source, mask = (arena.place(_thinned(random, shape), dtype) for dtype in (dtypes[0], bool))
+    out = arena.place(shape, dtypes[1], over=source if random.random() > 0.9 else None)
+    before = arena.buffer()
+    for array in (source, mask):
+        _fill(array.on_host(before), rng, 0, 120)
+    expected = before.copy()
+    np.copyto(out.on_host(expected), source.on_host(before), "unsafe", mask.on_host(before))
+
+    buffer = cupy_arrays.upload(before)
+    arguments = out.on_gpu(buffer), source.on_gpu(buffer), "unsafe", mask.on_gpu(buffer)
+    cupyops.copyto(*arguments)
+    assert np.array_equal(cupy_arrays.download(buffer), expected), f"{source}, {mask} into {out}"
+    return cupyops.explain(cupyops.copyto, *arguments).variant
+
+
 def _assert_close(got: np.ndarray, wanted: np.ndarray, context: str) -> None:
     if wanted.dtype.kind in "iu":
         assert np.array_equal(got, wanted), context

@@ -52,6 +52,12 @@ __device__ __forceinline__ void finish_chunk_copies() {
 #endif
 }
 
+// The four bytes that begin `skipped` % 4 into `low`, and go on into `high`.
+__device__ __forceinline__ unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
+  asm("prmt.b32.f4e %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(skipped));
+  return low;
+}
+
 // ---- float32 operations that keep subnormals ----
 // CuPy always compiles with -ftz=true, which reaches every operator and intrinsic but not PTX.
 

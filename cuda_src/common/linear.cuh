@@ -3,12 +3,6 @@
 #pragma once
 #include "common/operands.cuh"
 
-struct FlatPlace {
-  Index index;
-
-  INLINE Index flat() const { return index; }
-};
-
 template <int Width, int Unroll, int Threads, int Resident>
 struct Linear {
   static constexpr int max_threads = Threads;

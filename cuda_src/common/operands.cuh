@@ -17,6 +17,20 @@ struct Operand {
   static constexpr bool may_wait = false;
 };
 
+struct FlatPlace {
+  Index index;
+
+  INLINE Index flat() const { return index; }
+};
+
+// Visits a job's inputs that pass through shared memory.
+template <class Job, class Visit>
+INLINE void for_staged(const Job& job, Visit visit) {
+  job.for_inputs([&](const auto& input, auto handle) {
+    if constexpr (decltype(type_of(input))::staged) visit(input, handle);
+  });
+}
+
 template <class Place, int Count>
 INLINE Pack<Index, Count> flat_indices(const Pack<Place, Count>& places) {
   return generate<Count>([&](int i) { return places[i].flat(); });
@@ -156,9 +170,7 @@ struct Strided : Operand<T> {
           const char* aligned = data + (starts[i] - skipped[i]);
           const auto covering =
               generate<words + 1>([&](int k) { return load<uint32>(aligned + 4 * k); });
-          return bit_cast<Pack<T, N>>(generate<words>([&](int k) {
-            return __funnelshift_r(covering[k], covering[k + 1], 8 * skipped[i]);
-          }));
+          return bit_cast<Pack<T, N>>(generate<words>([&](int k) { return word_from(covering[k], covering[k + 1], skipped[i]); }));
         });
       }
     }

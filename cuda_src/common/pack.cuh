@@ -31,6 +31,10 @@ struct Choice<false, Then, Else> {
 template <bool Condition, class Then, class Else>
 using Choose = typename Choice<Condition, Then, Else>::Type;
 
+// For decltype, to drop a const and a reference.
+template <class T>
+__device__ T type_of(const T&);
+
 // The type that a load or store of this many bytes compiles to one instruction with.
 template <int Bytes>
 using Raw = Choose<
@@ -93,4 +97,15 @@ INLINE void store_shared(int offset, T value) {
 
 INLINE int misalignment(const char* address, int mask) {
   return int(reinterpret_cast<uint64>(address)) & mask;
+}
+
+// word_from for N words: they begin `skipped` % (4 N) bytes into `low`.
+template <int N>
+INLINE Pack<uint32, N> words_from(Pack<uint32, N> low, Pack<uint32, N> high, unsigned skipped) {
+  auto both = generate<2 * N>([&](int i) { return i < N ? low[i] : high[i - N]; });
+  // Registers cannot be indexed, so they move by each bit of the distance in turn.
+  UNROLL for (int step = N / 2; step; step /= 2) {
+    UNROLL for (int i = 0; i < N + step; ++i) both[i] = skipped & 4 * step ? both[i + step] : both[i];
+  }
+  return generate<N>([&](int i) { return word_from(both[i], both[i + 1], skipped); });
 }

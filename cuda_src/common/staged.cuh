@@ -1,73 +1,27 @@
-// An operand that reaches the result through shared memory: the input's side of a Tile.
-//
-// The tile arrives as `runs`, stretches of input memory, in the aligned 16-byte chunks that cover
-// them. The element for a row and a position then lies at the sum of two table entries.
+// An operand of a Tile that is gathered from shared memory element by element. The one for a row
+// and a position lies at the sum of two table entries.
 #pragma once
-#include "common/tile.cuh"
+#include "common/runs.cuh"
+
+// Adds `base` to one of the two 16-bit entries in a word, in a single dot-product instruction.
+INLINE uint32 add_entry(uint32 entries, int which, uint32 base) {
+  return __dp2a_lo(entries, 1u << 8 * which, base);
+}
 
 template <class T, int Width>
-struct Staged : Operand<T> {
-  static constexpr bool staged = true;
+struct Staged : Runs<T, Width> {
   static constexpr int group = Width < 4 ? Width : 4;  // position entries read at once
-  // Runs keep their place within a 32-byte sector; a sector split between two requests is slow.
-  static constexpr int sector_mask = 31;
-  SmallMap block_offset;
-  IndexMap run_offset;
-  SmallMap position_run, position_offset, row_offset;
-  Offset across_step, along_step;  // along_step is 0 unless that range lies within the runs
-  Offset core_low, core_bytes;
-  Index core_runs, runs_follow_along;
-  Bounds bounds;
-  SmallDivisor lanes;  // threads that share a run
-  // Runs lie `pitch` apart, and `skew` more after each Width of them, to spread over the banks.
-  Index pitch, skew;
   // The position table covers one period. Unaligned rows read it through shifted copies.
   SmallDivisor period;
   Offset period_step;
-  Index table_copies, table_pitch;
-  Index data_at, rows_at, positions_at;  // in shared memory
+  Index table_entries, table_copies, table_pitch, row_count;
+  Index rows_at, positions_at;  // in shared memory
+  SmallMap position_run, position_offset, row_offset;
 
-  INLINE int run_slot(unsigned run) const {
-    return int(data_at) + run * int(pitch) + run / Width * int(skew);
-  }
-
-  INLINE void stage(const char* data, const Window& window) const {
-    const int across_reach = (window.across_count - 1) * int(across_step);
-    const int along_reach = (window.along_count - 1) * int(along_step);
-    const int low = int(core_low) + min(across_reach, 0) + min(along_reach, 0);
-    const int bytes = int(core_bytes) + abs(across_reach) + abs(along_reach);
-    const int runs = int(core_runs) * (runs_follow_along ? window.along_count : 1);
-    const Index first_run = runs_follow_along ? window.along * core_runs : 0;
-    const Offset origin = block_offset(blockIdx.x) + Offset(window.across) * across_step +
-                          Offset(window.along) * along_step + low;
-    const auto run_start = [&](int run) { return origin + run_offset(first_run + run); };
-
-    const int lane_count = lanes.value;
+  INLINE void build_tables() const {
 #pragma unroll 1
-    for (int item = threadIdx.x; item < runs * lane_count; item += blockDim.x) {
-      const int run = lanes.quotient(item);
-      const Offset start = run_start(run);
-      const int skipped = misalignment(data + start, sector_mask);
-      const int slot = run_slot(run) + skipped;
-      int at = (item - run * lane_count) * 16 - skipped;  // from the run's start
-      if (at <= -16) at += lane_count * 16;
-      if (bounds.hold(start - 16, bytes + 32)) {
-        const uint32 target = shared_address(slot);
-#pragma unroll 1
-        for (; at < bytes; at += lane_count * 16) start_chunk_copy(target + at, data + start + at);
-      } else {
-#pragma unroll 1
-        for (; at < bytes; at += lane_count * 16) copy_outermost_chunk(slot + at, data, start + at);
-      }
-    }
-
-    // The tables are built while the chunks are in flight.
-    const int entries = min(window.positions, int(period.value) + Width - 1);
-#pragma unroll 1
-    for (int position = threadIdx.x; position < entries; position += blockDim.x) {
-      const int run = position_run(position);
-      const uint16 entry = run_slot(run) + misalignment(data + run_start(run), sector_mask) +
-                           int(position_offset(position)) - low;
+    for (int position = threadIdx.x; position < int(table_entries); position += block_threads()) {
+      const uint16 entry = this->run_at(position_run(position)).origin + position_offset(position);
       UNROLL for (int copy = 0; copy < group; ++copy) {
         if (copy < int(table_copies) && copy <= position) {
           store_shared(table_entry(copy, position - copy), entry);
@@ -75,21 +29,12 @@ struct Staged : Operand<T> {
       }
     }
 #pragma unroll 1
-    for (int row = threadIdx.x; row < window.rows; row += blockDim.x) {
+    for (int row = threadIdx.x; row < int(row_count); row += block_threads()) {
       store_shared(int(rows_at) + 4 * row, shared_address(0) + int(row_offset(row)));
     }
   }
 
-  // For the runs at either end of the array, whose chunks may reach outside it.
-  INLINE void copy_outermost_chunk(int target, const char* data, Offset start) const {
-    if (bounds.hold(start, 16)) return start_chunk_copy(shared_address(target), data + start);
-#pragma unroll 1
-    for (int byte = 0; byte < 16; byte += sizeof(T)) {
-      if (bounds.hold(start + byte, sizeof(T))) {
-        store_shared(target + byte, load<T>(data + start + byte));
-      }
-    }
-  }
+  INLINE void rearrange() const {}
 
   INLINE int table_entry(int copy, int index) const {
     return int(positions_at) + copy * int(table_pitch) + 2 * index;
@@ -109,17 +54,10 @@ struct Staged : Operand<T> {
       using Entries = Pack<Choose<at_once == 1, uint16, uint32>, (at_once + 1) / 2>;
       const auto entries = load_shared<Entries>(table_entry(copy, phase - copy + i));
       UNROLL for (int j = 0; j < at_once; ++j) {
-        // One dot-product instruction picks an entry out of its word and adds the base.
-        const uint32 address = __dp2a_lo(uint32(entries[j / 2]), 1u << 8 * (j % 2), base);
+        const uint32 address = add_entry(entries[j / 2], j % 2, base);
         pack[i + j] = bit_cast<T>(read_shared<Raw<sizeof(T)>>(address));
       }
     }
     return {pack};
   }
 };
-
-template <class Source>
-INLINE void stage_if_needed(const Source& source, typename Source::Handle handle,
-                            const Window& window) {
-  if constexpr (Source::staged) source.stage(handle, window);
-}

@@ -12,12 +12,21 @@ INLINE Complex128 operator*(Complex128 a, Complex128 b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
+// a / b, for a finite b other than 0. The GPU takes a slow path to divide zero, which is what a
+// real-valued operand gives it.
+INLINE double quotient(double a, double b) {
+  if (a == 0) return a * b;
+  keep_branch();
+  return a / b;
+}
+
 // Smith's method, which squares nothing and so overflows late.
 INLINE Complex128 reciprocal(Complex128 z) {
   if (z.re == 0 && z.im == 0) return {infinity<double>(), not_a_number<double>()};
   const bool wide = fabs(z.re) >= fabs(z.im);
   const double larger = wide ? z.re : z.im, smaller = wide ? z.im : z.re;
-  const double ratio = smaller / larger, scale = 1 / (larger + smaller * ratio);
+  const double ratio = is_finite(larger) ? quotient(smaller, larger) : smaller / larger;
+  const double scale = 1 / (larger + smaller * ratio);
   return wide ? Complex128{(1 + 0 * ratio) * scale, (0 - ratio) * scale}
               : Complex128{(ratio + 0) * scale, (0 * ratio - 1) * scale};
 }
@@ -67,7 +76,7 @@ INLINE DoubleDouble log_of_modulus(Complex128 z) {
   const double a = z.re * scale, b = z.im * scale;
   const DoubleDouble square = exact_product(a, a) + exact_product(b, b);
   const Sum<double> log = log_as_sum(square.high);
-  return DoubleDouble{log.high / 2, (log.low + square.low / square.high) / 2} + ln2() * shift;
+  return DoubleDouble{log.high / 2, (log.low + quotient(square.low, square.high)) / 2} + ln2() * shift;
 }
 
 struct Polar {
@@ -75,7 +84,13 @@ struct Polar {
   double angle;
 };
 
-INLINE Polar polar_of(Complex128 z) { return {log_of_modulus(z), atan2(z.im, z.re)}; }
+INLINE double angle_of(Complex128 z) {
+  if (z.im == 0 && z.re == z.re) return sign_of(z.re) ? copysign(0x1.921fb54442d18p1, z.im) : z.im;
+  keep_branch();
+  return atan2(z.im, z.re);
+}
+
+INLINE Polar polar_of(Complex128 z) { return {log_of_modulus(z), angle_of(z)}; }
 
 // The logarithm and both products are double-doubles, which leaves the angle's error.
 INLINE Complex128 polar_power(Complex128 z, Complex128 w, Polar polar) {
@@ -103,8 +118,12 @@ __device__ __noinline__ Complex128 general_power(Complex128 z, Complex128 w) {
 // arg z / pi to about 36 bits, exact on the axes.
 INLINE double half_turns(Complex128 z) {
   const double a = fabs(z.re), b = fabs(z.im);
-  const double slope = (b > a ? a : b) / (b > a ? b : a);
-  double angle = slope * atan_over_pi(slope * slope);
+  double angle = 0;
+  if (a != 0 && b != 0) {
+    keep_branch();
+    const double slope = (b > a ? a : b) / (b > a ? b : a);
+    angle = slope * atan_over_pi(slope * slope);
+  }
   if (b > a) angle = 0.5 - angle;
   return copysign(sign_of(z.re) ? 1 - angle : angle, z.im);
 }

@@ -8,6 +8,7 @@
 constexpr double wide_error = 0x1p-43;
 
 struct CorrectFloat {
+  static constexpr bool multiplies = false;
   float value;
   bool in_range, decided;
 

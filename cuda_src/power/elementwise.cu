@@ -1,7 +1,6 @@
-// out = base ** exponent where mask, under either traversal.
-#include "common/linear.cuh"
+// out = base ** exponent where mask, under any traversal.
 #include "common/mask.cuh"
-#include "common/staged.cuh"
+#include "common/traversals.cuh"
 #include "power/mathematics.cuh"
 
 template <class Traversal, class Target, class Base, class Exponent, class Mask>
@@ -26,6 +25,7 @@ struct PowerJob {
 
   const Plan& plan;
   char* out;
+  char* negative;  // a flag to set at a negative integer exponent, or null
   typename Base::Handle base;
   typename Exponent::Handle exponent;
   const char* mask;
@@ -43,11 +43,11 @@ struct PowerJob {
     }
   }
 
-  INLINE void stage(const Window& window) const {
-    stage_if_needed(plan.base, base, window);
-    stage_if_needed(plan.exponent, exponent, window);
-    stage_if_needed(plan.mask, mask, window);
-    prepare();
+  template <class Visit>
+  INLINE void for_inputs(Visit visit) const {
+    visit(plan.base, base);
+    visit(plan.exponent, exponent);
+    visit(plan.mask, mask);
   }
 
   template <class X, class Y, int N>
@@ -71,7 +71,10 @@ struct PowerJob {
     if constexpr (Base::may_wait) x = plan.base.template read<N>(base, places);
     if constexpr (FirstInBlock) prepare();  // while those loads are in flight
     UNROLL for (int i = 0; i < Count; ++i) {
-      if (!live[i]) break;
+      if (!live[i]) continue;
+      if constexpr (is_integer<Number>) {
+        if (negative && has_negative<Number>(y[i], chosen[i])) store(negative, uint8(1));
+      }
       store_where(out + plan.target.offset(places[i]), compute(x[i], y[i]), chosen[i]);
     }
   }
@@ -80,8 +83,8 @@ struct PowerJob {
 template <class Math, class Traversal, class Target, class Base, class Exponent, class Mask>
 __global__ void __launch_bounds__(Traversal::max_threads, Traversal::min_blocks)
     power(const __grid_constant__ PowerPlan<Traversal, Target, Base, Exponent, Mask> plan,
-          char* out, typename Base::Handle base, typename Exponent::Handle exponent,
+          char* out, char* negative, typename Base::Handle base, typename Exponent::Handle exponent,
           const char* mask) {
   using Plan = PowerPlan<Traversal, Target, Base, Exponent, Mask>;
-  plan.traversal.run(PowerJob<Math, Plan>{plan, out, base, exponent, mask});
+  plan.traversal.run(PowerJob<Math, Plan>{plan, out, negative, base, exponent, mask});
 }

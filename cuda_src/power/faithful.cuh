@@ -59,6 +59,7 @@ template <class F>
 struct Faithful {
   static constexpr F normal_limit = same<F, float> ? 87 : 708;
   static constexpr F finite_limit = same<F, float> ? 105 : 747;
+  static constexpr bool multiplies = same<F, float>;  // for small whole exponents
   F value, argument;
 
   // A subnormal gets a full significand, and an exponent field that wraps below zero.

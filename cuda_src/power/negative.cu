@@ -1,6 +1,7 @@
 // Looks for a negative integer exponent, so that the call can raise before it writes.
 #include "common/linear.cuh"
 #include "common/mask.cuh"
+#include "power/integer.cuh"
 
 template <class Traversal, class Exponent, class Mask>
 struct SearchPlan {
@@ -21,11 +22,7 @@ struct SearchJob {
     const auto y = plan.exponent.template read<N>(exponent, places);
     const auto chosen = plan.mask.template read<N>(mask, places);
     bool negative = false;
-    UNROLL for (int i = 0; i < Count; ++i) {
-      UNROLL for (int j = 0; j < N; ++j) {
-        negative |= live[i] & (chosen[i][j].bits != 0) & (convert<Number>(y[i][j]) < 0);
-      }
-    }
+    UNROLL for (int i = 0; i < Count; ++i) negative |= live[i] & has_negative<Number>(y[i], chosen[i]);
     if (negative) store(found, uint8(1));
   }
 };

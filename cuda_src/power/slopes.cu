@@ -1,6 +1,5 @@
 // The backward pass of a power: a weight times its slopes by the base, the exponent, or both.
-#include "common/linear.cuh"
-#include "common/staged.cuh"
+#include "common/traversals.cuh"
 #include "power/mathematics.cuh"
 #include "power/slopes.cuh"
 
@@ -25,12 +24,14 @@ struct SlopesJob {
   typename decltype(Plan::base)::Handle base;
   typename decltype(Plan::exponent)::Handle exponent;
 
-  INLINE void stage(const Window& window) const {
-    stage_if_needed(plan.weight, weight, window);
-    stage_if_needed(plan.base, base, window);
-    stage_if_needed(plan.exponent, exponent, window);
-    Mathematics<Number, false>::prepare();
+  template <class Visit>
+  INLINE void for_inputs(Visit visit) const {
+    visit(plan.weight, weight);
+    visit(plan.base, base);
+    visit(plan.exponent, exponent);
   }
+
+  INLINE void prepare() const { Mathematics<Number, false>::prepare(); }
 
   // An operand is first rounded as the power itself would round it.
   template <class T>
@@ -43,9 +44,9 @@ struct SlopesJob {
     const auto w = plan.weight.template read<N>(weight, places);
     const auto x = plan.base.template read<N>(base, places);
     const auto y = plan.exponent.template read<N>(exponent, places);
-    if constexpr (FirstInBlock) Mathematics<Number, false>::prepare();
+    if constexpr (FirstInBlock) prepare();
     UNROLL for (int i = 0; i < Count; ++i) {
-      if (!live[i]) break;
+      if (!live[i]) continue;
       Pack<Result, N> by_base, by_exponent;
       UNROLL for (int j = 0; j < N; ++j) {
         const auto slopes = weighted_slopes(widened(w[i][j]), widened(x[i][j]), widened(y[i][j]));

@@ -1,6 +1,6 @@
 // C99's special values for real powers, and the exponents that have a cheaper correct answer.
 #pragma once
-#include "power/lookup.cuh"
+#include "power/whole.cuh"
 
 INLINE double ieee_multiply(double a, double b) { return a * b; }
 INLINE double ieee_reciprocal(double a) { return 1 / a; }
@@ -71,10 +71,11 @@ INLINE F apply_sign_rules(F x, F y, F size) {
   return with_sign(x, parity.odd, !parity.whole & is_negative_finite(x) ? not_a_number<F>() : size);
 }
 
-// A cheap superset of has_shortcut: the top word's fraction is zero.
-template <class F>
+// A cheap superset of has_shortcut, and of is_small_whole if the method multiplies those.
+template <class Method, class F>
 INLINE bool may_have_shortcut(F y) {
-  return (top_word(y) & ((1 << top_fraction_bits<F>)-1)) == 0;
+  constexpr uint32 fraction = (1 << top_fraction_bits<F>)-1;
+  return (top_word(y) & (Method::multiplies ? small_whole_mask : fraction)) == 0;
 }
 
 template <class F>
@@ -90,6 +91,23 @@ INLINE F shortcut(F x, F y) {
   return x == -infinity<F>() ? infinity<F>() : magnitude(ieee_sqrt(x));
 }
 
+// Puts in `result` the small whole powers that multiplying can give. Returns whether all were.
+template <bool UniformExponent, int N>
+INLINE bool multiply_out(Pack<float, N> x, Pack<float, N> y, Pack<float, N>& result) {
+  const auto n = generate<N>([&](int i) {
+    const float exponent = y[UniformExponent ? 0 : i];
+    return is_small_whole(exponent) ? int(exponent) : 0;
+  });
+  const WholePowers<N> powers(x, n);
+  bool all = true;
+  UNROLL for (int i = 0; i < N; ++i) {
+    const bool taken = (n[i] != 0) & powers.holds(i, x[i]);
+    result[i] = taken ? powers.value(i) : result[i];
+    all &= taken;
+  }
+  return all;
+}
+
 // What is known of a vector's operands when the kernel is compiled.
 template <bool RepeatedBase, bool UniformExponent>
 struct Form {
@@ -101,10 +119,15 @@ struct Form {
 // base and the result to be ordinary; `finish` repairs |x|^y where they were not.
 template <class Method, class Form, class F, int N>
 INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
-  Pack<F, N> result;
+  Pack<F, N> result = {};
   if (Form::uniform_exponent && has_shortcut(y[0])) {
     UNROLL for (int i = 0; i < N; ++i) result[i] = shortcut(x[i], y[0]);
     return result;
+  }
+  bool shortcuts = false;
+  if constexpr (Method::multiplies && Form::uniform_exponent) {
+    shortcuts = is_small_whole(y[0]);
+    if (shortcuts && multiply_out<true>(x, y, result)) return result;
   }
   constexpr int bases = Form::repeated_base ? 1 : N;
   Pack<F, bases> sizes;
@@ -123,12 +146,11 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
   UNROLL for (int i = 0; i < bases; ++i) logs[i] = Method::logarithm(sizes[i]);
 
   Pack<Method, N> attempts;
-  bool shortcuts = false;
   UNROLL for (int i = 0; i < N; ++i) {
     attempts[i] = Method::attempt(logs[i % bases], y[i]);
     result[i] = attempts[i].value;
     usual &= attempts[i].usual();
-    if (!Form::uniform_exponent) shortcuts |= may_have_shortcut(y[i]);
+    if (!Form::uniform_exponent) shortcuts |= may_have_shortcut<Method>(y[i]);
   }
   if (usual & (int(signs) >= 0) & !shortcuts) return result;
   if (!usual) {
@@ -143,8 +165,9 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     UNROLL for (int i = 0; i < N; ++i) result[i] = apply_sign_rules(x[i], y[i], result[i]);
   }
   if (shortcuts) {
+    if constexpr (Method::multiplies) multiply_out<Form::uniform_exponent>(x, y, result);
     UNROLL for (int i = 0; i < N; ++i) {
-      if (has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);
+      if (!Form::uniform_exponent && has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);
     }
   }
   return result;

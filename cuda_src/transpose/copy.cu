@@ -1,7 +1,6 @@
 // A strided copy with a conversion. Every transpose variant is this job under one traversal.
-#include "common/linear.cuh"
 #include "common/mask.cuh"
-#include "common/staged.cuh"
+#include "common/traversals.cuh"
 
 template <class Traversal, class Target, class Source, class Mask>
 struct CopyPlan {
@@ -20,14 +19,20 @@ struct CopyJob {
   typename Source::Handle in;
   const char* mask;
 
-  INLINE void stage(const Window& window) const { plan.source.stage(in, window); }
+  template <class Visit>
+  INLINE void for_inputs(Visit visit) const {
+    visit(plan.source, in);
+    visit(plan.mask, mask);
+  }
+
+  INLINE void prepare() const {}
 
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
     const auto chosen = plan.mask.template read<N>(mask, places);
     const auto packs = plan.source.template read<N>(in, places);
     UNROLL for (int i = 0; i < Count; ++i) {
-      if (!live[i]) break;
+      if (!live[i]) continue;
       store_where(out + plan.target.offset(places[i]), convert_all<Result>(packs[i]), chosen[i]);
     }
   }
@@ -35,7 +40,9 @@ struct CopyJob {
 
 template <class Traversal, class Target, class Source, class Mask>
 __global__ void __launch_bounds__(Traversal::max_threads, Traversal::min_blocks)
-    copy(const __grid_constant__ CopyPlan<Traversal, Target, Source, Mask> plan, char* out,
+    copy(const __grid_constant__ Given<CopyPlan<Traversal, Target, Source, Mask>> given, char* out,
          typename Source::Handle in, const char* mask) {
-  plan.traversal.run(CopyJob<CopyPlan<Traversal, Target, Source, Mask>>{plan, out, in, mask});
+  using Plan = CopyPlan<Traversal, Target, Source, Mask>;
+  const Plan& plan = plan_from<Plan>(given);
+  plan.traversal.run(CopyJob<Plan>{plan, out, in, mask});
 }

@@ -32,7 +32,7 @@ SLOPES = Operation(
     (slopes.WEIGHT, slopes.BASE, slopes.EXPONENT),
 )
 REDUCE = Operation(
-    "reduce", chains.prepare_reduce, host_chains.reduce, None, (chains.INITIAL, chains.ONE)
+    "reduce", chains.prepare_reduce, host_chains.reduce, None, (chains.INITIAL,)
 )
 ACCUMULATE = Operation("accumulate", chains.prepare_accumulate, host_chains.accumulate)
 AT = Operation("at", chains.prepare_at)

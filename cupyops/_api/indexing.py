@@ -9,6 +9,10 @@ from .._core.layout import Layout
 from .._exec.runtime import gpu_array_type, runtime
 
 
+# From this many indices on, uploading them takes less time than working on them in NumPy.
+MANY_INDICES = 1 << 15
+
+
 def _is_array(key: Any) -> bool:
     return not (key is None or key is ... or isinstance(key, slice))
 
@@ -34,8 +38,12 @@ def _check_bounds(indices: Any, axis: int, extent: int) -> None:
 
 
 def byte_offsets(layout: Layout, index: tuple[Any, ...]) -> Any:
-    """The offset of each selected element: on the GPU if a key is there, else on the host."""
-    on_gpu = any(isinstance(key, gpu_array_type()) for key in index)
+    """The offset of each selected element: on the GPU if a key is there or is long."""
+    index = tuple(np.asarray(k) if isinstance(k, list) and k else k for k in index)
+    on_gpu = any(
+        isinstance(key, gpu_array_type()) or (isinstance(key, np.ndarray) and key.size >= MANY_INDICES)
+        for key in index
+    )
     xp: Any = runtime().cupy if on_gpu else np
     if on_gpu:
         index = tuple(xp.asarray(k) if isinstance(k, list | np.ndarray) else k for k in index)

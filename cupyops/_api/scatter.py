@@ -19,7 +19,7 @@ from .._rules import promotion, shapes
 from .._rules.chains import scattered_layout
 from .._rules.elementwise import PowerOptions, number_for
 from .copies import copyto
-from .indexing import byte_offsets
+from .indexing import MANY_INDICES, byte_offsets
 
 
 def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -> None:
@@ -34,9 +34,9 @@ def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -
     given = exponent.dtype if resident else native(exponent.dtype)
     number = number_for(array.dtype, given, array.dtype, options)
     offsets = byte_offsets(scattered_layout(layout), keys)
-    if resident:
+    if resident or offsets.size >= MANY_INDICES:
         offsets = on_gpu(offsets)
-    else:
+    if not resident:
         exponent = promotion.as_number(exponent, number)
     if isinstance(offsets, np.ndarray):
         exponents = np.empty(offsets.shape, number)

@@ -86,7 +86,7 @@ class UfuncMethods(ABC):
         if _belongs_to_numpy((array, out, where)):
             keywords = {"keepdims": keepdims} | ({} if initial is None else {"initial": initial})
             return self._numpy.reduce(array, axis, dtype, out, where=where, **keywords)
-        operands = out, required(array), as_mask(where), initial, 1
+        operands = out, required(array), as_mask(where), initial
         return run(_REDUCE, self._chain_options(axis, dtype, keepdims), operands)
 
     def accumulate(

@@ -12,6 +12,7 @@ class Device(NamedTuple):
     architecture: int  # 90 for sm_90
     bandwidth: float  # of its memory, in bytes a second, by the data sheet
     multiprocessors: int
+    threads_per_multiprocessor: int
     shared_per_block: int
     shared_per_multiprocessor: int
     l2_bytes: int
@@ -21,7 +22,9 @@ H100 = Device(
     architecture=90,
     bandwidth=3.35e12,
     multiprocessors=132,
+    threads_per_multiprocessor=2048,
     shared_per_block=48 << 10,
     shared_per_multiprocessor=228 << 10,
     l2_bytes=50 << 20,
 )
+H200 = H100._replace(bandwidth=4.8e12)

@@ -22,7 +22,7 @@ def _deliver(values: np.ndarray, out: Any, chains: Chains, source: Any) -> Any:
 
 
 def reduce(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
-    out, source, mask, initial, one = operands
+    out, source, mask, initial = operands
     source, first = np.asarray(source), 0 if initial is None else 1
     layouts = host.out_layout(out), host_layout(source)
     chains = resolve_reduce(*layouts, mask is not None, bool(first), ChainOptions(*options))
@@ -31,7 +31,8 @@ def reduce(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
         return array[None] if chains.axis is None else np.moveaxis(array, chains.axis, 0)
 
     steps = by_steps(source)
-    work = np.full((first + len(steps), *steps.shape[1:]), one, chains.number)
+    # An exponent of one skips a step.
+    work = np.ones((first + len(steps), *steps.shape[1:]), chains.number)
     if first:
         work[0] = promotion.as_number(initial, chains.number)
     chosen = np.empty(source.shape, bool)

@@ -43,6 +43,7 @@ class Prepared:
         self._hazards = () if distances else hazards_of(operands)
         self._search_at_once = search_at_once
         self._program: Program | None = None
+        self._baked: Program | None = None
         self._compiling: Call | None = None  # the next plan, while its kernels compile
         self._declined = ""
         self._calls_left: int | None = 0  # before a search; None if no search is to come
@@ -77,8 +78,15 @@ class Prepared:
         given = self._prepare, self._options, self._operands, self.device, self._allocate
         return cache.entries.get(key) or cache.remember(key, Prepared(*given, distances))
 
-    def _plan(self, search: bool) -> Call:
-        target = Target.of(device_facts(self.device), search)
+    def _for_graphs(self) -> Program:
+        self._baked = self._baked or self._compile(self._plan(search=True, bake=True))
+        return self._baked
+
+    def _compile(self, call: Call) -> Program:
+        return Program(call, len(self._operands), self.device, self._allocate)
+
+    def _plan(self, search: bool, bake: bool = False) -> Call:
+        target = Target.of(device_facts(self.device), search, bake)
         try:
             return self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
         except DeclinedError as declined:
@@ -86,7 +94,9 @@ class Prepared:
             raise
 
     def _adopt(self, call: Call) -> Program:
-        self._program = program = Program(call, len(self._operands), self.device, self._allocate)
+        self._program = program = self._compile(call)
+        if call.bakeable and not call.provisional:
+            program.under_capture(self._for_graphs)
         self._compiling = None
         if call.provisional:
             result_bytes = call.result.size * call.result.dtype.itemsize

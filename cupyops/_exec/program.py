@@ -67,12 +67,21 @@ class Program:
         for step in call.steps:
             places = [place(argument) for argument in step.arguments if argument]
             launch = launcher.Launcher(step, places, device).run
-            steps.append(_refusing(launch, places[0], step.refusal) if step.refusal else launch)
+            steps.append(_refusing(launch, places[step.outputs - 1], step.refusal) if step.refusal else launch)
         self._steps, self._offsets, self._allocate = tuple(steps), tuple(offsets), allocate
         # Takes the values, which it uses up, and a stream. The device must be current.
         self.run: Callable[[list[Any], int], None]
         alone = len(steps) == 1 and not (call.scalars or call.workspace_bytes or offsets)
         self.run = steps[0] if alone and not call.loses_imaginary else self._run_steps
+
+    def under_capture(self, other: Callable[[], "Program"]) -> None:
+        """From now on, run `other()` instead whenever a graph is being captured."""
+        usual, capturing = self.run, runtime().capturing
+
+        def run(values: list[Any], stream: int) -> None:
+            (other().run if stream and capturing(stream) else usual)(values, stream)
+
+        self.run = run
 
     def _run_steps(self, values: list[Any], stream: int) -> None:
         for slot, encode in self._encoders:

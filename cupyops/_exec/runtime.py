@@ -99,6 +99,7 @@ class Runtime:
             architecture=int(device.compute_capability),
             bandwidth=transfers * attributes["GlobalMemoryBusWidth"] / 8,
             multiprocessors=attributes["MultiProcessorCount"],
+            threads_per_multiprocessor=attributes["MaxThreadsPerMultiProcessor"],
             shared_per_block=attributes["MaxSharedMemoryPerBlock"],
             shared_per_multiprocessor=attributes["MaxSharedMemoryPerMultiprocessor"],
             l2_bytes=attributes["L2CacheSize"],

@@ -20,11 +20,14 @@ def digest(directory: Path) -> str:
 
 
 def code(kernel: Kernel) -> str:
-    return (SOURCE_DIRECTORY / kernel.source).read_text()
+    text = (SOURCE_DIRECTORY / kernel.source).read_text()
+    words = ", ".join(f"{word}u" for word in kernel.baked_words)
+    return f"#define BAKED_WORDS {words}\n{text}" if words else text
 
 
 def definitions(kernel: Kernel) -> tuple[str, ...]:
     return (
+        *([f"-DBAKED_THREADS={kernel.baked_threads}"] if kernel.baked_words else []),
         "-std=c++17",
         f"-I{SOURCE_DIRECTORY}",
         f"-DINDEX_BITS={kernel.index_bits}",

@@ -44,6 +44,9 @@ class Builder:
         self._temporaries.append(layout)
         return Buffer(WORKSPACE, layout, start)
 
+    def flag(self) -> Buffer:
+        return self.temporary(contiguous((), np.dtype(bool)))
+
     def duplicate(self, source: Buffer, purpose: str, dtype: DType | None = None) -> Buffer:
         """An aligned copy in the workspace, in which a broadcast axis stays one."""
         shape, strides = source.layout.shape, source.layout.strides
@@ -104,8 +107,7 @@ class Builder:
         self, exponent: Buffer, number: DType, mask: Buffer | None = None, count: int | None = None
     ) -> None:
         """Have the call raise if it would use an exponent that is negative as a `number`."""
-        flag = self.temporary(contiguous((), np.dtype(bool)))
-        masking = mask and mask.layout
+        flag, masking = self.flag(), mask and mask.layout
         launch = plan_negative_search(exponent.layout, masking, number, count, self.target)
         purpose = "look for a negative exponent, and wait for the answer"
         self.add(launch, flag, exponent, mask, purpose=purpose, refusal=promotion.NEGATIVE_EXPONENT)

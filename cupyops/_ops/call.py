@@ -54,7 +54,7 @@ class Step(NamedTuple):
     launch: Launch
     arguments: tuple[Buffer | Scalar | None, ...]
     purpose: str = ""  # given for the steps round the operation's own
-    refusal: str = ""  # if given, the step sets a flag, for which the host waits and raises this
+    refusal: str = ""  # if given, its last output is a flag; the host waits, and raises this
     outputs: int = 1  # the leading arguments, which it writes
 
 
@@ -75,3 +75,8 @@ class Call(NamedTuple):
     @property
     def provisional(self) -> bool:
         return any(step.launch.provisional for step in self.steps)
+
+    @property
+    def bakeable(self) -> bool:
+        """A call that must not wait for a compiler has none to wait for under capture either."""
+        return not self.optional and any(step.launch.bakeable for step in self.steps)

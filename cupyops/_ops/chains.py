@@ -1,13 +1,12 @@
 """Powers applied in turn: reduce, accumulate and at."""
 
 from functools import partial
-from math import prod
 
 import numpy as np
 
 from .._core.dtypes import DType
-from .._core.layout import Layout, contiguous
-from .._plan.power_kernels import plan_chains
+from .._core.layout import Layout, dense_like
+from .._plan.chain_kernels import plan_at, plan_chains
 from .._rules import copying, promotion
 from .._rules.chains import (
     ChainOptions,
@@ -17,9 +16,9 @@ from .._rules.chains import (
     scattered_layout,
 )
 from .builder import Builder
-from .call import RESULT, Buffer, Call, Spec
+from .call import RESULT, Buffer, Call, Scalar, Spec
 
-SOURCE, MASK, INITIAL, ONE = 1, 2, 3, 4  # of reduce; an exponent of one skips a step
+SOURCE, MASK, INITIAL = 1, 2, 3  # of reduce
 OFFSETS, EXPONENTS = 1, 2  # of at
 
 
@@ -31,19 +30,36 @@ def _by_steps(array: Buffer, axis: int | None) -> Buffer:
     return array.seen_as(layout.take([axis, *(i for i in range(len(layout.shape)) if i != axis)]))
 
 
-def _rows(work: Buffer, start: int, stop: int | None = None) -> Buffer:
-    shape = (len(range(work.layout.shape[0])[start:stop]), *work.layout.shape[1:])
-    return work.seen_as(work.layout._replace(shape=shape), start * work.layout.strides[0])
+def _from_second_step(steps: Buffer) -> Buffer:
+    length, *others = steps.layout.shape
+    return steps.seen_as(steps.layout._replace(shape=(length - 1, *others)), steps.layout.strides[0])
 
 
-def _run_chains(builder: Builder, work: Buffer) -> None:
-    """Each row of `work` becomes the row above to its power."""
-    (length, *others), number = work.layout.shape, work.layout.dtype
-    if length > 1 and work.layout.size:
-        if number.kind == "i":
-            builder.refuse_negative(_rows(work, 1), number)
-        chains = contiguous((length, prod(others)), number)
-        builder.add(plan_chains(chains, None, builder.target), work)
+def _run_chains(
+    builder: Builder,
+    result: Buffer,
+    steps: Buffer,
+    number: DType,
+    mask: Buffer | None = None,
+    initial: Buffer | Scalar | None = None,
+) -> None:
+    """`result` has the first axis of `steps` only if it keeps every step."""
+    promotion.check_conversion(steps.layout.dtype, number)
+    promotion.check_conversion(number, result.layout.dtype)
+    if not result.layout.size:
+        return
+    out = result if result.layout.aligned else builder.temporary(dense_like(result.layout))
+    steps, mask = builder.aligned(builder.apart(steps, out)), mask and builder.apart(mask, out)
+    exponents = steps if initial else _from_second_step(steps)
+    if number.kind == "i" and exponents.layout.size:
+        builder.refuse_negative(exponents, number, mask)
+    if isinstance(initial, Buffer):
+        initial = builder.aligned(builder.apart(initial, out))
+    first = initial.layout if isinstance(initial, Buffer) else bool(initial)
+    launch = plan_chains(out.layout, steps.layout, mask and mask.layout, first, number, builder.target)
+    builder.add(launch, out, steps, mask, initial)
+    if out is not result:
+        builder.copy(result, out, purpose="fill a misaligned out")
 
 
 def _finish(builder: Builder, source: DType, chains: Chains) -> Call:
@@ -55,48 +71,37 @@ def _finish(builder: Builder, source: DType, chains: Chains) -> Call:
     )
 
 
-def _start_from(builder: Builder, row: Buffer, initial: object) -> None:
-    purpose = "begin with the initial value"
+def _initial(builder: Builder, initial: object, number: DType) -> Buffer | Scalar | None:
+    if initial is None:
+        return None
     if not isinstance(initial, Layout):
-        convert = partial(promotion.as_number, number=row.layout.dtype)
-        builder.fill(row, builder.scalar(INITIAL, convert), purpose=purpose)
-    elif initial.shape:
+        return builder.scalar(INITIAL, partial(promotion.as_number, number=number))
+    if initial.shape:
         raise ValueError(f"initial must be a scalar, not an array of shape {initial.shape}")
-    else:
-        builder.copy(row, Buffer(INITIAL, initial.broadcast_to(row.layout.shape)), purpose=purpose)
+    promotion.check_conversion(initial.dtype, number)
+    return Buffer(INITIAL, initial)
 
 
 def prepare_reduce(spec: Spec) -> Call:
-    (out, source, mask, initial, _), builder = spec.operands, Builder(spec)
-    first = 0 if initial is None else 1  # the row of `work` that the source begins at
-    chains = resolve_reduce(out, source, bool(mask), bool(first), ChainOptions(*spec.options))
-    steps = _by_steps(Buffer(SOURCE, source), chains.axis)
-    length, *others = steps.layout.shape
-    work = builder.temporary(contiguous((first + length, *others), chains.number))
-    if first:
-        _start_from(builder, _rows(work, 0, 1), initial)
+    (out, source, mask, initial), builder = spec.operands, Builder(spec)
+    options = ChainOptions(*spec.options)
+    chains = resolve_reduce(out, source, bool(mask), initial is not None, options)
     if mask:
         mask = _by_steps(Buffer(MASK, copying.stretched(mask, source.shape)), chains.axis)
         if mask.layout.dtype != bool:
             mask = builder.duplicate(mask, "convert the mask", np.dtype(bool))
-        one = builder.scalar(ONE, partial(promotion.as_number, number=chains.number))
-        builder.fill(_rows(work, first), one, purpose="skip the steps that are masked")
-    builder.copy(_rows(work, first), steps, mask, "gather the exponents")
-    _run_chains(builder, work)
-    last = _rows(work, first + length - 1).seen_as(contiguous(chains.result.shape, chains.number))
-    builder.copy(Buffer(RESULT, chains.result), last, purpose="deliver the result")
+    others = [i for i in range(len(source.shape)) if i != chains.axis]
+    result = Buffer(RESULT, chains.result.take(others) if options.keepdims else chains.result)
+    steps = _by_steps(Buffer(SOURCE, source), chains.axis)
+    _run_chains(builder, result, steps, chains.number, mask, _initial(builder, initial, chains.number))
     return _finish(builder, source.dtype, chains)
 
 
 def prepare_accumulate(spec: Spec) -> Call:
     (out, source), builder = spec.operands, Builder(spec)
     chains = resolve_accumulate(out, source, ChainOptions(*spec.options))
-    steps = _by_steps(Buffer(SOURCE, source), chains.axis)
-    work = builder.temporary(contiguous(steps.layout.shape, chains.number))
-    builder.copy(work, steps, purpose="gather the exponents")
-    _run_chains(builder, work)
     result = _by_steps(Buffer(RESULT, chains.result), chains.axis)
-    builder.copy(result, work, purpose="deliver the result")
+    _run_chains(builder, result, _by_steps(Buffer(SOURCE, source), chains.axis), chains.number)
     return _finish(builder, source.dtype, chains)
 
 
@@ -109,7 +114,7 @@ def prepare_at(spec: Spec) -> Call:
     if not layout.aligned:
         written = builder.temporary(scattered_layout(layout))
         builder.copy(written, array, purpose="align the array")
-    launch = plan_chains(contiguous((1, offsets.size), exponents.dtype), layout.dtype, spec.target)
+    launch = plan_at(offsets.size, exponents.dtype, layout.dtype, spec.target)
     builder.add(launch, written, Buffer(OFFSETS, offsets), Buffer(EXPONENTS, exponents))
     if written is not array:
         builder.copy(array, written, purpose="fill a misaligned array")

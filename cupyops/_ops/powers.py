@@ -23,7 +23,7 @@ def _scalar_operand(scalar: Any, number: DType, checked: bool) -> np.ndarray:
     return value
 
 
-def _compute(builder: Builder, resolved: Resolved, scalars: dict[int, Scalar]) -> None:
+def _compute(builder: Builder, resolved: Resolved, scalars: dict[int, Scalar], out_given: bool) -> None:
     result = out = Buffer(RESULT, resolved.out)
     if not out.layout.aligned:
         out = builder.temporary(dense_like(out.layout))
@@ -33,7 +33,9 @@ def _compute(builder: Builder, resolved: Resolved, scalars: dict[int, Scalar]) -
 
     base, exponent = readable(BASE, resolved.base), readable(EXPONENT, resolved.exponent)
     mask = readable(MASK, resolved.mask)
-    if resolved.checked and exponent:
+    # A new result can be thrown away, so its kernel looks for negative exponents as it goes.
+    flag = builder.flag() if resolved.checked and exponent and not out_given else None
+    if resolved.checked and exponent and out_given:
         builder.refuse_negative(exponent, resolved.number, mask, resolved.count)
     if out is not result and (mask or resolved.count is not None):
         builder.copy(out, result, purpose="keep the elements that are left alone")
@@ -47,7 +49,11 @@ def _compute(builder: Builder, resolved: Resolved, scalars: dict[int, Scalar]) -
         count=resolved.count,
         target=builder.target,
     )
-    builder.add(launch, out, base or scalars[BASE], exponent or scalars[EXPONENT], mask)
+    inputs = base or scalars[BASE], exponent or scalars[EXPONENT], mask
+    if flag:
+        builder.add(launch, out, flag, *inputs, outputs=2, refusal=promotion.NEGATIVE_EXPONENT)
+    else:
+        builder.add(launch, out, None, *inputs)
     if out is not result:
         builder.copy(result, out, purpose="fill a misaligned out")
 
@@ -63,7 +69,7 @@ def prepare_power(spec: Spec) -> Call:
         if not isinstance(spec.operands[slot], Layout)
     }
     if resolved.out.size and resolved.count != 0:
-        _compute(builder, resolved, scalars)
+        _compute(builder, resolved, scalars, out is not None)
     return builder.finish(
         resolved.out,
         subok=options.subok,

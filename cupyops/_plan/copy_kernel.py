@@ -5,11 +5,11 @@ from math import gcd
 from .._core.dtypes import anonymous
 from .._core.layout import Layout, simplify
 from . import operands
-from .launch import Launch, Traversal, launch_of
+from .choice import has_gaps, staging, to_stage
+from .launch import Launch, Traversal, baked, launch_of
 from .linear import linear
 from .parameters import Struct
 from .policy import Policy, Target
-from .tile.traversal import tile
 
 
 def _as_words(out: Layout, source: Layout, mask: Layout | None) -> list[Layout]:
@@ -48,17 +48,21 @@ def _walks_well(out: Layout, source: Layout, policy: Policy) -> bool:
 
 def copy_layouts(
     out: Layout, source: Layout, mask: Layout | None, target: Target
-) -> tuple[list[Layout], bool]:
-    """The simplified layouts that a kernel should see, and whether tiles suit them."""
+) -> tuple[list[Layout], list[int]]:
+    """The simplified layouts that a kernel should see, and which of them to stage."""
     raw, policy = out.dtype == source.dtype, target.policy
     if raw:
         layouts = simplify(_as_words(out, source, mask))
     else:
         layouts = simplify([out, source, mask] if mask else [out, source])
+    if mask:
+        return layouts, to_stage(layouts, policy, masked=True)
+    if has_gaps(layouts[0], policy):
+        layouts = _widened(layouts, policy) if raw else layouts
+        return layouts, to_stage(layouts, policy, masked=False)
     if _walks_well(layouts[0], layouts[1], policy):
-        return layouts, False
-    widens = raw and not mask and target.may_tile(out)
-    return _widened(layouts, policy) if widens else layouts, True
+        return layouts, []
+    return _widened(layouts, policy) if raw and target.may_tile(out) else layouts, [1]
 
 
 def copy_by(traversal: Traversal, source: Struct, provisional: bool = False) -> Launch:
@@ -74,10 +78,16 @@ def copy_by(traversal: Traversal, source: Struct, provisional: bool = False) -> 
 def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) -> Launch:
     """The layouts have one shape and some bytes; and aligned elements, if there is a conversion."""
     policy = target.policy
-    layouts, tileable = copy_layouts(out, source, mask, target)
-    tiles = tile(layouts, [1], target, policy.copy_tile) if tileable else None
-    traversal = tiles or linear(layouts, policy.copy_linear, specialised=[1])
-    return copy_by(traversal, traversal.operands[1], tileable and not target.search)
+    layouts, staged = copy_layouts(out, source, mask, target)
+    traversal = staging(layouts, staged, target, policy.copy_tile, bool(mask)) or linear(
+        layouts, policy.copy_linear, policy, masked=bool(mask), specialised=[1]
+    )
+    launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
+    moved = out.distinct_bytes + source.distinct_bytes
+    cached = policy.min_tiled_bytes <= moved <= policy.baked_l2 * target.device.l2_bytes
+    if not cached or traversal.variant == "flat":
+        return launch
+    return baked(launch) if target.bake else launch._replace(bakeable=True)
 
 
 def plan_fill(out: Layout, mask: Layout | None, target: Target) -> Launch:
@@ -86,6 +96,6 @@ def plan_fill(out: Layout, mask: Layout | None, target: Target) -> Launch:
     words = out._replace(dtype=word)
     repeated = Layout((), (), word).broadcast_to(out.shape)
     layouts = simplify([words, repeated, mask] if mask else [words, repeated])
-    traversal = linear(layouts, target.policy.copy_linear)
+    traversal = linear(layouts, target.policy.copy_linear, target.policy, masked=bool(mask))
     in_memory = [layouts[0], *layouts[2:]]
     return copy_by(traversal._replace(layouts=in_memory), operands.scalar(word))

@@ -14,6 +14,8 @@ class Kernel(NamedTuple):
     expression: str
     index_bits: int
     max_terms: int
+    baked_words: tuple[int, ...] = ()  # its parameters, if they are compiled in
+    baked_threads: int = 0
 
 
 class Traversal(NamedTuple):
@@ -35,6 +37,7 @@ class Launch(NamedTuple):
     traversal: Traversal
     parameters: Parameters
     provisional: bool = False  # whether a search might find a faster one
+    bakeable: bool = False  # whether a graph would gain from a plan that is compiled in
 
 
 def launch_of(
@@ -51,3 +54,10 @@ def launch_of(
     expression = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
     kernel = Kernel(source, expression, parameters.index_bits, parameters.max_terms)
     return Launch(kernel, traversal, parameters, provisional)
+
+
+def baked(launch: Launch) -> Launch:
+    """The same launch, with its parameters compiled into a kernel of its own."""
+    traversal, words = launch.traversal, launch.parameters.words()
+    kernel = launch.kernel._replace(baked_words=words, baked_threads=traversal.threads)
+    return Launch(kernel, traversal, Parameters({"given": Struct("Index")}, traversal.layouts))

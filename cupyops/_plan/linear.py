@@ -6,7 +6,7 @@ from .._core.layout import Layout, ceil_div, merged
 from . import operands
 from .launch import Traversal
 from .parameters import Struct
-from .policy import LinearShape
+from .policy import LinearShape, Policy
 
 
 def _variant(layouts: Sequence[Layout], width: int) -> str:
@@ -22,17 +22,25 @@ def _variant(layouts: Sequence[Layout], width: int) -> str:
 def linear(
     layouts: Sequence[Layout],
     shape: LinearShape,
+    policy: Policy,
     *,
+    masked: bool = False,
     specialised: Container[int] = (),
     count: int | None = None,
 ) -> Traversal:
-    """Walk the first `count` elements of simplified `layouts`, the first of which is written."""
+    """Walk the first `count` elements of simplified `layouts`, the first of which is written.
+
+    If `masked`, the last is the mask.
+    """
     out = layouts[0]
     count = out.size if count is None else count
-    width = operands.vector_width(layouts)
+    width = widest = operands.vector_width(layouts)
+    if masked and layouts[-1].strides[0]:
+        width = min(width, policy.masked_width)
     head = operands.head_of(out, width)
     if head is None:
         width, head = 1, 0
+    unroll = max(shape.unroll, min(shape.unroll * widest // width, policy.max_narrowed_unroll))
     sources = [
         operands.source(layout, width, head, specialise=index in specialised)
         for index, layout in enumerate(layouts)
@@ -46,12 +54,12 @@ def linear(
     return Traversal(
         variant,
         Struct(
-            f"Linear<{width}, {shape.unroll}, {shape.threads}, {shape.resident}>",
+            f"Linear<{width}, {unroll}, {shape.threads}, {shape.resident}>",
             {"count": count, "head": head, "vectors": vectors},
         ),
         [operands.target(out), *sources],
         layouts,
         (widest_load * (1 if variant == "gather" else width), out.dtype.itemsize * width),
-        ceil_div(vectors, shape.unroll * shape.threads) + leftover_blocks,
+        ceil_div(vectors, unroll * shape.threads) + leftover_blocks,
         shape.threads,
     )

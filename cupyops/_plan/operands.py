@@ -55,6 +55,10 @@ def scalar(dtype: DType) -> Struct:
     return Struct(f"Scalar<{cpp_type(dtype)}>")
 
 
+def single(dtype: DType) -> Struct:
+    return Struct(f"Single<{cpp_type(dtype)}>")
+
+
 def target(out: Layout) -> Struct:
     element = cpp_type(out.dtype)
     if is_dense(out):
@@ -66,7 +70,9 @@ def source(layout: Layout, width: int, head: int | None, *, specialise: bool) ->
     """`specialise` lets the alignment of rows pick the kernel, at the price of more kernels."""
     element, rows = cpp_type(layout.dtype), merged(layout)
     if layout.uniform:
-        return Struct(f"Single<{element}>")
+        return single(layout.dtype)
+    if width == 1:
+        return target(layout)
     aligned = has_aligned_vectors(layout, width, head)
     if aligned and (specialise or len(rows.shape) == 1):
         return target(layout)

@@ -123,6 +123,9 @@ class Parameters:
             layout += f"{len(words)}{code}{unused * word_bytes}x"
         return struct.Struct(layout).pack(*[word & mask for word in everything])
 
+    def words(self) -> tuple[int, ...]:
+        return tuple(np.frombuffer(self.packed(), f"u{self.index_bits // 8}").tolist())
+
     def spans(self) -> Iterator[tuple[str, range]]:
         """The bytes that each "struct.field" is packed into."""
         end = 0

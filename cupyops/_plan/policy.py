@@ -1,8 +1,9 @@
 """Every tuned number, with its reason; and which set of them a GPU gets."""
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from .._core.device import Device
+from .._core.device import H100, H200, Device
 from .._core.layout import Layout, ceil_div
 
 
@@ -15,6 +16,13 @@ class LinearShape(NamedTuple):
 class TileShape(NamedTuple):
     thread_bytes: int
     resident: int = 1  # blocks of the largest size to fit on a multiprocessor
+    brick_unroll: int = 4  # elements that a thread takes at once, where bricks stand in for tiles
+    may_turn: bool = False  # only a job with one input, and little to compute, has the registers
+
+    @property
+    def threads(self) -> int:
+        """Tile::max_threads."""
+        return 512
 
 
 class Overheads(NamedTuple):
@@ -53,9 +61,17 @@ class Policy(NamedTuple):
     slopes_linear: LinearShape = LinearShape(2, 128)
     chain_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(36, 4)
+    copy_tile: TileShape = TileShape(48, 4, brick_unroll=8, may_turn=True)
+    turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     power_tile: TileShape = TileShape(64)
     float32_tile: TileShape = TileShape(64, 4)
+    # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
+    max_narrowed_unroll: int = 8
+    # Each element of a masked vector may be a store of its own, and the L2 cache takes only so
+    # many to one sector.
+    masked_width: int = 4
+    brick_bytes: int = 36 << 10  # of shared memory
+    max_brick_elements: int = 8192
 
     # ---- When to tile ----
 
@@ -64,6 +80,7 @@ class Policy(NamedTuple):
     # for few warps to meet a row's end.
     linear_row_bytes: int = 1024
     min_tile_elements: int = 128
+    min_row_bytes: int = 64  # of an `out`, under which its elements are stored one by one
     folded_word_bytes: tuple[int, ...] = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
 
     # ---- A first plan, and when to search for a better ----
@@ -76,6 +93,9 @@ class Policy(NamedTuple):
     # A search takes as long as hundreds of small calls, so it waits for both of these.
     calls_before_search: int = 8  # 0 searches at once
     bytes_before_search: int = 128 << 20  # of results
+    # Under graph capture, a copy whose arrays take this share of the L2 cache or less is baked.
+    # A larger one runs too long for its set-up to matter.
+    baked_l2: float = 0.75
 
     # ---- Which tiles a search considers ----
 
@@ -91,7 +111,7 @@ class Policy(NamedTuple):
     reserved_shared_bytes: int = 9 << 10  # for the tables of a power
     min_resident_tiles: int = 3  # so that some load while others store
     min_tiles_each: int = 4  # for each multiprocessor, in a small array
-    paired_chunks: int = 32  # in a run, from which each thread loads two, to repay finding the run
+    min_turned_bytes: int = 32  # across the rows, under which too many of a word's are idle
 
     # ---- The order of tiles ----
 
@@ -103,6 +123,7 @@ class Policy(NamedTuple):
 
     min_store_bytes: int = 64  # that neighbouring threads write together
     segment_cycles: int = 4  # for each row that a store touches
+    turning_cycles: int = 20  # to turn a vector each, and read it back
     padding_cycles: int = 8  # for doubling a tile's shared memory
     split_sector_cycles: int = 12  # for a padding that moves runs off their place in a sector
 
@@ -136,12 +157,26 @@ class Policy(NamedTuple):
         return max(self.calls_before_search, ceil_div(self.bytes_before_search, result_bytes))
 
 
-# By the architecture that each was measured on.
-POLICIES = {90: Policy()}
+# By the GPU that each was measured on.
+POLICIES = {H100: Policy(), H200: Policy()}
+
+
+@lru_cache(maxsize=32)
+def _within(policy: Policy, threads: int) -> Policy:
+    """ptxas ignores a cap on registers that asks for more threads than a multiprocessor holds."""
+    shapes = {n: x for n, x in policy._asdict().items() if isinstance(x, LinearShape | TileShape)}
+    capped: dict[str, Any] = {
+        name: shape._replace(resident=min(shape.resident, threads // shape.threads))
+        for name, shape in shapes.items()
+    }
+    return policy._replace(**capped)
 
 
 def policy_for(device: Device) -> Policy:
-    return POLICIES[min(POLICIES, key=lambda measured: abs(measured - device.architecture))]
+    """That of the GPU whose multiprocessors have as long for each byte, fitted to this one's."""
+    rate = device.bandwidth / device.multiprocessors
+    nearest = min(POLICIES, key=lambda known: abs(known.bandwidth / known.multiprocessors - rate))
+    return _within(POLICIES[nearest], device.threads_per_multiprocessor)
 
 
 class Target(NamedTuple):
@@ -150,11 +185,19 @@ class Target(NamedTuple):
     device: Device
     policy: Policy
     search: bool  # if False, a tile is guessed, or done without
+    bake: bool = False  # whether a plan may be compiled into its kernel
+
+    @property
+    def shared_limit(self) -> int:
+        """The shared memory that a block may have for its inputs."""
+        device, policy = self.device, self.policy
+        share = device.shared_per_multiprocessor // policy.min_resident_tiles
+        return min(device.shared_per_block - policy.reserved_shared_bytes, share)
 
     def may_tile(self, out: Layout) -> bool:
         return self.search or out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes
 
     @classmethod
-    def of(cls, device: Device, search: bool = True) -> "Target":
+    def of(cls, device: Device, search: bool = True, bake: bool = False) -> "Target":
         policy = policy_for(device)
-        return cls(device, policy, search or not policy.calls_before_search)
+        return cls(device, policy, search or not policy.calls_before_search, bake)

@@ -44,6 +44,7 @@ inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;
 }
+inline int __clz(unsigned bits) { return __builtin_clz(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
   const unsigned long long bytes = (unsigned long long)high << 32 | low;
@@ -53,9 +54,6 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
 }
 inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
   return sum + (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff);
-}
-inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
-  return ((unsigned long long)high << 32 | low) >> (shift & 31);
 }
 
 template <class Word>
@@ -78,6 +76,9 @@ Word read_shared(unsigned address) {
 inline void start_chunk_copy(unsigned target, const char* address) {
   const uint4 chunk = read_global<uint4>(address);
   hold_back_copy(&shared_at<uint4>(target - 1024), &chunk);
+}
+inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
+  return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
 inline void keep_branch() {}
 

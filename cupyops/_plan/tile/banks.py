@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.device import LINE, SECTOR, VECTOR, WARP
 from ..._core.layout import ceil_div, round_up
 from ..parameters import IndexMap
-from .tiling import Tiling
+from .tiling import TURNED_SPAN, Tiling
 
 _BANK_BYTES = 4
 _SAMPLED_WARPS = 2
@@ -83,9 +83,19 @@ def _read_cycles(tiling: Tiling, paddings: np.ndarray, lanes: np.ndarray) -> np.
     return _wavefronts(addresses, frame.source.dtype.itemsize) / _SAMPLED_WARPS
 
 
+def _arrange_turned(tiling: Tiling) -> Arrangement:
+    """Its reads do not conflict, so only the stores are left to choose."""
+    slots, policy = _slots(tiling), tiling.frame.policy
+    turning = policy.turning_cycles * tiling.spans * TURNED_SPAN / tiling.row_length
+    segments = min(max(WARP / slots, 1), tiling.rows)
+    return Arrangement(slots, tiling.run_room, 0, turning + policy.segment_cycles * segments)
+
+
 def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arrangement:
     """The cheapest arrangement that pads by at most `spare_bytes`."""
     frame, policy = tiling.frame, tiling.frame.policy
+    if frame.turned:
+        return _arrange_turned(tiling)
     slots, fewest = _slots(tiling), _fewest_lanes(tiling)
     choices = [lanes] if lanes else [slots, *(n for n in (32, 16, 8, 4) if fewest <= n < slots)]
     paddings, counts = _paddings(tiling, spare_bytes), np.array(choices)

@@ -4,6 +4,7 @@ from math import fsum
 from operator import mul
 
 from ..._core.device import LINE, SECTOR, VECTOR, WARP, Device
+from ..._core.layout import round_up
 from ..policy import Overheads, Policy
 from .banks import Arrangement
 from .order import reach
@@ -19,6 +20,21 @@ def _neighbour_is_far(tiling: Tiling, device: Device) -> bool:
     return tiles_between > reach(tiling, device)
 
 
+def _instructions(tiling: Tiling, rows: float, along: float) -> float:
+    """For an average tile, of so many `rows` and steps `along`; counted in the machine code."""
+    frame = tiling.frame
+    describing = 220 * round_up(max(tiling.rows, tiling.runs), WARP) + 60 * tiling.rows
+    loading = tiling.runs * (40 + 10 * len(frame.run_axes) + 20 * tiling.run_room / VECTOR)
+    vectors = tiling.rows * max(tiling.slots)
+    filled = along / tiling.along_size
+    if frame.turned:
+        storing = 150 * tiling.words * tiling.spans + vectors * (16 + 36 * filled)
+    else:
+        storing = vectors * (16 + (14 + 3.5 * frame.width) * filled)
+    ends = tiling.ragged * min(2 / tiling.along_tiles, 1) * rows * frame.width * 70
+    return describing + loading + 50 * tiling.period + storing + ends
+
+
 def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> Overheads:
     """How much of each kind of waste an average tile has, for each byte that it moves."""
     frame, out_size = tiling.frame, tiling.frame.out.dtype.itemsize
@@ -31,15 +47,7 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
     read_bytes = rows * row_length * frame.source.dtype.itemsize
     mean_bytes = (read_bytes + rows * row_length * out_size) / 2
 
-    # Counted in the machine code: a chunk's load, a vector's store, and the table entries.
-    terms = len(frame.run_axes)
-    instructions = (
-        runs * (tiling.run_lanes * (42 + 8 * terms) + tiling.run_room / VECTOR * 10)
-        + tiling.rows * along / tiling.along_size * max(tiling.slots) * (30 + 3.5 * frame.width)
-        + tiling.period * (60 + 16 * terms)
-        + tiling.rows * 70
-        + tiling.ragged * min(2 / tiling.along_tiles, 1) * rows * frame.width * 60
-    ) / mean_bytes
+    instructions = _instructions(tiling, rows, along) / mean_bytes
     cycles = arrangement.cycles if arrangement else 0
     busy = cycles / (WARP * frame.width * mean_bytes / (rows * row_length))
     whole_row_bytes = frame.core_positions * frame.along_extent * out_size

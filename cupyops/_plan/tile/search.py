@@ -1,8 +1,10 @@
 """Picks a tiling by the cost model, without timing anything."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import inf
 
+from ..._core.device import VECTOR
 from ..._core.layout import Layout
 from ..policy import Target
 from .banks import Arrangement, arrange
@@ -13,7 +15,7 @@ from .tiling import Frame, Tiling
 
 
 def candidates(
-    out: Layout, source: Layout, width: int, target: Target, limit: int
+    out: Layout, source: Layout, width: int, target: Target, limit: int, may_turn: bool
 ) -> Iterator[Tiling]:
     """Tilings within `limit` bytes of shared memory, small enough to keep the device busy."""
     device, policy = target.device, target.policy
@@ -27,17 +29,20 @@ def candidates(
             if elements <= largest
             for row_bytes in (policy.row_bytes if cut.across else (0,))
         }
-        for pair in sorted(pairs):
+        frames = [frame]
+        if may_turn and frame.can_turn:
+            frames.append(Frame(out, source, cut, VECTOR // out.dtype.itemsize, policy, True))
+        for frame, pair in product(frames, sorted(pairs)):
             tiling = Tiling(frame, *pair)
             if tiling.valid and tiling.shared_bytes <= limit:
                 yield tiling
 
 
 def best_tiling(
-    out: Layout, source: Layout, width: int, target: Target, limit: int
+    out: Layout, source: Layout, width: int, target: Target, limit: int, may_turn: bool
 ) -> tuple[Tiling, Arrangement] | None:
     device, policy = target.device, target.policy
-    options = filter(mostly_data, candidates(out, source, width, target, limit))
+    options = filter(mostly_data, candidates(out, source, width, target, limit, may_turn))
     ranked = sorted(
         ((cost(tiling, device), tiling) for tiling in options), key=lambda pair: pair[0]
     )

@@ -4,20 +4,23 @@ from math import gcd
 from typing import NamedTuple
 
 from ..._core.device import LINE, SECTOR, VECTOR
-from ..._core.layout import Layout, ceil_div, memory_order, round_up
+from ..._core.layout import Layout, ceil_div, memory_order, merged, round_up
 from ..parameters import IndexMap, SmallMap
 from ..policy import Policy
 from .cuts import Cut, extent
 
-ROW_ENTRY_BYTES = 16  # sizeof(TileRow)
+ENTRY_BYTES = 16  # sizeof(TileWork), sizeof(TileRow) and sizeof(Run)
+TURNED_SPAN = 16  # Turned::span
 
 
 class Frame:
     """What a cut fixes before its ranges have sizes."""
 
-    def __init__(self, out: Layout, source: Layout, cut: Cut, width: int, policy: Policy) -> None:
+    def __init__(
+        self, out: Layout, source: Layout, cut: Cut, width: int, policy: Policy, turned: bool = False
+    ) -> None:
         self.out, self.source, self.cut, self.width = out, source, cut, width
-        self.policy = policy
+        self.policy, self.turned = policy, turned
         self.across_extent, self.along_extent = extent(out, cut.across), extent(out, cut.along)
         self.core_rows, self.core_runs = extent(out, cut.core_rows), extent(out, cut.core_runs)
         self.core_positions = extent(out, cut.in_row)
@@ -46,6 +49,16 @@ class Frame:
         steps = [source.strides[axis] for axis in cut.along]
         cycle = SECTOR // gcd(SECTOR, *steps)
         self.cycle = 1 if cut.shared else cycle if cycle == 1 or len(steps) == 1 else 0
+
+    @property
+    def can_turn(self) -> bool:
+        """Whether narrow elements of neighbouring rows lie side by side, in runs that go forward."""
+        itemsize, rows = self.source.dtype.itemsize, self.source.take(self.row_axes)
+        if itemsize > 2 or self.out.strides[0] != itemsize or self.out.dtype.itemsize != itemsize:
+            return False
+        if rows.size * itemsize < self.policy.min_turned_bytes:
+            return False
+        return merged(rows).strides == (itemsize,) and not self.core_low and self.along_step >= 0
 
 
 class SourceMaps(NamedTuple):
@@ -96,13 +109,10 @@ class Tiling:
         )
         self.run_room = round_up(self.run_bytes + max(SECTOR - self.run_alignment, 0), SECTOR)
 
-        chunks = self.run_room // VECTOR
-        paired = round_up(ceil_div(chunks, 2), LINE // VECTOR)  # in whole lines
-        self.run_lanes = paired if chunks >= policy.paired_chunks else chunks
-
         # The table of positions: one period of it serves a long row.
         period = frame.core_positions * frame.cycle
-        self.periodic = frame.cut.shared or 0 < period < self.positions - policy.cheap_table
+        repeats = frame.cut.shared or 0 < period < self.positions - policy.cheap_table
+        self.periodic = repeats and not frame.turned
         self.period = period if self.periodic else self.positions
         group = min(frame.width, 4)
         phases = gcd(
@@ -114,9 +124,16 @@ class Tiling:
         self.table_pitch = round_up(2 * (self.period + frame.width), VECTOR)
         self.row_table_bytes = round_up(4 * self.rows, VECTOR)
 
+        # If it is turned: a thread for each word across the rows and each span along them.
+        self.words = ceil_div(self.rows * itemsize, 4)
+        self.spans = ceil_div(self.positions, TURNED_SPAN)
+        self.row_pitch = self.spans * TURNED_SPAN * itemsize | VECTOR
+
     @property
     def valid(self) -> bool:
-        """Whether a shifted border stays within the neighbouring tile."""
+        """Whether a block has threads enough, and a shifted border stays within the next tile."""
+        if self.frame.turned and self.words * self.spans > self.frame.policy.turned_tile.threads:
+            return False
         return self.along_tiles == 1 or self.row_length > self.max_shift
 
     @property
@@ -129,10 +146,19 @@ class Tiling:
         return inner // frame.width, (last + self.max_shift) // frame.width
 
     @property
+    def turned_bytes(self) -> int:
+        """What a turned tile's runs take, or the rows that replace them."""
+        lines = 4 * self.words // self.frame.out.dtype.itemsize
+        return max(self.runs * self.run_room, lines * self.row_pitch)
+
+    @property
     def shared_bytes(self) -> int:
         """With one staged operand, and before any padding against bank conflicts."""
+        entries = round_up(ENTRY_BYTES * (1 + self.rows + self.runs) + 8 * self.rows, LINE)
+        if self.frame.turned:
+            return entries + self.turned_bytes + 2 * TURNED_SPAN * self.spans
         tables = self.table_copies * self.table_pitch + self.row_table_bytes
-        return round_up(ROW_ENTRY_BYTES * self.rows, LINE) + self.runs * self.run_room + tables
+        return entries + self.runs * self.run_room + tables
 
     def source_maps(self) -> SourceMaps:
         frame, cut, source = self.frame, self.frame.cut, self.frame.source

@@ -14,57 +14,76 @@ from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
 from .sizes import mean_itemsize
-from .tiling import ROW_ENTRY_BYTES, Frame, Tiling
-
-_MAX_WARPS = 16  # Tile::max_threads
+from .tiling import ENTRY_BYTES, TURNED_SPAN, Frame, Tiling
 
 
-def _staged(
-    tiling: Tiling, arrangement: Arrangement, order: TileOrder, used: int
-) -> tuple[Struct, int]:
-    """The source's parameters, and the shared memory in use once it is added to `used`."""
+def _runs(
+    tiling: Tiling, arrangement: Arrangement, order: TileOrder, runs_at: int, data_at: int
+) -> dict[str, Field]:
     frame, source = tiling.frame, tiling.frame.source
-    pitch, skew = arrangement.pitch, arrangement.skew
-    data_at = round_up(used, LINE)
-    rows_at = data_at + data_bytes(tiling, pitch, skew)
-    positions_at = rows_at + tiling.row_table_bytes
-    period_step = frame.along_step if frame.cut.shared else frame.cycle * frame.core_runs * pitch
-    fields: dict[str, Field] = {
-        "block_offset": order.map(dict(enumerate(source.strides))),
-        **tiling.source_maps()._asdict(),
+    return {
         "across_step": frame.across_step,
         "along_step": frame.along_step,
         "core_low": frame.core_low,
         "core_bytes": frame.core_bytes,
         "core_runs": frame.core_runs,
         "runs_follow_along": not frame.cut.shared,
+        "run_count": tiling.runs,
         "bounds": Bounds(*source.bounds),
-        "lanes": SmallDivisor(tiling.run_lanes),
-        "pitch": pitch,
-        "skew": skew,
+        "lanes": SmallDivisor(tiling.run_room // VECTOR),
+        "pitch": arrangement.pitch,
+        "skew": arrangement.skew,
+        "data_at": data_at,
+        "runs_at": runs_at,
+        "block_offset": order.map(dict(enumerate(source.strides))),
+        "run_offset": IndexMap.of(source.take(frame.run_axes)),
+    }
+
+
+def _staged(
+    tiling: Tiling, arrangement: Arrangement, order: TileOrder, used: int
+) -> tuple[Struct, int]:
+    """The source's parameters, and the shared memory in use once it is added to `used`."""
+    frame, maps, pitch = tiling.frame, tiling.source_maps(), arrangement.pitch
+    data_at = round_up(used + ENTRY_BYTES * tiling.runs, LINE)
+    fields = _runs(tiling, arrangement, order, used, data_at)
+    arguments = f"<{cpp_type(frame.source.dtype)}, {frame.width}>"
+    positions = {"position_run": maps.position_run, "position_offset": maps.position_offset}
+    if frame.turned:
+        positions_at = data_at + tiling.turned_bytes
+        fields |= {
+            "words": SmallDivisor(tiling.words),
+            "spans": tiling.spans,
+            "positions": tiling.positions,
+            "row_pitch": tiling.row_pitch,
+            "positions_at": positions_at,
+            **positions,
+        }
+        return Struct(f"Turned{arguments}", fields), positions_at + 2 * TURNED_SPAN * tiling.spans
+    rows_at = data_at + data_bytes(tiling, pitch, arrangement.skew)
+    positions_at = rows_at + tiling.row_table_bytes
+    period_step = frame.along_step if frame.cut.shared else frame.cycle * frame.core_runs * pitch
+    fields |= {
         "period": SmallDivisor(tiling.period),
         "period_step": period_step,
+        "table_entries": min(tiling.positions, tiling.period + frame.width - 1),
         "table_copies": tiling.table_copies,
         "table_pitch": tiling.table_pitch,
-        "data_at": data_at,
+        "row_count": tiling.rows,
         "rows_at": rows_at,
         "positions_at": positions_at,
+        **positions,
+        "row_offset": maps.row_offset,
     }
     end = positions_at + tiling.table_copies * tiling.table_pitch
-    return Struct(f"Staged<{cpp_type(source.dtype)}, {frame.width}>", fields), end
+    return Struct(f"Staged{arguments}", fields), end
 
 
-def _walk(tiling: Tiling, order: TileOrder, lanes: int, shape: TileShape) -> Struct:
+def _walk(tiling: Tiling, order: TileOrder, lanes: int, describers: int) -> dict[str, Field]:
     frame, out = tiling.frame, tiling.frame.out
     flat = contiguous(out.shape, anonymous(1), range(len(out.shape)))  # strides in elements
-    inner_slots, last_slots = tiling.slots
-    fields: dict[str, Field] = {
-        "block_across": order.map({ACROSS: tiling.across_size}),
-        "block_along": order.map({ALONG: tiling.along_size}),
-        "block_offset": order.map(dict(enumerate(out.strides))),
-        "block_flat": order.map(dict(enumerate(flat.strides))),
-        "row_offset": IndexMap.of(out.take(frame.row_axes)),
-        "row_flat": IndexMap.of(flat.take(frame.row_axes)),
+    inner_vectors, last_vectors = (round_up(slots, lanes) * tiling.rows for slots in tiling.slots)
+    return {
         "across_extent": frame.across_extent,
         "across_size": tiling.across_size,
         "along_extent": frame.along_extent,
@@ -74,13 +93,28 @@ def _walk(tiling: Tiling, order: TileOrder, lanes: int, shape: TileShape) -> Str
         "step": out.strides[0],
         "sector_mask": tiling.sector_mask,
         "halo": tiling.halo,
-        "inner_slots": inner_slots,
-        "last_slots": last_slots,
+        "inner_vectors": inner_vectors,
+        "last_vectors": last_vectors,
         "ragged": tiling.ragged,
+        "describers": describers,
+        "flats_at": ENTRY_BYTES * (1 + tiling.rows),
         "lanes": SmallDivisor(lanes),
         "by_rows": SmallDivisor(tiling.rows),
+        "block_across": order.map({ACROSS: tiling.across_size}),
+        "block_along": order.map({ALONG: tiling.along_size}),
+        "block_offset": order.map(dict(enumerate(out.strides))),
+        "row_offset": IndexMap.of(out.take(frame.row_axes)),
+        "block_flat": order.map(dict(enumerate(flat.strides))),
+        "row_flat": IndexMap.of(flat.take(frame.row_axes)),
     }
-    return Struct(f"Tile<{frame.width}, {shape.resident}>", fields)
+
+
+def _threads(tiling: Tiling, shape: TileShape) -> int:
+    frame = tiling.frame
+    if frame.turned:
+        return round_up(tiling.words * tiling.spans, WARP)
+    tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(frame.out, frame.source)
+    return min(WARP * max(round(tile_bytes / (WARP * shape.thread_bytes)), 2), shape.threads)
 
 
 def tiled(
@@ -91,24 +125,28 @@ def tiled(
 ) -> Traversal:
     """Walk `layouts` by tiles. The `staged` ones' tilings share a cut, sizes and lanes."""
     tiling, arrangement = next(iter(staged.values()))
-    out, width, order = layouts[0], tiling.frame.width, TileOrder(tiling, device)
+    frame, out, order = tiling.frame, layouts[0], TileOrder(tiling, device)
+    direct = [index for index in range(1, len(layouts)) if index not in staged]
+    needs_flats = any(not layouts[index].uniform for index in direct)
     structs = {0: Struct(f"Tiled<{cpp_type(out.dtype)}>")}
-    used = ROW_ENTRY_BYTES * tiling.rows
+    used = ENTRY_BYTES * (1 + tiling.rows) + needs_flats * round_up(8 * tiling.rows, ENTRY_BYTES)
     for index, own in staged.items():
         structs[index], used = _staged(*own, order, used)
-    for index in set(range(len(layouts))) - set(structs):
-        head = operands.head_of(out, width)
-        structs[index] = operands.source(layouts[index], width, head, specialise=False)
-    tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(out, tiling.frame.source)
-    warps = tile_bytes / (WARP * shape.thread_bytes)
+    for index in direct:
+        head = operands.head_of(out, frame.width)
+        structs[index] = operands.source(layouts[index], frame.width, head, specialise=False)
+    resident = (frame.policy.turned_tile if frame.turned else shape).resident
     return Traversal(
         variant="tile",
-        walk=_walk(tiling, order, arrangement.lanes, shape),
+        walk=Struct(
+            f"Tile<{frame.width}, {resident}, {str(needs_flats).lower()}>",
+            _walk(tiling, order, arrangement.lanes, max(tiling.rows, tiling.runs)),
+        ),
         operands=[structs[index] for index in range(len(layouts))],
         layouts=layouts,
-        vector_bytes=(VECTOR, width * out.dtype.itemsize),
+        vector_bytes=(VECTOR, frame.width * out.dtype.itemsize),
         grid=order.count,
-        threads=WARP * min(max(round(warps), 2), _MAX_WARPS),
+        threads=_threads(tiling, shape),
         shared_bytes=used,
         tile=(tiling.rows, tiling.row_length),
     )
@@ -118,13 +156,6 @@ def tile_width(layouts: Sequence[Layout], policy: Policy) -> int:
     if layouts[0].strides[0] != layouts[0].dtype.itemsize:
         return 1
     return min(operands.vector_width(layouts), policy.max_tile_width)
-
-
-def shared_limit(target: Target) -> int:
-    """The shared memory that a tile may have."""
-    device, policy = target.device, target.policy
-    share = device.shared_per_multiprocessor // policy.min_resident_tiles
-    return min(device.shared_per_block - policy.reserved_shared_bytes, share)
 
 
 def tile(
@@ -137,9 +168,11 @@ def tile(
     out, policy = layouts[0], target.policy
     if not target.may_tile(out):
         return None
-    width, limit = tile_width(layouts, policy), shared_limit(target) // len(staged)
-    choose = best_tiling if target.search else guess_tiling
-    best = choose(out, layouts[staged[0]], width, target, limit)
+    width, limit = tile_width(layouts, policy), target.shared_limit // len(staged)
+    if target.search:
+        best = best_tiling(out, layouts[staged[0]], width, target, limit, shape.may_turn)
+    else:
+        best = guess_tiling(out, layouts[staged[0]], width, target, limit)
     if not best:
         return None
     (first, arrangement), chosen = best, {staged[0]: best}

@@ -1,0 +1,63 @@
+"""Which inputs pass through shared memory, and whether in tiles or in bricks."""
+
+from collections.abc import Sequence
+
+from .._core.layout import Layout, memory_order, merged
+from . import operands
+from .bricks import bricks
+from .launch import Traversal
+from .policy import Policy, Target, TileShape
+from .tile.traversal import tile
+
+
+def disagrees(layout: Layout, policy: Policy) -> bool:
+    """Whether walking a simplified layout in the result's order would waste what it reads."""
+    if layout.distinct_bytes < policy.min_tiled_bytes:
+        return False
+    run = layout.dtype.itemsize
+    for axis, in_memory in enumerate(memory_order(layout)):
+        if axis != in_memory and layout.strides[axis]:
+            return run < policy.linear_row_bytes
+        run *= layout.shape[axis]
+    return False
+
+
+def has_gaps(out: Layout, policy: Policy) -> bool:
+    """Whether a simplified layout breaks off so often that a tile's rows would be mostly ends."""
+    rows, itemsize = merged(out), out.dtype.itemsize
+    if rows.strides[0] != itemsize:
+        return True
+    return len(rows.shape) > 1 and rows.shape[0] * itemsize < policy.min_row_bytes
+
+
+def _largest_and_its_like(layouts: Sequence[Layout], indices: Sequence[int]) -> list[int]:
+    indices = sorted(indices, key=lambda index: -layouts[index].distinct_bytes)
+    steps = [[s // layouts[i].dtype.itemsize for s in layouts[i].strides] for i in indices]
+    return [index for index, own in zip(indices, steps) if own == steps[0]]
+
+
+def to_stage(layouts: Sequence[Layout], policy: Policy, masked: bool) -> list[int]:
+    """The inputs that disagree; or else the large ones, if the result's rows begin anywhere."""
+    out, inputs = layouts[0], range(1, len(layouts))
+    if disagreeing := [index for index in inputs if disagrees(layouts[index], policy)]:
+        return disagreeing
+    if masked or has_gaps(out, policy):
+        return []
+    if operands.head_of(out, operands.vector_width(layouts)) is not None:
+        return []
+    large = [index for index in inputs if layouts[index].distinct_bytes >= policy.min_tiled_bytes]
+    return _largest_and_its_like(layouts, large)
+
+
+def staging(
+    layouts: Sequence[Layout], staged: Sequence[int], target: Target, shape: TileShape, masked: bool
+) -> Traversal | None:
+    """Tiles if one suits every `staged` input, else bricks; or None if neither would repay."""
+    out, policy = layouts[0], target.policy
+    if not staged or not target.may_tile(out):
+        return None
+    alike = _largest_and_its_like(layouts, staged)
+    narrowed = masked and operands.vector_width(layouts) > policy.masked_width
+    if narrowed or len(alike) < len(staged) or has_gaps(out, policy):
+        return bricks(layouts, staged, target, shape.brick_unroll)
+    return tile(layouts, alike, target, shape._replace(may_turn=False) if masked else shape)
