@@ -40,7 +40,10 @@ def families():
         "turned tile": launch_of(transpose, array("u1", (2001, 3001))),
         "baked tile": baked(launch_of(transpose, array("f4"))),
         "masked bricks": launch_of(
-            cupyops.copyto, array("u1"), array("u1", address=1 << 20), where=array("?", (400, 300), 1 << 21).T
+            cupyops.copyto,
+            array("u1"),
+            array("u1", address=1 << 20),
+            where=array("?", (400, 300), 1 << 21).T,
         ),
         "wide tile": launch_of(transpose, array("c16", (2,) * 30)),
         "float16": launch_of(power, array("f2"), 2.2),

@@ -15,7 +15,8 @@ struct BrickPlace {
 
 constexpr int brick_threads = 256;
 
-// A thread's next few ranks. Those past the end repeat the last, which keeps loads free of branches.
+// A thread's next few ranks. Those past the end repeat the last, which keeps loads free of
+// branches.
 template <int Count>
 INLINE Pack<uint32, Count> ranks_from(int first, int size) {
   return generate<Count>([&](int i) { return uint32(min(first + i * brick_threads, size - 1)); });
@@ -29,7 +30,8 @@ struct Bricked : Operand<T> {
   IndexMap corner_offset;
   SmallMap offset, rank;  // of each element, counted in this input's order
 
-  // A word of padding after each 32, and another after each 1024, spreads any stride over the banks.
+  // A word of padding after each 32, and another after each 1024, spreads any stride over the
+  // banks.
   INLINE int slot(unsigned rank) const {
     constexpr int word = sizeof(T) < 4 ? 4 : sizeof(T);
     const unsigned at = rank * sizeof(T);

@@ -170,7 +170,8 @@ struct Strided : Operand<T> {
           const char* aligned = data + (starts[i] - skipped[i]);
           const auto covering =
               generate<words + 1>([&](int k) { return load<uint32>(aligned + 4 * k); });
-          return bit_cast<Pack<T, N>>(generate<words>([&](int k) { return word_from(covering[k], covering[k + 1], skipped[i]); }));
+          return bit_cast<Pack<T, N>>(generate<words>(
+              [&](int k) { return word_from(covering[k], covering[k + 1], skipped[i]); }));
         });
       }
     }

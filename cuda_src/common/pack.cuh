@@ -105,7 +105,8 @@ INLINE Pack<uint32, N> words_from(Pack<uint32, N> low, Pack<uint32, N> high, uns
   auto both = generate<2 * N>([&](int i) { return i < N ? low[i] : high[i - N]; });
   // Registers cannot be indexed, so they move by each bit of the distance in turn.
   UNROLL for (int step = N / 2; step; step /= 2) {
-    UNROLL for (int i = 0; i < N + step; ++i) both[i] = skipped & 4 * step ? both[i + step] : both[i];
+    UNROLL for (int i = 0; i < N + step; ++i) both[i] =
+        skipped & 4 * step ? both[i + step] : both[i];
   }
   return generate<N>([&](int i) { return word_from(both[i], both[i + 1], skipped); });
 }

@@ -76,7 +76,8 @@ INLINE DoubleDouble log_of_modulus(Complex128 z) {
   const double a = z.re * scale, b = z.im * scale;
   const DoubleDouble square = exact_product(a, a) + exact_product(b, b);
   const Sum<double> log = log_as_sum(square.high);
-  return DoubleDouble{log.high / 2, (log.low + quotient(square.low, square.high)) / 2} + ln2() * shift;
+  return DoubleDouble{log.high / 2, (log.low + quotient(square.low, square.high)) / 2} +
+         ln2() * shift;
 }
 
 struct Polar {

@@ -29,6 +29,7 @@ INLINE Pack<T, N> integer_power(Pack<T, N> x, Pack<T, N> y) {
 template <class Number, class T, int N>
 INLINE bool has_negative(Pack<T, N> y, Pack<Bool, N> chosen) {
   bool negative = false;
-  UNROLL for (int i = 0; i < N; ++i) negative |= (chosen[i].bits != 0) & (convert<Number>(y[i]) < 0);
+  UNROLL for (int i = 0; i < N; ++i) negative |=
+      (chosen[i].bits != 0) & (convert<Number>(y[i]) < 0);
   return negative;
 }

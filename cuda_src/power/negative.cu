@@ -22,7 +22,8 @@ struct SearchJob {
     const auto y = plan.exponent.template read<N>(exponent, places);
     const auto chosen = plan.mask.template read<N>(mask, places);
     bool negative = false;
-    UNROLL for (int i = 0; i < Count; ++i) negative |= live[i] & has_negative<Number>(y[i], chosen[i]);
+    UNROLL for (int i = 0; i < Count; ++i) negative |=
+        live[i] & has_negative<Number>(y[i], chosen[i]);
     if (negative) store(found, uint8(1));
   }
 };

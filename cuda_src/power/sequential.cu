@@ -38,7 +38,8 @@ __global__ void chain(const __grid_constant__ ChainPlan<Target, Source, Initial>
   if (index >= chains.count) return;
   out += plan.target.map(index), source += plan.source.map(index);
   if (mask) mask += plan.mask.map(index);
-  Number value = convert<Number>(plan.initial.template read<1>(initial, Pack<FlatPlace, 1>{})[0][0]);
+  Number value =
+      convert<Number>(plan.initial.template read<1>(initial, Pack<FlatPlace, 1>{})[0][0]);
   const auto deliver = [&] { store(out, convert<typename Target::Element>(value)); };
 
   typename Source::Element next;

@@ -31,9 +31,7 @@ SLOPES = Operation(
     None,
     (slopes.WEIGHT, slopes.BASE, slopes.EXPONENT),
 )
-REDUCE = Operation(
-    "reduce", chains.prepare_reduce, host_chains.reduce, None, (chains.INITIAL,)
-)
+REDUCE = Operation("reduce", chains.prepare_reduce, host_chains.reduce, None, (chains.INITIAL,))
 ACCUMULATE = Operation("accumulate", chains.prepare_accumulate, host_chains.accumulate)
 AT = Operation("at", chains.prepare_at)
 TRANSPOSE = Operation("transpose", copies.prepare_transpose, host.transpose, streamed.transpose)

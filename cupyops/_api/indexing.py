@@ -8,7 +8,6 @@ import numpy as np
 from .._core.layout import Layout
 from .._exec.runtime import gpu_array_type, runtime
 
-
 # From this many indices on, uploading them takes less time than working on them in NumPy.
 MANY_INDICES = 1 << 15
 
@@ -41,7 +40,8 @@ def byte_offsets(layout: Layout, index: tuple[Any, ...]) -> Any:
     """The offset of each selected element: on the GPU if a key is there or is long."""
     index = tuple(np.asarray(k) if isinstance(k, list) and k else k for k in index)
     on_gpu = any(
-        isinstance(key, gpu_array_type()) or (isinstance(key, np.ndarray) and key.size >= MANY_INDICES)
+        isinstance(key, gpu_array_type())
+        or (isinstance(key, np.ndarray) and key.size >= MANY_INDICES)
         for key in index
     )
     xp: Any = runtime().cupy if on_gpu else np

@@ -67,7 +67,11 @@ class Program:
         for step in call.steps:
             places = [place(argument) for argument in step.arguments if argument]
             launch = launcher.Launcher(step, places, device).run
-            steps.append(_refusing(launch, places[step.outputs - 1], step.refusal) if step.refusal else launch)
+            steps.append(
+                _refusing(launch, places[step.outputs - 1], step.refusal)
+                if step.refusal
+                else launch
+            )
         self._steps, self._offsets, self._allocate = tuple(steps), tuple(offsets), allocate
         # Takes the values, which it uses up, and a stream. The device must be current.
         self.run: Callable[[list[Any], int], None]

@@ -32,7 +32,9 @@ def _by_steps(array: Buffer, axis: int | None) -> Buffer:
 
 def _from_second_step(steps: Buffer) -> Buffer:
     length, *others = steps.layout.shape
-    return steps.seen_as(steps.layout._replace(shape=(length - 1, *others)), steps.layout.strides[0])
+    return steps.seen_as(
+        steps.layout._replace(shape=(length - 1, *others)), steps.layout.strides[0]
+    )
 
 
 def _run_chains(
@@ -56,7 +58,9 @@ def _run_chains(
     if isinstance(initial, Buffer):
         initial = builder.aligned(builder.apart(initial, out))
     first = initial.layout if isinstance(initial, Buffer) else bool(initial)
-    launch = plan_chains(out.layout, steps.layout, mask and mask.layout, first, number, builder.target)
+    launch = plan_chains(
+        out.layout, steps.layout, mask and mask.layout, first, number, builder.target
+    )
     builder.add(launch, out, steps, mask, initial)
     if out is not result:
         builder.copy(result, out, purpose="fill a misaligned out")
@@ -93,7 +97,9 @@ def prepare_reduce(spec: Spec) -> Call:
     others = [i for i in range(len(source.shape)) if i != chains.axis]
     result = Buffer(RESULT, chains.result.take(others) if options.keepdims else chains.result)
     steps = _by_steps(Buffer(SOURCE, source), chains.axis)
-    _run_chains(builder, result, steps, chains.number, mask, _initial(builder, initial, chains.number))
+    _run_chains(
+        builder, result, steps, chains.number, mask, _initial(builder, initial, chains.number)
+    )
     return _finish(builder, source.dtype, chains)
 
 

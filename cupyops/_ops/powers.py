@@ -23,7 +23,9 @@ def _scalar_operand(scalar: Any, number: DType, checked: bool) -> np.ndarray:
     return value
 
 
-def _compute(builder: Builder, resolved: Resolved, scalars: dict[int, Scalar], out_given: bool) -> None:
+def _compute(
+    builder: Builder, resolved: Resolved, scalars: dict[int, Scalar], out_given: bool
+) -> None:
     result = out = Buffer(RESULT, resolved.out)
     if not out.layout.aligned:
         out = builder.temporary(dense_like(out.layout))

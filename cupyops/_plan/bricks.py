@@ -99,7 +99,9 @@ def bricks(
     }
     for number, seam in enumerate([*seams, *[None] * (_SEAMS - len(seams))]):
         starts = SmallMap((count, extents[axis] * (axis == seam)) for axis, count in digits)
-        fields[f"seams[{number}].last_start"] = 0 if seam is None else out.shape[seam] - extents[seam]
+        fields[f"seams[{number}].last_start"] = (
+            0 if seam is None else out.shape[seam] - extents[seam]
+        )
         fields[f"seams[{number}].flat_step"] = 0 if seam is None else flat[seam]
         fields[f"seams[{number}].block_start"] = starts
 

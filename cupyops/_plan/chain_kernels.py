@@ -50,7 +50,8 @@ def plan_chains(
     firsts = simplify([a.take(range(1, len(source.shape))) for a in arrays.values()])
     chained = {
         name: Struct(
-            f"Chained<{cpp_type(array.dtype)}>", {"step": array.strides[0], "map": IndexMap.of(first)}
+            f"Chained<{cpp_type(array.dtype)}>",
+            {"step": array.strides[0], "map": IndexMap.of(first)},
         )
         for (name, array), first in zip(arrays.items(), firsts)
     }

@@ -55,7 +55,9 @@ def plan_power(
         # A base that is constant along rows gets its own kernel, to hoist the logarithm.
         repeated = [1] if base and layouts[1].strides[0] == 0 else []
         shape = _linear_shape(number, correct, base, exponent, policy)
-        traversal = linear(layouts, shape, policy, masked=bool(mask), specialised=repeated, count=count)
+        traversal = linear(
+            layouts, shape, policy, masked=bool(mask), specialised=repeated, count=count
+        )
 
     given = dict(zip(arrays, traversal.operands))
     structs = {

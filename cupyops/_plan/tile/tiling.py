@@ -17,7 +17,13 @@ class Frame:
     """What a cut fixes before its ranges have sizes."""
 
     def __init__(
-        self, out: Layout, source: Layout, cut: Cut, width: int, policy: Policy, turned: bool = False
+        self,
+        out: Layout,
+        source: Layout,
+        cut: Cut,
+        width: int,
+        policy: Policy,
+        turned: bool = False,
     ) -> None:
         self.out, self.source, self.cut, self.width = out, source, cut, width
         self.policy, self.turned = policy, turned
