@@ -18,6 +18,7 @@ from cupyops._core.views import host_layout
 from cupyops._exec.launcher import Launcher
 from cupyops._exec.runtime import device_facts
 from cupyops._ops.call import Buffer, Step
+from cupyops._plan.choice import has_gaps
 from cupyops._plan.copy_kernel import copy_by, copy_layouts
 from cupyops._plan.policy import Overheads, Target
 from cupyops._plan.tile import cost, search, traversal
@@ -34,12 +35,12 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
     given = host_layout(case.out.placeholder()) if case.out else None
     dtype = np.dtype(case.to) if case.to else None
     out, source = resolve_transpose(given, host_layout(case.source.placeholder()), case.perm, dtype)
-    layouts, tileable = copy_layouts(out, source, None, target)
-    if not tileable:
+    layouts, staged = copy_layouts(out, source, None, target)
+    if not staged or has_gaps(layouts[0], target.policy):
         return []
-    device, policy, limit = target.device, target.policy, traversal.shared_limit(target)
+    device, policy, limit = target.device, target.policy, target.shared_limit
     width, found = traversal.tile_width(layouts, policy), []
-    tilings = search.candidates(layouts[0], layouts[1], width, target, limit)
+    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, may_turn=True)
     for tiling in sorted(tilings, key=partial(cost.cost, device=device))[:TILINGS_EACH]:
         arrangement = arrange(tiling, limit - tiling.shared_bytes)
         tiles = traversal.tiled(layouts, {1: (tiling, arrangement)}, device, policy.copy_tile)
@@ -57,8 +58,8 @@ def measure() -> list[tuple[np.ndarray, np.ndarray]]:
         planned = list(pool.map(trials, cases, [Target.of(device_facts(0))] * len(cases)))
     rate, samples = copy_rate(), []
     for case, options in zip(cases, planned):
-        source, *given = data.views(case, data.inputs(case))
-        out = given[0] if given else cupy.empty(source.size, case.to or source.dtype)
+        source, given, _ = data.views(case, data.inputs(case))
+        out = given if case.out else cupy.empty(source.size, case.to or source.dtype)
         addresses = [out.data.ptr, source.data.ptr]
         calls = [partial(Launcher(step, [0, 1], 0).run, addresses, 0) for _, step in options]
         seconds = np.array([seconds_per_call(call, 8, 1) for call in calls])

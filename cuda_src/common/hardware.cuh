@@ -36,17 +36,23 @@ __device__ __forceinline__ Word read_shared(unsigned address) {
   return *static_cast<const Word*>(__cvta_shared_to_generic(address));
 }
 
-// Starts a 16-byte copy into shared memory. From sm_80 on it holds no registers, so a whole tile
-// can be in flight at once; and the L2 cache fetches the whole line, which neighbours will want.
-__device__ __forceinline__ void start_chunk_copy(unsigned target, const char* address) {
+// Starts a copy of 4, 8 or 16 bytes into shared memory. From sm_80 on it holds no registers, so a
+// whole tile can be in flight at once; and the L2 cache fetches the whole line, for the neighbours.
+template <class Word>
+__device__ __forceinline__ void start_copy(unsigned target, const char* address) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(target), "l"(address));
+  if constexpr (sizeof(Word) == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(target), "l"(address));
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2;" ::"r"(target), "l"(address),
+                 "n"(sizeof(Word)));
+  }
 #else
-  *static_cast<uint4*>(__cvta_shared_to_generic(target)) = read_global<uint4>(address);
+  *static_cast<Word*>(__cvta_shared_to_generic(target)) = read_global<Word>(address);
 #endif
 }
 
-__device__ __forceinline__ void finish_chunk_copies() {
+__device__ __forceinline__ void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif

@@ -82,7 +82,7 @@ struct Runs : Operand<T> {
       const int index = lanes.quotient(item);
       const Run run = run_at(index);
       const unsigned at = (item - index * lane_count) * 16;
-      if (int(at) < run.bytes) start_chunk_copy(shared_address(run.target) + at, run.chunks + at);
+      if (int(at) < run.bytes) start_copy<uint4>(shared_address(run.target) + at, run.chunks + at);
     }
   }
 };

@@ -78,7 +78,7 @@ struct Tile {
     job.prepare();
     for_staged(job, [](const auto& input, const char*) { input.build_tables(); });
     if (describes) describe_rows<sizeof(typename Job::Result)>(job.out, window);
-    finish_chunk_copies();
+    finish_copies();
     __syncthreads();
     for_staged(job, [](const auto& input, const char*) { input.rearrange(); });
 

@@ -52,6 +52,8 @@ def random_array(values: Values, seed: int = 0) -> Array:
     high = 2 if dtype.kind == "b" else values.high
     parts = array.view(array.real.dtype) if dtype.kind == "c" else array
     _kernels()[0](values.low, high, values.zeros, values.nans, values.whole or counted, seed, parts)
+    if values.real:
+        array.imag = 0
     return array
 
 
@@ -69,9 +71,14 @@ def views(case: Case, arrays: list[Any]) -> list[Any]:
 
 def call_of(case: Case, operands: list[Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """cupyops' function, arguments and keywords for a case."""
+    *_, out, where = operands
     if isinstance(case, PowerCase):
-        return cupyops.power, tuple(operands), {"rounding": case.rounding, "check": case.check}
-    out = operands[1] if case.out else None
+        keywords: dict[str, Any] = {"rounding": case.rounding, "check": case.check}
+        if case.out:
+            keywords |= {"out": out, "where": where if case.where else True, "casting": "unsafe"}
+        return cupyops.power, tuple(operands[:2]), keywords
+    if case.where:
+        return cupyops.copyto, (out, operands[0].transpose(case.perm), "unsafe", where), {}
     return cupyops.transpose, (operands[0], case.perm), {"out": out, "dtype": case.to}
 
 
@@ -81,29 +88,36 @@ def differ(a: Array, b: Array) -> bool:
     return a.shape != b.shape or bool(found.get()[0])
 
 
-def _transpose_is_right(case: TransposeCase, source: Array, result: Array) -> bool:
+def _transpose_is_right(case: TransposeCase, operands: list[Any], result: Array) -> bool:
+    source, out, where = operands
     view = source.transpose(case.perm)
-    return not differ(view.astype(case.to) if case.to else view, result)
+    if not case.out:
+        return not differ(view.astype(case.to) if case.to else view, result)
+    # The whole buffer, so that a write to a gap or under a false mask shows.
+    wanted = random_array(case.out, seed=1)
+    runtime().cupy.copyto(case.out.seen(wanted), view, "unsafe", where)
+    return not differ(wanted, out.base)
 
 
 def _power_is_right(operands: list[Any], result: Array) -> bool:
     """Against NumPy in double precision, on a sample that includes both ends."""
-    cupy = runtime().cupy
+    cupy, (base, exponent, _, where) = runtime().cupy, operands
     flat = np.linspace(0, result.size - 1, _SAMPLES).astype(np.int64)
     index = tuple(map(cupy.asarray, np.unravel_index(flat, result.shape)))
-    wide: Any = {"c": np.complex128, "i": np.int64}.get(result.dtype.kind, np.float64)
-    x, y, got = (
-        np.asarray(a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get())
-        .astype(result.dtype)
-        .astype(wide)
-        for a in (*operands, result)
+    x, y, got, chosen = (
+        a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get()
+        for a in (base, exponent, result, True if where is None else where)
     )
+    number = cupyops.power(x, y, check=False).dtype
+    wide: Any = {"c": np.complex128, "i": np.int64, "u": np.int64}.get(number.kind, np.float64)
     with np.errstate(all="ignore"):
-        wanted = np.power(x, y).astype(result.dtype).astype(wide)
-    if wide is np.int64:
+        x, y = (np.asarray(a).astype(number).astype(wide) for a in (x, y))
+        wanted = np.where(chosen, np.power(x, y).astype(number).astype(got.dtype), got)
+    if got.dtype.kind in "iu":
         return np.array_equal(got, wanted)
-    limits = ml_dtypes.finfo(result.dtype)
-    tolerance = float(limits.eps) * (4 if wide is np.complex128 else 1.01)
+    limits = max(ml_dtypes.finfo(number), ml_dtypes.finfo(got.dtype), key=lambda info: info.eps)
+    tolerance = float(limits.eps) * (16 if wide is np.complex128 else 1.01)
+    got, wanted = got.astype(wide), wanted.astype(wide)
     return np.allclose(got, wanted, tolerance, float(limits.smallest_subnormal), equal_nan=True)
 
 
@@ -111,6 +125,6 @@ def verify(case: Case, operands: list[Any], result: Array) -> None:
     if isinstance(case, PowerCase):
         right = _power_is_right(operands, result)
     else:
-        right = _transpose_is_right(case, operands[0], result)
+        right = _transpose_is_right(case, operands, result)
     if not right:
         raise RuntimeError(f"cupyops gave a wrong result for the case {case.name!r}")

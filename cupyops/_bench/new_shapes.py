@@ -1,7 +1,7 @@
 """What layouts cost that were never seen before, once their kernels are compiled."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -74,7 +74,7 @@ def measure() -> dict[str, dict[str, float]]:
     }
 
 
-def first_calls(cases: list[Case]) -> dict[str, dict[str, Any]]:
+def first_calls(cases: Sequence[Case]) -> dict[str, dict[str, Any]]:
     """A suite's results for the first call of each case, by the GPU's own clock."""
     cuda, results = runtime().cupy.cuda, {}
     ballast = runtime().cupy.empty((2, COPY_BYTES), np.uint8)

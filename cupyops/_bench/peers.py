@@ -13,7 +13,7 @@ import numpy as np
 from .._adapters.capsules import Exported
 from .._exec.runtime import runtime
 from .data import views
-from .suites import Case, PowerCase, Values
+from .suites import Case, PowerCase, TransposeCase, Values
 
 PEERS = {"cupy": "cupy", "torch": "torch", "torch.compile": "torch", "jax": "jax"}
 
@@ -33,16 +33,30 @@ def _with_scalars(case: Case, arrays: tuple[Any, ...]) -> list[Any]:
 
 
 def _cupy(case: Case) -> Peer:
+    cupy = runtime().cupy
+
     def function(*arrays: Any) -> Any:
-        operands = views(case, _with_scalars(case, arrays))
+        *inputs, out, where = views(case, _with_scalars(case, arrays))
         if isinstance(case, PowerCase):
-            return operands[0] ** operands[1]
-        view = operands[0].transpose(case.perm)
+            if not case.out:
+                return inputs[0] ** inputs[1]
+            return cupy.power(*inputs, out=out, casting="unsafe", _where=where)
+        view = inputs[0].transpose(case.perm)
         if case.out:
-            return runtime().cupy.copyto(operands[1], view)
+            return cupy.copyto(out, view, "unsafe", where)
         return view.astype(case.to, order="C") if case.to else view.copy()
 
     return Peer(function, lambda array: array)
+
+
+def _tensor_viewer(values: Values) -> Callable[[Any], Any]:
+    if values.view == "transposed":
+        return lambda tensor: tensor.t()
+    slices, axes = values.slices, values.axes or tuple(range(len(values.shape)))
+    flips = [axis for axis, part in enumerate(slices) if part.step == -1]
+    if flips:  # PyTorch has no negative strides
+        return lambda tensor: tensor.flip(flips).permute(axes)
+    return lambda tensor: tensor[slices].permute(axes)
 
 
 def _torch(case: Case, compiled: bool) -> Peer | None:
@@ -50,35 +64,25 @@ def _torch(case: Case, compiled: bool) -> Peer | None:
 
     if not torch.cuda.is_available():
         return None
+    given = case.operands
+    places = [index for index, x in enumerate(given) if isinstance(x, Values)]
+    viewers = [_tensor_viewer(x) for x in given if isinstance(x, Values)]
+    perm = case.perm if isinstance(case, TransposeCase) else None
+    if isinstance(case, TransposeCase):
+        dtype = getattr(torch, case.to or case.source.dtype)
+        flipped_copy = "::-1" in case.source.view and perm == tuple(sorted(case.perm))
 
-    def viewer(values: Values) -> Callable[[Any], Any]:
-        if values.view == "transposed":
-            return torch.t
-        slices = values.slices
-        flips = [axis for axis, part in enumerate(slices) if part.step == -1]
-        if flips:  # PyTorch has no negative strides
-            return lambda tensor: tensor.flip(flips)
-        return lambda tensor: tensor[slices]
-
-    viewers = [viewer(x) for x in case.operands if isinstance(x, Values)]
-    if isinstance(case, PowerCase):
-        base, exponent = (None if isinstance(x, Values) else x for x in case.operands)
-
-        def function(*tensors: Any) -> Any:
-            x = viewers[0](tensors[0]) if base is None else base
-            return x ** (viewers[-1](tensors[-1]) if exponent is None else exponent)
-
-    else:
-        perm, dtype = case.perm, getattr(torch, case.to or case.source.dtype)
-        fresh = "::-1" in case.source.view and perm == tuple(sorted(perm))
-
-        def function(*tensors: Any) -> Any:
-            view = viewers[0](tensors[0]).permute(perm)
-            if len(tensors) == 2:
-                return viewers[1](tensors[1]).copy_(view)
-            return (
-                view if fresh else view.to(dtype, copy=True, memory_format=torch.contiguous_format)
-            )
+    def function(*tensors: Any) -> Any:
+        operands: list[Any] = list(given)
+        for place, viewer, tensor in zip(places, viewers, tensors):
+            operands[place] = viewer(tensor)
+        *inputs, out, where = operands
+        result = inputs[0] ** inputs[1] if perm is None else inputs[0].permute(perm)
+        if out is not None:
+            return out.copy_(result) if where is None else torch.where(where, result, out, out=out)
+        if perm is None or flipped_copy:
+            return result
+        return result.to(dtype, copy=True, memory_format=torch.contiguous_format)
 
     # Every case shares the code above, and each needs its own compilation.
     torch._dynamo.config.recompile_limit = 256
@@ -90,7 +94,7 @@ def _jax(case: Case) -> Peer | None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
-    if jax.default_backend() != "gpu" or getattr(case, "out", None):
+    if jax.default_backend() != "gpu" or case.out:
         return None
     jax.config.update("jax_enable_x64", True)
 

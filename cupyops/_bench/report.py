@@ -10,12 +10,20 @@ import numpy as np
 from .peers import PEERS
 from .suites import twins
 
+Table = dict[str, dict[str, float]]  # row -> library -> figure
+
 LIBRARIES = ("cupyops", *PEERS)
 TOLERATED_LAG = 0.97  # a case under this fraction of the fastest peer's speed is marked
-_SLOWEST_SHOWN = 5
+SURVEY_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "geometric mean": geometric_mean,
+    "tenth percentile": lambda speeds: float(np.percentile(speeds, 10)),
+    "worst": min,
+}
+_SLOWEST_SHOWN, _LARGEST_SURVEYED = 5, "200 MB"
 _TABLES = {
     "host": ("microseconds a call on 32x32", 1e6),
     "new": ("microseconds", 1e6),
+    "chains": ("milliseconds a call", 1e3),
     "training": ("microseconds for both passes", 1e6),
     "jit": ("microseconds an operation", 1e6),
     "programs": ("milliseconds a warm run", 1e3),
@@ -66,19 +74,25 @@ def _suite(results: dict[str, Any], suite: str) -> Iterator[str]:
         yield _row(label, (summary(column(cases, library)) for library in libraries))
 
 
-def _survey(size: str, times: dict[str, dict[str, float]]) -> Iterator[str]:
-    cases = {
-        name: {library: 100 * row["copy"] / seconds for library, seconds in row.items()}
-        for name, row in times.items()
-    }
+def survey_groups(survey: dict[str, Table]) -> dict[str, Table]:
+    """size -> case -> library -> percent of a flat copy. Large uint8 cases make a group too."""
+    groups = {}
+    for size, times in survey.items():
+        groups[size] = {
+            name: {
+                library: 100 * row["copy"] / t for library, t in row.items() if library != "copy"
+            }
+            for name, row in times.items()
+        }
+        if size == _LARGEST_SURVEYED:
+            groups[f"{size}, uint8"] = {n: x for n, x in groups[size].items() if "uint8" in n}
+    return groups
+
+
+def _survey(group: str, cases: Table) -> Iterator[str]:
     libraries = [library for library in LIBRARIES if column(cases, library)]
-    yield _row(f"survey, {size}: % of a flat copy", libraries)
-    summaries: dict[str, Callable[[list[float]], float]] = {
-        "geometric mean": geometric_mean,
-        "tenth percentile": lambda speeds: float(np.percentile(speeds, 10)),
-        "worst": min,
-    }
-    for label, summary in summaries.items():
+    yield _row(f"survey, {group}: % of a flat copy", libraries)
+    for label, summary in SURVEY_SUMMARIES.items():
         yield _row(label, (summary(column(cases, library)) for library in libraries))
     for name in sorted(cases, key=lambda name: cases[name]["cupyops"])[:_SLOWEST_SHOWN]:
         yield _row(name, map(cases[name].get, libraries))
@@ -98,7 +112,7 @@ def with_ratio(rows: dict[str, dict[str, float]], scale: float) -> dict[str, dic
 def text(results: dict[str, Any]) -> str:
     sections = [[f"{results['device']}: the memory limit is {results['copy_rate'] / 1e9:.0f} GB/s"]]
     sections += [list(_suite(results, suite)) for suite in results["suites"]]
-    sections += [list(_survey(*size)) for size in results.get("survey", {}).items()]
+    sections += [list(_survey(*x)) for x in survey_groups(results.get("survey", {})).items()]
     if "sizes" in results:
         rows = {
             f"{operation}, {int(size) >> 10} KiB": seconds

@@ -11,6 +11,7 @@ import cupyops
 
 from .._exec.runtime import runtime
 from . import (
+    chains,
     frameworks,
     host_time,
     latency,
@@ -28,6 +29,7 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "sizes": latency.size_sweep,
     "host": host_time.measure,
     "new": new_shapes.measure,
+    "chains": chains.measure,
     "training": frameworks.training,
     "jit": frameworks.jitted,
     "programs": programs.measure,
@@ -35,8 +37,7 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-USUAL_PARTS = (*suites(), "first", *_OTHER_PARTS)
-PARTS = (*USUAL_PARTS, "survey")  # whose peers compile 200 shapes in turn
+PARTS = (*suites(), "first", *_OTHER_PARTS, "survey")
 
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:

@@ -25,6 +25,8 @@ class Values:
     zeros: float = 0
     nans: float = 0
     whole: bool = False
+    real: bool = False  # of complex numbers: their imaginary parts are 0
+    axes: tuple[int, ...] | None = None  # permutes the view
 
     @property
     def slices(self) -> tuple[slice, ...]:
@@ -32,7 +34,8 @@ class Values:
         return tuple(slice(*(int(n) if n.strip() else None for n in p.split(":"))) for p in parts)
 
     def seen(self, array: Any) -> Any:
-        return array.T if self.view == "transposed" else array[self.slices]
+        view = array.T if self.view == "transposed" else array[self.slices]
+        return view.transpose(self.axes) if self.axes else view
 
     def placeholder(self) -> Any:
         """An untouched host array of this layout, to plan with."""
@@ -46,10 +49,11 @@ class TransposeCase:
     perm: tuple[int, ...]
     to: str | None = None
     out: Values | None = None
+    where: Values | None = None  # makes it a copyto
 
     @property
-    def operands(self) -> tuple[Values, ...]:
-        return (self.source, self.out) if self.out else (self.source,)
+    def operands(self) -> tuple[Values | None, ...]:
+        return self.source, self.out, self.where
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,12 @@ class PowerCase:
     exponent: Values | float
     rounding: str = "faithful"
     check: bool = False
+    out: Values | None = None
+    where: Values | None = None
 
     @property
-    def operands(self) -> tuple[Values | float, ...]:
-        return self.base, self.exponent
+    def operands(self) -> tuple[Values | float | None, ...]:
+        return self.base, self.exponent, self.out, self.where
 
 
 Case: TypeAlias = TransposeCase | PowerCase
@@ -99,10 +105,10 @@ def random_shape(rng: np.random.Generator, rank: int, elements: float) -> tuple[
 
 def random_transposes(
     seed: int = REPORTED_SEED, count: int = 48, nbytes: float = 200e6
-) -> list[Case]:
+) -> list[TransposeCase]:
     """Of about `nbytes`: ranks 2 to 7, each element size, any permutation but the identity."""
     rng = np.random.default_rng(seed)
-    cases: list[Case] = []
+    cases = []
     for index in range(count):
         dtype = np.dtype(("uint8", "float16", "float32", "float64")[index % 4])
         rank = 2 + index // 4 % 6
@@ -136,7 +142,8 @@ def _operand(spec: Any) -> Any:
     if not isinstance(spec, dict):
         return spec
     view = spec.get("view", ":").replace("skip_first", "1:")
-    return replace(Values(**spec), shape=tuple(spec["shape"]), view=view)
+    tuples = {name: tuple(spec[name]) for name in ("shape", "axes") if name in spec}
+    return Values(**spec | tuples | {"view": view})
 
 
 def _powers() -> list[PowerCase]:
@@ -175,18 +182,31 @@ def _power_data() -> list[Case]:
     return cases
 
 
+def _awkward() -> list[Case]:
+    cases: list[Case] = []
+    for spec in _load("awkward"):
+        fields = {name: _operand(value) for name, value in spec.items()}
+        if "source" in fields:
+            perm = tuple(spec.get("perm", range(len(fields["source"].shape))))
+            cases.append(TransposeCase(**fields | {"perm": perm}))
+        else:
+            cases.append(PowerCase(**fields))
+    return cases
+
+
 def suites(seed: int = REPORTED_SEED) -> dict[str, list[Case]]:
     return {
         "ttc57": _transposes("transpose_ttc57"),
         "real": _transposes("transpose_real"),
-        "random": random_transposes(seed),
+        "random": list(random_transposes(seed)),
         "views": _transposes("transpose_views"),
         "large": _large_transposes(),
         "power": list(_powers()),
         "modes": _power_modes(),
         "data": _power_data(),
+        "awkward": _awkward(),
     }
 
 
 # The others compare cupyops with itself.
-SUITES_WITH_PEERS = ("ttc57", "real", "random", "views", "power")
+SUITES_WITH_PEERS = ("ttc57", "real", "random", "views", "power", "awkward")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import cycle
 from time import sleep
 from typing import Any
 
@@ -35,20 +36,23 @@ def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any
     arrays = data.inputs(case)
     operands = data.views(case, arrays)
     function, arguments, keywords = data.call_of(case, operands)
+    *_, out, _ = operands
     calls: dict[str, Callable[[], Any]] = {"cupyops": partial(function, *arguments, **keywords)}
     pool = runtime().cupy.get_default_memory_pool()
     pool.free_all_blocks()
     before = pool.total_bytes()
     result = calls["cupyops"]()
     plan = cupyops.explain(function, *arguments, **keywords)
+    # DRAM takes whole sectors, so one that is partly written has to be read.
+    reread = out.nbytes if case.where else 0
     facts = {
-        "bytes": plan.bytes_moved,
+        "bytes": plan.bytes_moved + reread,
         "variant": plan.variant,
         "peak_bytes": pool.total_bytes() - before,
     }
     data.verify(case, operands, result)
     del result
-    data.verify(case, operands, settle(calls["cupyops"]))
+    data.verify(case, operands, settle(calls["cupyops"], out))
     for name in names:
         try:
             if peer := _peer(name, case):
@@ -85,31 +89,35 @@ def _measure(case: Case, names: Sequence[str]) -> dict[str, Any]:
     return facts
 
 
-def measure(suites: dict[str, list[Case]], names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """suite -> case -> bytes moved, variant, peak bytes, and seconds for each library."""
-    jobs = [
-        (suite, case, names if suite in SUITES_WITH_PEERS else ())
-        for suite, cases in suites.items()
-        for case in cases
-    ]
+def in_workers(
+    prepare: Callable[..., Any], time: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]
+) -> list[Any]:
+    """``prepare(*job)`` for all jobs at once; then ``time(*job)`` in turn, in the same process."""
     free_bytes = runtime().cupy.cuda.runtime.memGetInfo()[0]
     count = max(min(os.cpu_count() or 1, free_bytes // _WORKER_BYTES, len(jobs)), 1)
     context = multiprocessing.get_context("spawn")
-    results: dict[str, dict[str, Any]] = {suite: {} for suite in suites}
     with ExitStack() as stack:
         workers = [stack.enter_context(ProcessPoolExecutor(1, context)) for _ in range(count)]
-        warming = [
-            workers[i % count].submit(_warm, *job[1:])
-            for i, job in enumerate(jobs)
-            if job[0] != "large"
-        ]
-        for done in tqdm(as_completed(warming), "compiling", len(warming), mininterval=1):
+        assigned = list(zip(cycle(workers), jobs))
+        preparing = [worker.submit(prepare, *job) for worker, job in assigned]
+        for done in tqdm(as_completed(preparing), "compiling", len(jobs), mininterval=1):
             done.result()
-        for i, (suite, case, rivals) in enumerate(tqdm(jobs, "timing", mininterval=1)):
-            if suite != "large":
-                results[suite][case.name] = (
-                    workers[i % count].submit(_measure, case, rivals).result()
-                )
+        turns = tqdm(assigned, "timing", mininterval=1)
+        return [worker.submit(time, *job).result() for worker, job in turns]
+
+
+def side_by_side(jobs: Sequence[tuple[Case, Sequence[str]]]) -> list[dict[str, Any]]:
+    """For each case and its peers: bytes moved, variant, peak bytes, and each library's seconds."""
+    return in_workers(_warm, _measure, jobs)
+
+
+def measure(suites: dict[str, list[Case]], names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """suite -> case -> what `side_by_side` gives."""
+    listed = [(suite, case) for suite in suites if suite != "large" for case in suites[suite]]
+    jobs = [(case, names if suite in SUITES_WITH_PEERS else ()) for suite, case in listed]
+    results: dict[str, dict[str, Any]] = {suite: {} for suite in suites}
+    for (suite, case), facts in zip(listed, side_by_side(jobs)):
+        results[suite][case.name] = facts
     # These need the memory that the workers held.
     for case in tqdm(suites.get("large", []), "timing large arrays", disable="large" not in suites):
         try:

@@ -20,10 +20,12 @@ def wait_for_device(result: Any) -> None:
     runtime().cupy.cuda.runtime.deviceSynchronize()
 
 
-def settle(call: Callable[[], Any]) -> Any:
+def settle(call: Callable[[], Any], out: Any = None) -> Any:
     """Repeat one of cupyops' calls until it has the plan that it keeps. Returns its last result."""
     policy = policy_for(device_facts(runtime().current_device()))
-    result_bytes = max(getattr(call(), "nbytes", 0), policy.min_tiled_bytes)
+    result = call()
+    result_bytes = max(getattr(result if out is None else out, "nbytes", 0), policy.min_tiled_bytes)
+    del result
     for _ in range(policy.first_calls(result_bytes)):
         call()
     return call()

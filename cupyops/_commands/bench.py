@@ -5,16 +5,14 @@ import json
 from pathlib import Path
 
 from .._bench import peers, report
-from .._bench.run import PARTS, USUAL_PARTS
+from .._bench.run import PARTS
 from .._bench.run import run as run_benchmark
 from .._bench.suites import REPORTED_SEED
 from .files import check_writable, replacing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--suite", nargs="+", choices=PARTS, default=USUAL_PARTS, help="default: all but survey"
-    )
+    parser.add_argument("--suite", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument(
         "--peers", nargs="*", choices=peers.PEERS, help="default: all that are installed"
     )

@@ -1,115 +1,148 @@
 """Plans common/bricks.cuh, for arrays that no one tile suits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from math import prod
+from operator import mul
+from typing import cast
 
+from .._core.device import VECTOR
 from .._core.dtypes import anonymous
 from .._core.layout import Layout, ceil_div, contiguous, memory_order, round_up
 from . import operands
 from .launch import Traversal
 from .parameters import Field, IndexMap, SmallMap, Struct, cpp_type
-from .policy import Target
+from .policy import Policy, Target
 
 # As in bricks.cuh.
-_THREADS, _SEAMS, _FIELD_BITS = 256, 4, 8
-_MAX_DIVIDED_EXTENT = 1 << (_FIELD_BITS - 1)
+_THREAD_BITS, _MAX_TURNS, _SEAMS = 8, 32, 4
+_THREADS = 1 << _THREAD_BITS
+_PAST_THE_END = 1 << 30  # the coordinates of the turns that a small brick lacks
 
 
-def _padded_bytes(elements: int, itemsize: int) -> int:
-    """Follows Bricked::slot."""
-    size = elements * itemsize
-    return round_up(size + (size // 128 + size // 4096) * max(itemsize, 4), 16)
+def _slot(rank: int, itemsize: int) -> int:
+    """Follows Bricked::slot_of."""
+    at = rank * itemsize
+    return at + (at // 128 + at // 4096) * max(itemsize, 4)
 
 
-def _run_bytes(layout: Layout, order: Sequence[int], extents: Sequence[int]) -> tuple[int, int]:
-    """What a brick holds of `layout` at a stretch, and the axis that would lengthen that, or -1."""
+def _stretch(layout: Layout, extents: Sequence[int]) -> tuple[int, int]:
+    """The bytes of `layout` that a brick holds together, and the axis that would add more or -1."""
     held = layout.dtype.itemsize
-    for axis in order:
-        held *= extents[axis]
+    for axis in memory_order(layout):
+        held *= min(extents[axis], layout.shape[axis])
         if extents[axis] < layout.shape[axis]:
             return held, axis
     return held, -1
 
 
-def _extents(layouts: Sequence[Layout], staged: Sequence[int], target: Target) -> list[int]:
+def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]:
     """Double whichever array's stretch is the shortest, until the brick is full."""
-    shape, policy = layouts[0].shape, target.policy
-    room = min(policy.brick_bytes, target.shared_limit)
-    sizes = [layouts[index].dtype.itemsize for index in staged]
-    growing = [(layouts[i], memory_order(layouts[i])) for i in (0, *staged)]
-    extents = [1] * len(shape)
-    while growing:
-        runs = [_run_bytes(layout, order, extents) for layout, order in growing]
-        shortest = min(range(len(runs)), key=lambda index: runs[index][0])
-        axis, grown = runs[shortest][1], list(extents)
-        grown[axis] = min(2 * extents[axis], shape[axis])
-        divided = [n for n, whole in zip(grown, shape) if 1 < n < whole]
-        if (
-            axis >= 0
-            and prod(grown) <= policy.max_brick_elements
-            and sum(_padded_bytes(prod(grown), size) for size in sizes) <= room
-            and len(divided) <= _SEAMS
-            and max(divided, default=0) <= _MAX_DIVIDED_EXTENT
-        ):
-            extents = grown
-        else:
-            del growing[shortest]
+    room = min(target.policy.brick_bytes, target.shared_limit)
+    extents = [1] * len(out.shape)
+    while (size := 2 * prod(extents)) <= _THREADS * _MAX_TURNS:
+        stretches = [_stretch(layout, extents) for layout in (out, *inputs)]
+        unfinished = [stretch for stretch in stretches if stretch[1] >= 0]
+        if not unfinished or sum(_slot(size, a.dtype.itemsize) for a in inputs) > room:
+            break
+        extents[min(unfinished)[1]] *= 2
     return extents
 
 
-def _block_digits(layouts: Sequence[Layout], extents: Sequence[int]) -> list[tuple[int, int]]:
-    """(axis, count) for the order of blocks, fastest first.
+def _block_digits(
+    out: Layout, inputs: Sequence[Layout], extents: Sequence[int], policy: Policy
+) -> list[tuple[int, int, int]]:
+    """(axis, count, step along it) for the order of blocks, fastest first.
 
-    Each array's next axis comes early, so the rest of a line is read while the cache still has it.
+    Bricks that share an input's cache lines go in a group; the groups go in the output's order.
     """
-    counts = [ceil_div(whole, n) for whole, n in zip(layouts[0].shape, extents)]
-    nexts = [_run_bytes(layout, memory_order(layout), extents)[1] for layout in layouts]
-    order = dict.fromkeys([*(axis for axis in nexts if axis >= 0), *range(len(counts))])
-    return [(axis, counts[axis]) for axis in order]
-
-
-def _bricked(layout: Layout, extents: Sequence[int], data_at: int) -> Struct:
-    ranks = contiguous(tuple(extents), anonymous(1), range(len(extents))).strides
-    order = dict.fromkeys([*memory_order(layout), *range(len(extents))])
-    fields: dict[str, Field] = {
-        "data_at": data_at,
-        "corner_offset": IndexMap.of(layout),
-        "offset": SmallMap((extents[axis], layout.strides[axis]) for axis in order),
-        "rank": SmallMap((extents[axis], ranks[axis]) for axis in order),
+    counts = [ceil_div(whole, n) for whole, n in zip(out.shape, extents)]
+    stretches = [_stretch(layout, extents) for layout in inputs]
+    groups = {
+        axis: min(ceil_div(policy.brick_group_bytes, held), counts[axis])
+        for held, axis in stretches
+        if axis >= 0
     }
-    return Struct(f"Bricked<{cpp_type(layout.dtype)}>", fields)
+    digits = [(axis, size, extents[axis]) for axis, size in groups.items()]
+    for axis in dict.fromkeys([max(_stretch(out, extents)[1], 0), *groups, *range(len(counts))]):
+        size = groups.get(axis, 1)
+        digits.append((axis, ceil_div(counts[axis], size), size * extents[axis]))
+    return digits
+
+
+def _bit_sum(name: str, axes: Iterable[tuple[int, int]], unused: int) -> dict[str, Field]:
+    """A BitSum's fields, from (extent, step) axes, innermost first."""
+    steps = [step << bit for extent, step in axes for bit in range(extent.bit_length() - 1)]
+    by_turn = [0]
+    for step in steps[_THREAD_BITS:]:
+        by_turn += [total + step for total in by_turn]
+    by_turn += [unused] * (_MAX_TURNS - len(by_turn))
+    return {f"{name}.by_bit": tuple(steps[:_THREAD_BITS]), f"{name}.by_turn": tuple(by_turn)}
+
+
+class _Brick:
+    """A brick's axes: the array's, and a last one of extent 1 that fills out the smallest brick."""
+
+    def __init__(self, shape: Sequence[int], extents: Sequence[int], seams: Sequence[int]) -> None:
+        self.extents = [*extents, max(_THREADS // prod(extents), 1)]
+        self.size, self.axes = prod(self.extents), range(len(self.extents))
+        self.ranks = list(accumulate(self.extents, mul, initial=1))
+        # An axis that can stick out has a field of bits, with one more for the carry.
+        overhangs = [max(n - whole, 0) for n, whole in zip(self.extents, (*shape, 1))]
+        self.units, unit = [0] * len(self.extents), 1
+        for axis in self.axes:
+            if overhangs[axis] or axis in seams:
+                self.units[axis], unit = unit, unit * 2 * self.extents[axis]
+        self.overhang = sum(map(mul, overhangs, self.units))
+        self.top_bits = sum(map(mul, self.extents, self.units)) | _PAST_THE_END
+
+    def sums(self, order: Iterable[int], **steps: Sequence[int]) -> dict[str, Field]:
+        """BitSums of the named steps along each axis, and of the coordinates."""
+        order, fields = list(dict.fromkeys([*order, *self.axes])), {}
+        for name, along in (steps | {"coordinates": self.units}).items():
+            axes = [(self.extents[axis], (*along, 0)[axis]) for axis in order]
+            fields |= _bit_sum(name, axes, _PAST_THE_END if name == "coordinates" else 0)
+        return fields
+
+    def staged(self, layout: Layout, data_at: int) -> Struct:
+        sums = self.sums(memory_order(layout), offset=layout.strides, slot=self.ranks)
+        for name in ("slot.by_bit", "slot.by_turn"):
+            ranks = cast(tuple[int, ...], sums[name])
+            sums[name] = tuple(_slot(rank, layout.dtype.itemsize) for rank in ranks)
+        fields = {"data_at": data_at, "corner_offset": IndexMap.of(layout), **sums}
+        return Struct(f"Bricked<{cpp_type(layout.dtype)}>", fields)
 
 
 def bricks(
     layouts: Sequence[Layout], staged: Sequence[int], target: Target, unroll: int
 ) -> Traversal:
     """Walk simplified `layouts` by bricks, with the `staged` ones in shared memory."""
-    out, extents = layouts[0], _extents(layouts, staged, target)
-    digits = _block_digits([out, *(layouts[index] for index in staged)], extents)
+    out, inputs = layouts[0], [layouts[index] for index in staged]
+    extents = _extents(out, inputs, target)
+    digits = _block_digits(out, inputs, extents, target.policy)
+    covered = {axis: count * step for axis, count, step in digits}
+    seams = [axis for axis, n in enumerate(extents) if n < out.shape[axis] < covered[axis]]
+    brick = _Brick(out.shape, extents, seams)
     flat = contiguous(out.shape, anonymous(1), range(len(extents))).strides
-    seams = [axis for axis, n in enumerate(extents) if out.shape[axis] % n]
     fields: dict[str, Field] = {
-        "size": prod(extents),
-        "block_flat": SmallMap((count, extents[axis] * flat[axis]) for axis, count in digits),
-        "flat": SmallMap(zip(extents, flat)),
-        "coordinates": SmallMap(
-            (n, 1 << _FIELD_BITS * seams.index(axis) if axis in seams else 0)
-            for axis, n in enumerate(extents)
-        ),
+        "turns": brick.size // _THREADS,
+        "overhang": brick.overhang,
+        "top_bits": brick.top_bits,
+        "block_flat": SmallMap((count, step * flat[axis]) for axis, count, step in digits),
+        **brick.sums((), flat=flat),
     }
-    for number, seam in enumerate([*seams, *[None] * (_SEAMS - len(seams))]):
-        starts = SmallMap((count, extents[axis] * (axis == seam)) for axis, count in digits)
-        fields[f"seams[{number}].last_start"] = (
-            0 if seam is None else out.shape[seam] - extents[seam]
-        )
-        fields[f"seams[{number}].flat_step"] = 0 if seam is None else flat[seam]
+    for number, seam in enumerate([*seams, *[-1] * (_SEAMS - len(seams))]):
+        starts = SmallMap((count, step * (axis == seam)) for axis, count, step in digits)
+        fields[f"seams[{number}].last_whole_start"] = out.shape[seam] - extents[seam]
+        fields[f"seams[{number}].brick_extent"] = extents[seam]
+        fields[f"seams[{number}].field_unit"] = brick.units[seam] if seam in seams else 0
         fields[f"seams[{number}].block_start"] = starts
 
     structs, used = [operands.target(out)], 0
     for index, layout in enumerate(layouts[1:], 1):
         if index in staged:
-            structs.append(_bricked(layout, extents, used))
-            used += _padded_bytes(prod(extents), layout.dtype.itemsize)
+            structs.append(brick.staged(layout, used))
+            used += round_up(_slot(brick.size, layout.dtype.itemsize), VECTOR)
         else:
             structs.append(operands.source(layout, 1, 0, specialise=False))
     return Traversal(
@@ -118,7 +151,7 @@ def bricks(
         operands=structs,
         layouts=layouts,
         vector_bytes=(max(a.dtype.itemsize for a in layouts[1:]), out.dtype.itemsize),
-        grid=prod(count for _, count in digits),
+        grid=prod(count for _, count, _ in digits),
         threads=_THREADS,
         shared_bytes=used,
     )

@@ -57,7 +57,6 @@ def staging(
     if not staged or not target.may_tile(out):
         return None
     alike = _largest_and_its_like(layouts, staged)
-    narrowed = masked and operands.vector_width(layouts) > policy.masked_width
-    if narrowed or len(alike) < len(staged) or has_gaps(out, policy):
+    if masked or len(alike) < len(staged) or has_gaps(out, policy):
         return bricks(layouts, staged, target, shape.brick_unroll)
-    return tile(layouts, alike, target, shape._replace(may_turn=False) if masked else shape)
+    return tile(layouts, alike, target, shape)

@@ -79,8 +79,9 @@ def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) 
     """The layouts have one shape and some bytes; and aligned elements, if there is a conversion."""
     policy = target.policy
     layouts, staged = copy_layouts(out, source, mask, target)
+    masked_width = policy.masked_copy_width if mask else None
     traversal = staging(layouts, staged, target, policy.copy_tile, bool(mask)) or linear(
-        layouts, policy.copy_linear, policy, masked=bool(mask), specialised=[1]
+        layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1]
     )
     launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
     moved = out.distinct_bytes + source.distinct_bytes
@@ -96,6 +97,8 @@ def plan_fill(out: Layout, mask: Layout | None, target: Target) -> Launch:
     words = out._replace(dtype=word)
     repeated = Layout((), (), word).broadcast_to(out.shape)
     layouts = simplify([words, repeated, mask] if mask else [words, repeated])
-    traversal = linear(layouts, target.policy.copy_linear, target.policy, masked=bool(mask))
+    policy = target.policy
+    masked_width = policy.masked_copy_width if mask else None
+    traversal = linear(layouts, policy.copy_linear, policy, masked_width=masked_width)
     in_memory = [layouts[0], *layouts[2:]]
     return copy_by(traversal._replace(layouts=in_memory), operands.scalar(word))

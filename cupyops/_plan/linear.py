@@ -24,23 +24,24 @@ def linear(
     shape: LinearShape,
     policy: Policy,
     *,
-    masked: bool = False,
+    masked_width: int | None = None,
     specialised: Container[int] = (),
     count: int | None = None,
 ) -> Traversal:
     """Walk the first `count` elements of simplified `layouts`, the first of which is written.
 
-    If `masked`, the last is the mask.
+    If the last is a mask, `masked_width` is the most elements to a vector wherever it varies.
     """
     out = layouts[0]
     count = out.size if count is None else count
     width = widest = operands.vector_width(layouts)
-    if masked and layouts[-1].strides[0]:
-        width = min(width, policy.masked_width)
+    if masked_width and layouts[-1].strides[0]:
+        width = min(width, masked_width)
     head = operands.head_of(out, width)
+    most = policy.max_narrowed_unroll
     if head is None:
-        width, head = 1, 0
-    unroll = max(shape.unroll, min(shape.unroll * widest // width, policy.max_narrowed_unroll))
+        width, head, most = 1, 0, policy.max_gapped_unroll
+    unroll = max(shape.unroll, min(shape.unroll * widest // width, most))
     sources = [
         operands.source(layout, width, head, specialise=index in specialised)
         for index, layout in enumerate(layouts)

@@ -68,7 +68,7 @@ class SmallMap(IndexMap):
     """One whose indices are under 2**31."""
 
 
-Field: TypeAlias = int | Divisor | SmallDivisor | Bounds | IndexMap
+Field: TypeAlias = int | Divisor | SmallDivisor | tuple[int, ...] | IndexMap  # Bounds is a tuple
 
 
 class Struct(NamedTuple):
@@ -110,7 +110,7 @@ class Parameters:
             return list(_magic_and_shift(field.value, self.index_bits)), 0
         if isinstance(field, SmallDivisor):
             return [field.value, ceil_div(2**31, field.value)], 0
-        return list(field) if isinstance(field, Bounds) else [field], 0
+        return list(field) if isinstance(field, tuple) else [field], 0
 
     def packed(self) -> bytes:
         word_bytes, code = (4, "I") if self.index_bits == 32 else (8, "Q")

@@ -67,11 +67,13 @@ class Policy(NamedTuple):
     float32_tile: TileShape = TileShape(64, 4)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
+    max_gapped_unroll: int = 4
     # Each element of a masked vector may be a store of its own, and the L2 cache takes only so
-    # many to one sector.
-    masked_width: int = 4
+    # many to one sector. A power needs some width, to share its branches.
+    masked_copy_width: int = 1
+    masked_power_width: int = 4
     brick_bytes: int = 36 << 10  # of shared memory
-    max_brick_elements: int = 8192
+    brick_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
 
     # ---- When to tile ----
 

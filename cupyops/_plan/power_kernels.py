@@ -54,9 +54,10 @@ def plan_power(
     if not traversal:
         # A base that is constant along rows gets its own kernel, to hoist the logarithm.
         repeated = [1] if base and layouts[1].strides[0] == 0 else []
+        masked_width = policy.masked_power_width if mask else None
         shape = _linear_shape(number, correct, base, exponent, policy)
         traversal = linear(
-            layouts, shape, policy, masked=bool(mask), specialised=repeated, count=count
+            layouts, shape, policy, masked_width=masked_width, specialised=repeated, count=count
         )
 
     given = dict(zip(arrays, traversal.operands))

@@ -28,8 +28,8 @@ extern Coordinate threadIdx, blockIdx, blockDim;
 void __syncthreads();
 bool allow_global(const void* address, int size, bool writing);
 void* locate_shared(int offset, int size);
-void hold_back_copy(void* target, const void* chunk);
-void finish_chunk_copies();
+void hold_back_copy(void* target, const void* bytes, int size);
+void finish_copies();
 }
 
 template <class T>
@@ -73,9 +73,10 @@ template <class Word>
 Word read_shared(unsigned address) {
   return shared_at<Word>(address - 1024);
 }
-inline void start_chunk_copy(unsigned target, const char* address) {
-  const uint4 chunk = read_global<uint4>(address);
-  hold_back_copy(&shared_at<uint4>(target - 1024), &chunk);
+template <class Word>
+void start_copy(unsigned target, const char* address) {
+  const Word word = read_global<Word>(address);
+  hold_back_copy(&shared_at<Word>(target - 1024), &word, sizeof word);
 }
 inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;

@@ -13,7 +13,8 @@ struct Span {
 };
 struct HeldCopy {
   void* target;
-  char chunk[16];
+  int size;
+  char bytes[16];
 };
 using Entry = bool (*)(const void* const*, int);
 
@@ -57,14 +58,14 @@ void* locate_shared(int offset, int size) {
 }
 
 // An asynchronous copy lands as late as the hardware may let it: when its own thread waits.
-void hold_back_copy(void* target, const void* chunk) {
-  HeldCopy copy = {target};
-  memcpy(copy.chunk, chunk, sizeof copy.chunk);
+void hold_back_copy(void* target, const void* bytes, int size) {
+  HeldCopy copy = {target, size};
+  memcpy(copy.bytes, bytes, size);
   held[threadIdx.x].push_back(copy);
 }
 
-void finish_chunk_copies() {
-  for (const HeldCopy& copy : held[threadIdx.x]) memcpy(copy.target, copy.chunk, sizeof copy.chunk);
+void finish_copies() {
+  for (const HeldCopy& copy : held[threadIdx.x]) memcpy(copy.target, copy.bytes, copy.size);
   held[threadIdx.x].clear();
 }
 

@@ -58,7 +58,7 @@ class Frame:
 
     @property
     def can_turn(self) -> bool:
-        """Whether narrow elements of neighbouring rows lie side by side, in runs that go forward."""
+        """Whether neighbouring rows' narrow elements lie side by side, in runs that go forward."""
         itemsize, rows = self.source.dtype.itemsize, self.source.take(self.row_axes)
         if itemsize > 2 or self.out.strides[0] != itemsize or self.out.dtype.itemsize != itemsize:
             return False
