@@ -38,7 +38,11 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
     layouts, staged = copy_layouts(out, source, None, target)
     if not staged or has_gaps(layouts[0], target.policy):
         return []
-    device, policy, limit = target.device, target.policy, target.shared_limit
+    device, policy, limit = (
+        target.device,
+        target.policy,
+        target.shared_limit(target.policy.copy_tile),
+    )
     width, found = traversal.tile_width(layouts, policy), []
     tilings = search.candidates(layouts[0], layouts[1], width, target, limit, may_turn=True)
     for tiling in sorted(tilings, key=partial(cost.cost, device=device))[:TILINGS_EACH]:

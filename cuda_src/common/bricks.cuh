@@ -29,12 +29,22 @@ struct BitSum {
 struct Outline {
   uint32 overhang, top_bits;
 
-  INLINE bool holds(uint32 coordinates) const { return !((coordinates + overhang) & top_bits); }
+  // A bit for each of this thread's turns that lies inside.
+  INLINE uint32 turns_inside(const BitSum& coordinates) const {
+    if (!overhang) return ~0u;
+    const uint32 own = overhang + coordinates.of_thread();
+    uint32 inside = 0;
+    UNROLL for (int turn = 0; turn < max_brick_turns; ++turn) {
+      if (!((own + coordinates.by_turn[turn]) & top_bits)) inside |= 1u << turn;
+    }
+    return inside;
+  }
 };
 
 struct BrickPlace {
   Index index;
-  int thread_rank, turn_rank;  // the two parts of its number, in the result's order
+  // Three parts of its number in the result's order, which share no bit. The last is a constant.
+  int thread_rank, first_rank, next_rank;
 
   INLINE Index flat() const { return index; }
 };
@@ -42,7 +52,6 @@ struct BrickPlace {
 template <class T>
 struct Bricked : Operand<T> {
   static constexpr bool staged = true;
-  static constexpr int turns_at_once = 16;
   Index data_at;  // in shared memory
   IndexMap corner_offset;
   BitSum offset, slot, coordinates;  // of each element, numbered in this input's order
@@ -55,25 +64,28 @@ struct Bricked : Operand<T> {
     return at + (at / 128 + at / 4096) * word;
   }
 
+  template <int Unroll>
   INLINE void start_loads(const char* data, Index corner, Outline outline, int turns) const {
-    data += corner_offset(corner) + offset.of_thread();
+    const Offset own_offset = corner_offset(corner) + offset.of_thread();
     const int own_slot = int(data_at) + int(slot.of_thread());
-    outline.overhang += coordinates.of_thread();
-    UNROLL for (int first = 0; first < max_brick_turns; first += turns_at_once) {
-      if (first >= turns) break;
-      Pack<T, turns_at_once> values = {};
-      UNROLL for (int i = 0; i < turns_at_once; ++i) {
-        if (!outline.holds(coordinates.by_turn[first + i])) continue;
-        const char* address = data + offset.by_turn[first + i];
-        if constexpr (sizeof(T) < 4) {
-          values[i] = load<T>(address);
-        } else {
-          start_copy<Raw<sizeof(T)>>(shared_address(own_slot) + slot.by_turn[first + i], address);
+    uint32 inside = outline.turns_inside(coordinates);
+#pragma unroll 1
+    for (int first = 0; first < turns; first += Unroll, inside >>= Unroll) {
+      const Offset first_offset = own_offset + offset.by_turn[first];
+      const int first_slot = own_slot + int(slot.by_turn[first]);
+      // Those outside read the array's first element, which keeps the loads free of branches.
+      const auto address = [&](int i) {
+        return data + (inside & 1u << i ? first_offset + offset.by_turn[i] : 0);
+      };
+      if constexpr (sizeof(T) < 4) {
+        const auto values =
+            generate<Unroll>([&](int i) { return uint32(load<Raw<sizeof(T)>>(address(i))); });
+        UNROLL for (int i = 0; i < Unroll; ++i) {
+          store_shared(first_slot + int(slot.by_turn[i]), Raw<sizeof(T)>(values[i]));
         }
-      }
-      UNROLL for (int i = 0; i < turns_at_once; ++i) {
-        if (sizeof(T) < 4 && outline.holds(coordinates.by_turn[first + i])) {
-          store_shared(own_slot + int(slot.by_turn[first + i]), values[i]);
+      } else {
+        UNROLL for (int i = 0; i < Unroll; ++i) {
+          start_copy<Raw<sizeof(T)>>(shared_address(first_slot) + slot.by_turn[i], address(i));
         }
       }
     }
@@ -82,8 +94,9 @@ struct Bricked : Operand<T> {
   template <int N, int Count>
   INLINE auto read(const char*, const Pack<BrickPlace, Count>& places) const {
     return generate<Count>([&](int i) {
-      const int own_slot = int(data_at) + slot_of(places[i].thread_rank);
-      return load_shared<Pack<T, 1>>(own_slot + slot_of(places[i].turn_rank));
+      const int first =
+          int(data_at) + slot_of(places[i].thread_rank) + slot_of(places[i].first_rank);
+      return load_shared<Pack<T, 1>>(first + slot_of(places[i].next_rank));
     });
   }
 };
@@ -95,12 +108,12 @@ struct Seam {
   SmallMap block_start;
 };
 
-template <int Unroll>
+template <int Unroll, int Resident>
 struct Bricks {
-  static constexpr int max_threads = 1 << brick_thread_bits, min_blocks = 1;
+  static constexpr int max_threads = 1 << brick_thread_bits, min_blocks = Resident;
   static constexpr int seam_count = 4;  // one for each array
-  Index turns;
-  Index overhang, top_bits;  // Outline's, but for the seams
+  Index turns;                          // a multiple of Unroll
+  Index overhang, top_bits;             // Outline's, but for the seams
   SmallMap block_flat;
   BitSum flat, coordinates;
   Seam seams[seam_count];
@@ -117,23 +130,21 @@ struct Bricks {
     }
     const Index corner = block_flat(blockIdx.x);
     for_staged(job, [&](const auto& input, const char* data) {
-      input.start_loads(data, corner, outline, int(turns));
+      input.template start_loads<Unroll>(data, corner, outline, int(turns));
     });
     job.prepare();
     const Index own_flat = corner + flat.of_thread();
-    outline.overhang += coordinates.of_thread();
+    uint32 inside = outline.turns_inside(coordinates);
     finish_copies();
     __syncthreads();
 
 #pragma unroll 1
-    for (int first = 0; first < int(turns); first += Unroll) {
-      const auto live =
-          generate<Unroll>([&](int i) { return outline.holds(coordinates.by_turn[first + i]); });
-      // Those outside read the corner, which keeps the loads free of branches.
+    for (int first = 0; first < int(turns); first += Unroll, inside >>= Unroll) {
+      const Index first_flat = own_flat + flat.by_turn[first];
+      const auto live = generate<Unroll>([&](int i) { return bool(inside & 1u << i); });
       const auto places = generate<Unroll>([&](int i) {
-        const int turn = min(first + i, int(turns) - 1);
-        const Index index = live[i] ? own_flat + flat.by_turn[first + i] : corner;
-        return BrickPlace{index, int(threadIdx.x), turn * max_threads};
+        const Index index = live[i] ? first_flat + flat.by_turn[i] : 0;
+        return BrickPlace{index, int(threadIdx.x), first * max_threads, i * max_threads};
       });
       job.template process<1, false>(places, live);
     }

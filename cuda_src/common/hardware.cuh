@@ -19,6 +19,22 @@ __device__ __forceinline__ void write_global(char* address, Word word) {
   *reinterpret_cast<Word*>(address) = word;
 }
 
+// With no branch, since the compiler would move the word's load into one, to wait there alone.
+template <class Word>
+__device__ __forceinline__ void write_global_if(bool wanted, char* address, Word word) {
+#define STORE_IF(type, ...)                                                                    \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type ";}" ::"r"(int(wanted)), \
+               "l"(address), __VA_ARGS__)
+  if constexpr (sizeof(Word) == 1) STORE_IF("u8 [%1], %2", "r"(unsigned(word)));
+  if constexpr (sizeof(Word) == 2) STORE_IF("u16 [%1], %2", "h"(word));
+  if constexpr (sizeof(Word) == 4) STORE_IF("u32 [%1], %2", "r"(word));
+  if constexpr (sizeof(Word) == 8) STORE_IF("v2.u32 [%1], {%2, %3}", "r"(word.x), "r"(word.y));
+  if constexpr (sizeof(Word) == 16) {
+    STORE_IF("v4.u32 [%1], {%2, %3, %4, %5}", "r"(word.x), "r"(word.y), "r"(word.z), "r"(word.w));
+  }
+#undef STORE_IF
+}
+
 // The launch's dynamic shared memory, addressed in bytes.
 template <class T>
 __device__ __forceinline__ T& shared_at(int offset) {

@@ -91,21 +91,20 @@ INLINE F shortcut(F x, F y) {
   return x == -infinity<F>() ? infinity<F>() : magnitude(ieee_sqrt(x));
 }
 
-// Puts in `result` the small whole powers that multiplying can give. Returns whether all were.
+// Puts in `result` each power that multiplying can give. Returns a bit for each of the others.
 template <bool UniformExponent, int N>
-INLINE bool multiply_out(Pack<float, N> x, Pack<float, N> y, Pack<float, N>& result) {
-  const auto n = generate<N>([&](int i) {
-    const float exponent = y[UniformExponent ? 0 : i];
-    return is_small_whole(exponent) ? int(exponent) : 0;
-  });
-  const WholePowers<N> powers(x, n);
-  bool all = true;
-  UNROLL for (int i = 0; i < N; ++i) {
-    const bool taken = (n[i] != 0) & powers.holds(i, x[i]);
-    result[i] = taken ? powers.value(i) : result[i];
-    all &= taken;
+INLINE int multiply_out(Pack<float, N> x, Pack<float, N> y, Pack<float, N>& result) {
+  constexpr int together = UniformExponent ? N : 1;
+  int left = (1 << N) - 1;
+  UNROLL for (int first = 0; first < N; first += together) {
+    if (!is_small_whole(y[first])) continue;
+    const auto bases = generate<together>([&](int i) { return x[first + i]; });
+    const WholePowers<together> powers(bases, int(y[first]));
+    UNROLL for (int i = 0; i < together; ++i) {
+      if (powers.holds(i, bases[i])) result[first + i] = powers.value(i), left -= 1 << first + i;
+    }
   }
-  return all;
+  return left;
 }
 
 // What is known of a vector's operands when the kernel is compiled.
@@ -125,9 +124,21 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     return result;
   }
   bool shortcuts = false;
+  if constexpr (Form::uniform_exponent) {
+    shortcuts = Method::multiplies && is_small_whole(y[0]);
+  } else {
+    UNROLL for (int i = 0; i < N; ++i) shortcuts |= may_have_shortcut<Method>(y[i]);
+  }
+  constexpr bool both_vary = !Form::repeated_base && !Form::uniform_exponent;
   if constexpr (Method::multiplies && Form::uniform_exponent) {
-    shortcuts = is_small_whole(y[0]);
-    if (shortcuts && multiply_out<true>(x, y, result)) return result;
+    if (shortcuts && !multiply_out<true>(x, y, result)) return result;
+  } else if constexpr (Method::multiplies && both_vary) {
+    if (shortcuts) {
+      // Those that are done go on as result^1, which is exact and keeps no more in registers.
+      const int left = multiply_out<false>(x, y, x);
+      if (!left) return x;
+      UNROLL for (int i = 0; i < N; ++i) y[i] = left >> i & 1 ? y[i] : 1;
+    }
   }
   constexpr int bases = Form::repeated_base ? 1 : N;
   Pack<F, bases> sizes;
@@ -150,7 +161,6 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     attempts[i] = Method::attempt(logs[i % bases], y[i]);
     result[i] = attempts[i].value;
     usual &= attempts[i].usual();
-    if (!Form::uniform_exponent) shortcuts |= may_have_shortcut<Method>(y[i]);
   }
   if (usual & (int(signs) >= 0) & !shortcuts) return result;
   if (!usual) {
@@ -165,7 +175,9 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     UNROLL for (int i = 0; i < N; ++i) result[i] = apply_sign_rules(x[i], y[i], result[i]);
   }
   if (shortcuts) {
-    if constexpr (Method::multiplies) multiply_out<Form::uniform_exponent>(x, y, result);
+    if constexpr (Method::multiplies && !both_vary) {
+      multiply_out<Form::uniform_exponent>(x, y, result);
+    }
     UNROLL for (int i = 0; i < N; ++i) {
       if (!Form::uniform_exponent && has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);
     }

@@ -32,8 +32,13 @@ struct CopyJob {
     const auto chosen = plan.mask.template read<N>(mask, places);
     const auto packs = plan.source.template read<N>(in, places);
     UNROLL for (int i = 0; i < Count; ++i) {
-      if (!live[i]) continue;
-      store_where(out + plan.target.offset(places[i]), convert_all<Result>(packs[i]), chosen[i]);
+      char* address = out + plan.target.offset(places[i]);
+      if constexpr (N == 1 && Count > 1) {
+        const auto word = bit_cast<Raw<sizeof(Result)>>(convert_all<Result>(packs[i]));
+        write_global_if(live[i] & (chosen[i][0].bits != 0), address, word);
+      } else if (live[i]) {
+        store_where(address, convert_all<Result>(packs[i]), chosen[i]);
+      }
     }
   }
 };

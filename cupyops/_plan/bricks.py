@@ -12,12 +12,11 @@ from .._core.layout import Layout, ceil_div, contiguous, memory_order, round_up
 from . import operands
 from .launch import Traversal
 from .parameters import Field, IndexMap, SmallMap, Struct, cpp_type
-from .policy import Policy, Target
+from .policy import BrickShape, Policy, Target
 
 # As in bricks.cuh.
 _THREAD_BITS, _MAX_TURNS, _SEAMS = 8, 32, 4
 _THREADS = 1 << _THREAD_BITS
-_PAST_THE_END = 1 << 30  # the coordinates of the turns that a small brick lacks
 
 
 def _slot(rank: int, itemsize: int) -> int:
@@ -38,7 +37,7 @@ def _stretch(layout: Layout, extents: Sequence[int]) -> tuple[int, int]:
 
 def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]:
     """Double whichever array's stretch is the shortest, until the brick is full."""
-    room = min(target.policy.brick_bytes, target.shared_limit)
+    room = min(target.policy.brick_bytes, target.shared_limit())
     extents = [1] * len(out.shape)
     while (size := 2 * prod(extents)) <= _THREADS * _MAX_TURNS:
         stretches = [_stretch(layout, extents) for layout in (out, *inputs)]
@@ -47,6 +46,27 @@ def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]
             break
         extents[min(unfinished)[1]] *= 2
     return extents
+
+
+def sectors_wasted(layout: Layout, out: Layout, policy: Policy) -> float:
+    """How many times over a linear walk of `out` would read `layout`."""
+    extents, room = [], policy.linear_reach
+    for whole in out.shape:
+        extents.append(max(min(whole, room), 1))
+        room //= whole
+    held, axis = _stretch(layout, extents)
+    return 1 if axis < 0 else max(policy.useful_stretch_bytes / held, 1)
+
+
+def bricks_repay(layouts: Sequence[Layout], staged: Sequence[int], target: Target) -> bool:
+    """Whether a linear walk would lose more to wasted reads, than bricks to their idle threads."""
+    out, policy = layouts[0], target.policy
+    inputs = [layouts[index] for index in staged]
+    extents = _extents(out, inputs, target)
+    turns_each = prod(round_up(whole, n) for whole, n in zip(out.shape, extents)) / out.size
+    needed = sum(layout.dtype.itemsize for layout in layouts)
+    wasted = sum(a.dtype.itemsize * (sectors_wasted(a, out, policy) - 1) for a in inputs)
+    return policy.brick_turn_bytes * turns_each < needed + wasted
 
 
 def _block_digits(
@@ -70,13 +90,13 @@ def _block_digits(
     return digits
 
 
-def _bit_sum(name: str, axes: Iterable[tuple[int, int]], unused: int) -> dict[str, Field]:
+def _bit_sum(name: str, axes: Iterable[tuple[int, int]]) -> dict[str, Field]:
     """A BitSum's fields, from (extent, step) axes, innermost first."""
     steps = [step << bit for extent, step in axes for bit in range(extent.bit_length() - 1)]
     by_turn = [0]
     for step in steps[_THREAD_BITS:]:
         by_turn += [total + step for total in by_turn]
-    by_turn += [unused] * (_MAX_TURNS - len(by_turn))
+    by_turn += [0] * (_MAX_TURNS - len(by_turn))
     return {f"{name}.by_bit": tuple(steps[:_THREAD_BITS]), f"{name}.by_turn": tuple(by_turn)}
 
 
@@ -94,14 +114,14 @@ class _Brick:
             if overhangs[axis] or axis in seams:
                 self.units[axis], unit = unit, unit * 2 * self.extents[axis]
         self.overhang = sum(map(mul, overhangs, self.units))
-        self.top_bits = sum(map(mul, self.extents, self.units)) | _PAST_THE_END
+        self.top_bits = sum(map(mul, self.extents, self.units))
 
     def sums(self, order: Iterable[int], **steps: Sequence[int]) -> dict[str, Field]:
         """BitSums of the named steps along each axis, and of the coordinates."""
         order, fields = list(dict.fromkeys([*order, *self.axes])), {}
         for name, along in (steps | {"coordinates": self.units}).items():
             axes = [(self.extents[axis], (*along, 0)[axis]) for axis in order]
-            fields |= _bit_sum(name, axes, _PAST_THE_END if name == "coordinates" else 0)
+            fields |= _bit_sum(name, axes)
         return fields
 
     def staged(self, layout: Layout, data_at: int) -> Struct:
@@ -114,7 +134,7 @@ class _Brick:
 
 
 def bricks(
-    layouts: Sequence[Layout], staged: Sequence[int], target: Target, unroll: int
+    layouts: Sequence[Layout], staged: Sequence[int], target: Target, shape: BrickShape
 ) -> Traversal:
     """Walk simplified `layouts` by bricks, with the `staged` ones in shared memory."""
     out, inputs = layouts[0], [layouts[index] for index in staged]
@@ -123,9 +143,10 @@ def bricks(
     covered = {axis: count * step for axis, count, step in digits}
     seams = [axis for axis, n in enumerate(extents) if n < out.shape[axis] < covered[axis]]
     brick = _Brick(out.shape, extents, seams)
+    turns = brick.size // _THREADS
     flat = contiguous(out.shape, anonymous(1), range(len(extents))).strides
     fields: dict[str, Field] = {
-        "turns": brick.size // _THREADS,
+        "turns": turns,
         "overhang": brick.overhang,
         "top_bits": brick.top_bits,
         "block_flat": SmallMap((count, step * flat[axis]) for axis, count, step in digits),
@@ -147,7 +168,7 @@ def bricks(
             structs.append(operands.source(layout, 1, 0, specialise=False))
     return Traversal(
         variant="bricks",
-        walk=Struct(f"Bricks<{unroll}>", fields),
+        walk=Struct(f"Bricks<{min(shape.unroll, turns)}, {shape.resident}>", fields),
         operands=structs,
         layouts=layouts,
         vector_bytes=(max(a.dtype.itemsize for a in layouts[1:]), out.dtype.itemsize),

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from .._core.layout import Layout, memory_order, merged
 from . import operands
-from .bricks import bricks
+from .bricks import bricks, bricks_repay, sectors_wasted
 from .launch import Traversal
-from .policy import Policy, Target, TileShape
+from .policy import BrickShape, Policy, Target, TileShape
 from .tile.traversal import tile
 
 
@@ -50,7 +50,12 @@ def to_stage(layouts: Sequence[Layout], policy: Policy, masked: bool) -> list[in
 
 
 def staging(
-    layouts: Sequence[Layout], staged: Sequence[int], target: Target, shape: TileShape, masked: bool
+    layouts: Sequence[Layout],
+    staged: Sequence[int],
+    target: Target,
+    shape: TileShape,
+    brick_shape: BrickShape,
+    masked: bool,
 ) -> Traversal | None:
     """Tiles if one suits every `staged` input, else bricks; or None if neither would repay."""
     out, policy = layouts[0], target.policy
@@ -58,5 +63,7 @@ def staging(
         return None
     alike = _largest_and_its_like(layouts, staged)
     if masked or len(alike) < len(staged) or has_gaps(out, policy):
-        return bricks(layouts, staged, target, shape.brick_unroll)
+        staged = [index for index in staged if sectors_wasted(layouts[index], out, policy) > 1]
+        repays = staged and bricks_repay(layouts, staged, target)
+        return bricks(layouts, staged, target, brick_shape) if repays else None
     return tile(layouts, alike, target, shape)

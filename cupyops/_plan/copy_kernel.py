@@ -80,9 +80,9 @@ def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) 
     policy = target.policy
     layouts, staged = copy_layouts(out, source, mask, target)
     masked_width = policy.masked_copy_width if mask else None
-    traversal = staging(layouts, staged, target, policy.copy_tile, bool(mask)) or linear(
-        layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1]
-    )
+    traversal = staging(
+        layouts, staged, target, policy.copy_tile, policy.copy_brick, bool(mask)
+    ) or linear(layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1])
     launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
     moved = out.distinct_bytes + source.distinct_bytes
     cached = policy.min_tiled_bytes <= moved <= policy.baked_l2 * target.device.l2_bytes

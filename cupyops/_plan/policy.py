@@ -16,13 +16,23 @@ class LinearShape(NamedTuple):
 class TileShape(NamedTuple):
     thread_bytes: int
     resident: int = 1  # blocks of the largest size to fit on a multiprocessor
-    brick_unroll: int = 4  # elements that a thread takes at once, where bricks stand in for tiles
-    may_turn: bool = False  # only a job with one input, and little to compute, has the registers
+    # Such a job has no tables in shared memory, and has the registers to turn a tile.
+    only_copies: bool = False
 
     @property
     def threads(self) -> int:
         """Tile::max_threads."""
         return 512
+
+
+class BrickShape(NamedTuple):
+    unroll: int  # elements that a thread takes at once
+    resident: int = 1
+
+    @property
+    def threads(self) -> int:
+        """Bricks::max_threads."""
+        return 256
 
 
 class Overheads(NamedTuple):
@@ -61,10 +71,13 @@ class Policy(NamedTuple):
     slopes_linear: LinearShape = LinearShape(2, 128)
     chain_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(48, 4, brick_unroll=8, may_turn=True)
+    copy_tile: TileShape = TileShape(48, 4, only_copies=True)
     turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     power_tile: TileShape = TileShape(64)
     float32_tile: TileShape = TileShape(64, 4)
+    copy_brick: BrickShape = BrickShape(8, 6)
+    power_brick: BrickShape = BrickShape(4)
+    float32_brick: BrickShape = BrickShape(4, 5)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
@@ -81,6 +94,11 @@ class Policy(NamedTuple):
     # A kept innermost axis is copied directly once its rows are long enough for DRAM's pages, and
     # for few warps to meet a row's end.
     linear_row_bytes: int = 1024
+    # Where a tile will not do, a linear walk has this many elements' lines in the L1 cache, and
+    # loses nothing if they come in stretches of so many bytes.
+    linear_reach: int = 1024
+    useful_stretch_bytes: int = 64
+    brick_turn_bytes: float = 6  # what memory could move while a thread of a brick takes a turn
     min_tile_elements: int = 128
     min_row_bytes: int = 64  # of an `out`, under which its elements are stored one by one
     folded_word_bytes: tuple[int, ...] = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
@@ -101,7 +119,7 @@ class Policy(NamedTuple):
 
     # ---- Which tiles a search considers ----
 
-    tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10)
+    tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10, 38 << 10)
     row_bytes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
     # 16 bytes gathered one by one conflict in the banks more than they save.
     max_tile_width: int = 8
@@ -166,7 +184,7 @@ POLICIES = {H100: Policy(), H200: Policy()}
 @lru_cache(maxsize=32)
 def _within(policy: Policy, threads: int) -> Policy:
     """ptxas ignores a cap on registers that asks for more threads than a multiprocessor holds."""
-    shapes = {n: x for n, x in policy._asdict().items() if isinstance(x, LinearShape | TileShape)}
+    shapes = {n: x for n, x in policy._asdict().items() if hasattr(x, "resident")}
     capped: dict[str, Any] = {
         name: shape._replace(resident=min(shape.resident, threads // shape.threads))
         for name, shape in shapes.items()
@@ -189,12 +207,12 @@ class Target(NamedTuple):
     search: bool  # if False, a tile is guessed, or done without
     bake: bool = False  # whether a plan may be compiled into its kernel
 
-    @property
-    def shared_limit(self) -> int:
+    def shared_limit(self, shape: TileShape | None = None) -> int:
         """The shared memory that a block may have for its inputs."""
         device, policy = self.device, self.policy
         share = device.shared_per_multiprocessor // policy.min_resident_tiles
-        return min(device.shared_per_block - policy.reserved_shared_bytes, share)
+        reserved = 0 if shape and shape.only_copies else policy.reserved_shared_bytes
+        return min(device.shared_per_block - reserved, share)
 
     def may_tile(self, out: Layout) -> bool:
         return self.search or out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes

@@ -50,7 +50,8 @@ def plan_power(
     staged = to_stage(layouts, policy, bool(mask)) if count is None else []
     light = number.name == "float32" and not correct
     shape_of_tile = policy.float32_tile if light else policy.power_tile
-    traversal = staging(layouts, staged, target, shape_of_tile, bool(mask))
+    shape_of_brick = policy.float32_brick if light else policy.power_brick
+    traversal = staging(layouts, staged, target, shape_of_tile, shape_of_brick, bool(mask))
     if not traversal:
         # A base that is constant along rows gets its own kernel, to hoist the logarithm.
         repeated = [1] if base and layouts[1].strides[0] == 0 else []
@@ -79,7 +80,7 @@ def plan_slopes(
     arrays = {"target": out} | {name: layout for name, layout in inputs.items() if layout}
     layouts = simplify(list(arrays.values()))
     staged = to_stage(layouts, policy, False)
-    tiles = staging(layouts, staged, target, policy.power_tile, False)
+    tiles = staging(layouts, staged, target, policy.power_tile, policy.power_brick, False)
     traversal = tiles or linear(layouts, policy.slopes_linear, policy)
     given = dict(zip(arrays, traversal.operands))
     structs = {name: given.get(name, operands.scalar(out.dtype)) for name in ("target", *inputs)}

@@ -64,6 +64,10 @@ template <class Word>
 void write_global(char* address, Word word) {
   if (allow_global(address, sizeof(Word), true)) *(Word*)address = word;
 }
+template <class Word>
+void write_global_if(bool wanted, char* address, Word word) {
+  if (wanted) write_global(address, word);
+}
 template <class T>
 T& shared_at(int offset) {
   return *(T*)locate_shared(offset, sizeof(T));

@@ -168,9 +168,9 @@ def tile(
     out, policy = layouts[0], target.policy
     if not target.may_tile(out):
         return None
-    width, limit = tile_width(layouts, policy), target.shared_limit // len(staged)
+    width, limit = tile_width(layouts, policy), target.shared_limit(shape) // len(staged)
     if target.search:
-        best = best_tiling(out, layouts[staged[0]], width, target, limit, shape.may_turn)
+        best = best_tiling(out, layouts[staged[0]], width, target, limit, shape.only_copies)
     else:
         best = guess_tiling(out, layouts[staged[0]], width, target, limit)
     if not best:
