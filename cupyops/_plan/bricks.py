@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from math import prod
+from math import gcd, prod
 from operator import mul
 from typing import cast
 
-from .._core.device import VECTOR
+from .._core.device import SECTOR, VECTOR
 from .._core.dtypes import anonymous
-from .._core.layout import Layout, ceil_div, contiguous, memory_order, round_up
+from .._core.layout import Layout, ceil_div, contiguous, memory_order, merged, round_up
 from . import operands
 from .launch import Traversal
 from .parameters import Field, IndexMap, SmallMap, Struct, cpp_type
@@ -38,9 +38,12 @@ def _stretch(layout: Layout, extents: Sequence[int]) -> tuple[int, int]:
 def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]:
     """Double whichever array's stretch is the shortest, until the brick is full."""
     room = min(target.policy.brick_bytes, target.shared_limit())
+    on_sectors = gcd(out.address, *merged(out).strides[1:], out.shape[0] * out.strides[0]) % SECTOR == 0
+    row_weight = 1 if on_sectors else target.policy.ragged_brick_rows
     extents = [1] * len(out.shape)
     while (size := 2 * prod(extents)) <= _THREADS * _MAX_TURNS:
-        stretches = [_stretch(layout, extents) for layout in (out, *inputs)]
+        held, axis = _stretch(out, extents)
+        stretches = [(held / row_weight, axis), *(_stretch(a, extents) for a in inputs)]
         unfinished = [stretch for stretch in stretches if stretch[1] >= 0]
         if not unfinished or sum(_slot(size, a.dtype.itemsize) for a in inputs) > room:
             break
