@@ -8,15 +8,14 @@ from functools import partial
 from multiprocessing import get_context
 from statistics import geometric_mean
 
-import cupy
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import least_squares
 
 from cupyops._bench import data, suites
 from cupyops._bench.timing import copy_rate, seconds_per_call
 from cupyops._core.views import host_layout
 from cupyops._exec.launcher import Launcher
-from cupyops._exec.runtime import device_facts
+from cupyops._exec.runtime import device_facts, runtime
 from cupyops._ops.call import Buffer, Step
 from cupyops._plan.choice import has_gaps
 from cupyops._plan.copy_kernel import copy_by, copy_layouts
@@ -28,6 +27,7 @@ from cupyops._rules.copying import resolve_transpose
 SEEDS = range(1, 7)
 TILINGS_EACH = 50
 Trial = tuple[Overheads, Step]
+Sample = tuple[np.ndarray, np.ndarray]  # a case's tilings' overheads, and their times over a copy's
 
 
 def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
@@ -53,8 +53,7 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
     return found
 
 
-def measure() -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each case, its tilings' overheads, and their times over a copy's."""
+def measure() -> list[Sample]:
     named = [case for name in ("ttc57", "real", "views") for case in suites.suites()[name]]
     drawn = [case for seed in SEEDS for case in suites.random_transposes(seed)]
     cases = [case for case in named + drawn if isinstance(case, suites.TransposeCase)]
@@ -63,7 +62,7 @@ def measure() -> list[tuple[np.ndarray, np.ndarray]]:
     rate, samples = copy_rate(), []
     for case, options in zip(cases, planned):
         source, given, _ = data.views(case, data.inputs(case))
-        out = given if case.out else cupy.empty(source.size, case.to or source.dtype)
+        out = given if case.out else runtime().cupy.empty(source.size, case.to or source.dtype)
         addresses = [out.data.ptr, source.data.ptr]
         calls = [partial(Launcher(step, [0, 1], 0).run, addresses, 0) for _, step in options]
         seconds = np.array([seconds_per_call(call, 8, 1) for call in calls])
@@ -73,27 +72,27 @@ def measure() -> list[tuple[np.ndarray, np.ndarray]]:
     return samples
 
 
-def fit(samples: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """Non-negative least squares on differences within each case, favouring its faster tilings."""
-    rows, targets = [], []
-    for overheads, times in samples:
-        weights = 1 / (1 + (times / times.min() - 1) / 0.04) ** 2
-        scale = np.sqrt(weights / weights.sum())
-        rows.append((overheads - np.average(overheads, 0, weights)) * scale[:, None])
-        targets.append((times - np.average(times, 0, weights)) * scale)
-    return np.asarray(nnls(np.concatenate(rows), np.concatenate(targets))[0])
+def fit(samples: list[Sample], start: Overheads) -> Overheads:
+    """Least squares, mostly on differences within each case, favouring its faster tilings."""
+    wastes, times = np.concatenate([w for w, _ in samples]).T, np.concatenate([t for _, t in samples])
+    case = np.repeat(np.arange(len(samples)), [len(t) for _, t in samples])
+    weights = np.concatenate([1 / (1 + (t / t.min() - 1) / 0.05) for _, t in samples])
+
+    def residuals(costs: np.ndarray) -> np.ndarray:
+        errors = np.log(cost.weighed(wastes, costs.tolist()) / times)
+        means = np.bincount(case, errors * weights) / np.bincount(case, weights)
+        return weights * (errors - 0.85 * means[case])
+
+    found = least_squares(residuals, start, bounds=(0, np.inf), loss="soft_l1", f_scale=0.02).x
+    return Overheads(*(round(float(f"{x:.2g}"), 3) for x in found))
 
 
 def main() -> None:
-    samples = measure()
-    costs = Overheads(*fit(samples))
-    print(Overheads(*(float(f"{cost:.2g}") for cost in costs)))
-    present = Target.of(device_facts(0)).policy
-    for name, policy in (("present", present), ("fitted", present._replace(overhead_costs=costs))):
-        ratios = []
-        for overheads, times in samples:
-            predicted = [cost.weighed(Overheads(*row), policy) for row in overheads]
-            ratios.append(times.min() / times[np.argmin(predicted)])
+    samples, present = measure(), Target.of(device_facts(0)).policy.overhead_costs
+    fitted = fit(samples, present)
+    print(fitted)
+    for name, costs in (("present", present), ("fitted", fitted)):
+        ratios = [t.min() / t[np.argmin(cost.weighed(wastes.T, costs))] for wastes, t in samples]
         print(f"{name}: {geometric_mean(ratios):.1%} of the best speed, worst {min(ratios):.1%}")
 
 

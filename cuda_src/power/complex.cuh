@@ -70,6 +70,10 @@ INLINE Complex128 unbounded_power(Complex128 z, Complex128 w, double angle) {
 
 // ln |z| for a finite z other than 0.
 INLINE DoubleDouble log_of_modulus(Complex128 z) {
+  if (z.im == 0 && is_normal(fabs(z.re))) {
+    const Sum<double> log = log_as_sum(fabs(z.re));
+    return exact_sum(log.high, log.low);
+  }
   const double larger = fmax(fabs(z.re), fabs(z.im));
   const double shift = larger > 0x1p400 ? 600 : larger < 0x1p-400 ? -600 : 0;
   const double scale = add_to_top(1.0, uint32(-int(shift)) << 20);
@@ -104,8 +108,8 @@ INLINE Complex128 polar_power(Complex128 z, Complex128 w, Polar polar) {
   const Sum<double> bounded = fabs(growth.high) < 1500 ? Sum<double>{growth.high, growth.low}
                                                        : Sum<double>{copysign(1500.0, growth.high)};
   const Exponential<double> size = exp_of_product(1.0, bounded);
-  double sine, cosine;
-  sincos(phase.high, &sine, &cosine);
+  double sine = phase.high, cosine = 1;
+  if (phase.high != 0) sincos(phase.high, &sine, &cosine);
   const double turn = fabs(phase.low) < 0x1p-20 ? phase.low : 0;
   const int exponent = int(size.n) >> Constants<double>::exp_bits;
   return {ldexp(size.significand * fma(-turn, sine, cosine), exponent),

@@ -36,21 +36,26 @@ class BrickShape(NamedTuple):
 
 
 class Overheads(NamedTuple):
-    """Kinds of waste in a tiling. tile/cost.py measures them."""
+    """Kinds of waste in a tiling, by the part of the GPU that pays. tile/cost.py measures them."""
 
+    # The memory.
     runs: float
     partial_lines: float
     lines_read_twice: float
     gaps: float
     short_rows: float
-    partial_sectors: float
+    split_sectors: float
     blocks: float
     shared_memory: float
     padding: float
+    # The load-store unit.
+    gathering: float
+    turning: float
+    chunks: float
+    table_entries: float
+    row_ends: float
+    # The schedulers.
     instructions: float
-    instructions_past_limit: float
-    conflicts: float
-    conflicts_past_limit: float
 
 
 class Policy(NamedTuple):
@@ -86,8 +91,8 @@ class Policy(NamedTuple):
     masked_copy_width: int = 1
     masked_power_width: int = 4
     brick_bytes: int = 36 << 10  # of shared memory
-    ragged_brick_rows: float = 4  # times as long as its runs, if they end inside sectors
-    brick_group_bytes: int = 128  # of an input, that neighbouring blocks read at about one time
+    ragged_brick_rows: float = 2  # times as long as its runs, if they end inside sectors
+    brick_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
 
     # ---- When to tile ----
 
@@ -150,27 +155,25 @@ class Policy(NamedTuple):
 
     # ---- The cost model ----
 
-    # What a multiprocessor can do for each byte moved without holding up the memory.
-    free_instructions: float = 14
-    free_shared_cycles: float = 0.08
-    saturating_shared_cycles: float = 0.16  # every cycle that it has for a byte, at a copy's speed
     max_arranged: int = 8
-    cost_tolerance: float = 0.004
+    cost_tolerance: float = 0.002
     # From `python -m tools.fit_costs`.
     overhead_costs: Overheads = Overheads(
-        runs=0.0,
-        partial_lines=0.011,
-        lines_read_twice=1.6,
-        gaps=0.02,
-        short_rows=0.0,
-        partial_sectors=0.032,
-        blocks=0.031,
-        shared_memory=0.024,
-        padding=0.039,
-        instructions=0.004,
-        instructions_past_limit=0.048,
-        conflicts=0.23,
-        conflicts_past_limit=0.87,
+        runs=0.004,
+        partial_lines=0.003,
+        lines_read_twice=2.0,
+        gaps=0.003,
+        short_rows=0.003,
+        split_sectors=0.46,
+        blocks=0.03,
+        shared_memory=0.025,
+        padding=0.003,
+        gathering=4.6,
+        turning=0.5,
+        chunks=3.2,
+        table_entries=0.6,
+        row_ends=4.5,
+        instructions=0.04,
     )
 
     def first_calls(self, result_bytes: int) -> int:

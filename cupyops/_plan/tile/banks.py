@@ -91,6 +91,15 @@ def _arrange_turned(tiling: Tiling) -> Arrangement:
     return Arrangement(slots, tiling.run_room, 0, turning + policy.segment_cycles * segments)
 
 
+def fewest_cycles(tiling: Tiling) -> float:
+    """What no arrangement can beat."""
+    frame = tiling.frame
+    if frame.turned:
+        return _arrange_turned(tiling).cycles
+    reads = frame.width * ceil_div(frame.source.dtype.itemsize, _BANK_BYTES)
+    return reads + frame.policy.segment_cycles * min(max(WARP / _slots(tiling), 1), tiling.rows)
+
+
 def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arrangement:
     """The cheapest arrangement that pads by at most `spare_bytes`."""
     frame, policy = tiling.frame, tiling.frame.policy

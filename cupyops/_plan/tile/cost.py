@@ -1,14 +1,19 @@
 """The cost model: how much slower than a copy a tiling should be."""
 
-from math import fsum
-from operator import mul
+from collections.abc import Sequence
+from functools import reduce
+from operator import add, mul
+from typing import Any
 
 from ..._core.device import LINE, SECTOR, VECTOR, WARP, Device
 from ..._core.layout import round_up
-from ..policy import Overheads, Policy
-from .banks import Arrangement
+from ..policy import Overheads
+from .banks import Arrangement, fewest_cycles
 from .order import reach
-from .tiling import Tiling
+from .tiling import Frame, Tiling
+
+_FIRST_LOAD_STORE = Overheads._fields.index("gathering")
+_SHARPNESS = 3  # of the norm that stands in for a maximum
 
 
 def _neighbour_is_far(tiling: Tiling, device: Device) -> bool:
@@ -20,8 +25,8 @@ def _neighbour_is_far(tiling: Tiling, device: Device) -> bool:
     return tiles_between > reach(tiling, device)
 
 
-def _instructions(tiling: Tiling, rows: float, along: float) -> float:
-    """For an average tile, of so many `rows` and steps `along`; counted in the machine code."""
+def _instructions(tiling: Tiling, along: float) -> float:
+    """For an average tile of so many steps `along`, but for its rows' ends; from the machine code."""
     frame = tiling.frame
     describing = 220 * round_up(max(tiling.rows, tiling.runs), WARP) + 60 * tiling.rows
     loading = tiling.runs * (40 + 10 * len(frame.run_axes) + 20 * tiling.run_room / VECTOR)
@@ -31,14 +36,19 @@ def _instructions(tiling: Tiling, rows: float, along: float) -> float:
         storing = 150 * tiling.words * tiling.spans + vectors * (16 + 36 * filled)
     else:
         storing = vectors * (16 + (14 + 3.5 * frame.width) * filled)
-    ends = tiling.ragged * min(2 / tiling.along_tiles, 1) * rows * frame.width * 70
-    return describing + loading + 50 * tiling.period + storing + ends
+    return describing + loading + 50 * tiling.period + storing
+
+
+def _shares_row_ends(frame: Frame) -> bool:
+    """Whether rows end inside sectors whose other part belongs to another block."""
+    cut = frame.cut
+    following = len(cut.in_row + cut.along)  # the output's next axis
+    return frame.row_alignment < SECTOR and following not in (*cut.core_rows, *cut.across[:1])
 
 
 def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> Overheads:
     """How much of each kind of waste an average tile has, for each byte that it moves."""
     frame, out_size = tiling.frame, tiling.frame.out.dtype.itemsize
-    policy = frame.policy
     across = frame.across_extent / tiling.across_tiles
     along = frame.along_extent / tiling.along_tiles
     fill = across * along / (tiling.across_size * tiling.along_size)
@@ -47,35 +57,42 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
     read_bytes = rows * row_length * frame.source.dtype.itemsize
     mean_bytes = (read_bytes + rows * row_length * out_size) / 2
 
-    instructions = _instructions(tiling, rows, along) / mean_bytes
-    cycles = arrangement.cycles if arrangement else 0
+    cycles = arrangement.cycles if arrangement else fewest_cycles(tiling)
     busy = cycles / (WARP * frame.width * mean_bytes / (rows * row_length))
     whole_row_bytes = frame.core_positions * frame.along_extent * out_size
     partial_lines = runs * (LINE - tiling.run_alignment) / read_bytes
+    end_elements = tiling.ragged * min(2 / tiling.along_tiles, 1) * rows * frame.width
     return Overheads(
         runs=runs * LINE / read_bytes,
         partial_lines=partial_lines,
         lines_read_twice=partial_lines * _neighbour_is_far(tiling, device) / tiling.across_tiles,
         gaps=max(tiling.runs * tiling.run_bytes * fill / read_bytes - 1 - tiling.halo / along, 0),
         short_rows=max(LINE / (row_length * out_size) - 1, 0),
-        partial_sectors=(frame.row_alignment < SECTOR) * SECTOR / whole_row_bytes,
+        split_sectors=_shares_row_ends(frame) * SECTOR / whole_row_bytes,
         blocks=4096 / mean_bytes,
         shared_memory=tiling.shared_bytes / 32768,
         padding=1 - fill,
-        instructions=instructions,
-        instructions_past_limit=max(instructions - policy.free_instructions, 0),
-        conflicts=busy,
-        conflicts_past_limit=max(busy - policy.free_shared_cycles, 0),
+        gathering=0 if frame.turned else busy,
+        turning=busy if frame.turned else 0,
+        chunks=tiling.runs * tiling.run_room / VECTOR / mean_bytes,
+        table_entries=tiling.period * tiling.table_copies / mean_bytes,
+        row_ends=end_elements / mean_bytes,
+        instructions=(_instructions(tiling, along) + 70 * end_elements) / mean_bytes,
     )
 
 
-def weighed(wastes: Overheads, policy: Policy) -> float:
-    """Predicted time beyond a copy's, as a fraction of it."""
-    fitted = fsum(map(mul, wastes, policy.overhead_costs))  # sum breaks ties by Python's version
-    # The fit favours fast tilings, and misses that a saturated load-store unit sets the time.
-    return float(max(fitted, wastes.conflicts / policy.saturating_shared_cycles - 1))
+def weighed(wastes: Sequence[Any], costs: Sequence[float]) -> Any:
+    """Predicted time over a copy's, for Overheads of numbers or of arrays.
+
+    The three parts of the GPU work at once, so the time is a little over the slowest one's.
+    """
+    terms = list(map(mul, wastes, costs))
+    memory, load_store = terms[:_FIRST_LOAD_STORE], terms[_FIRST_LOAD_STORE:-1]
+    # reduce, since sum would break ties by Python's version.
+    times = reduce(add, memory, 1), reduce(add, load_store), terms[-1]
+    return reduce(add, [time**_SHARPNESS for time in times]) ** (1 / _SHARPNESS)
 
 
 def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
     """A tiling's weighed overheads. With no arrangement, a lower bound."""
-    return weighed(overheads(tiling, device, arrangement), tiling.frame.policy)
+    return float(weighed(overheads(tiling, device, arrangement), tiling.frame.policy.overhead_costs))
