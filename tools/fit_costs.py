@@ -74,7 +74,10 @@ def measure() -> list[Sample]:
 
 def fit(samples: list[Sample], start: Overheads) -> Overheads:
     """Least squares, mostly on differences within each case, favouring its faster tilings."""
-    wastes, times = np.concatenate([w for w, _ in samples]).T, np.concatenate([t for _, t in samples])
+    wastes, times = (
+        np.concatenate([w for w, _ in samples]).T,
+        np.concatenate([t for _, t in samples]),
+    )
     case = np.repeat(np.arange(len(samples)), [len(t) for _, t in samples])
     weights = np.concatenate([1 / (1 + (t / t.min() - 1) / 0.05) for _, t in samples])
 

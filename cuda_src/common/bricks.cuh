@@ -73,19 +73,20 @@ struct Bricked : Operand<T> {
     for (int first = 0; first < turns; first += Unroll, inside >>= Unroll) {
       const Offset first_offset = own_offset + offset.by_turn[first];
       const int first_slot = own_slot + int(slot.by_turn[first]);
-      // Those outside read the array's first element, which keeps the loads free of branches.
-      const auto address = [&](int i) {
-        return data + (inside & 1u << i ? first_offset + offset.by_turn[i] : 0);
-      };
       if constexpr (sizeof(T) < 4) {
-        const auto values =
-            generate<Unroll>([&](int i) { return uint32(load<Raw<sizeof(T)>>(address(i))); });
+        // Those outside read the array's first element, which keeps the loads free of branches.
+        const auto values = generate<Unroll>([&](int i) {
+          const Offset at = inside & 1u << i ? first_offset + offset.by_turn[i] : 0;
+          return uint32(load<Raw<sizeof(T)>>(data + at));
+        });
         UNROLL for (int i = 0; i < Unroll; ++i) {
           store_shared(first_slot + int(slot.by_turn[i]), Raw<sizeof(T)>(values[i]));
         }
       } else {
         UNROLL for (int i = 0; i < Unroll; ++i) {
-          start_copy<Raw<sizeof(T)>>(shared_address(first_slot) + slot.by_turn[i], address(i));
+          if (!(inside & 1u << i)) continue;
+          const char* address = data + (first_offset + offset.by_turn[i]);
+          start_copy<Raw<sizeof(T)>>(shared_address(first_slot) + slot.by_turn[i], address);
         }
       }
     }

@@ -22,7 +22,7 @@ __device__ __forceinline__ void write_global(char* address, Word word) {
 // With no branch, since the compiler would move the word's load into one, to wait there alone.
 template <class Word>
 __device__ __forceinline__ void write_global_if(bool wanted, char* address, Word word) {
-#define STORE_IF(type, ...)                                                                    \
+#define STORE_IF(type, ...)                                                                       \
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type ";}" ::"r"(int(wanted)), \
                "l"(address), __VA_ARGS__)
   if constexpr (sizeof(Word) == 1) STORE_IF("u8 [%1], %2", "r"(unsigned(word)));

@@ -38,7 +38,9 @@ def _stretch(layout: Layout, extents: Sequence[int]) -> tuple[int, int]:
 def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]:
     """Double whichever array's stretch is the shortest, until the brick is full."""
     room = min(target.policy.brick_bytes, target.shared_limit())
-    on_sectors = gcd(out.address, *merged(out).strides[1:], out.shape[0] * out.strides[0]) % SECTOR == 0
+    on_sectors = (
+        gcd(out.address, *merged(out).strides[1:], out.shape[0] * out.strides[0]) % SECTOR == 0
+    )
     row_weight = 1 if on_sectors else target.policy.ragged_brick_rows
     extents = [1] * len(out.shape)
     while (size := 2 * prod(extents)) <= _THREADS * _MAX_TURNS:
@@ -61,7 +63,9 @@ def sectors_wasted(layout: Layout, out: Layout, policy: Policy) -> float:
     return 1 if axis < 0 else max(policy.useful_stretch_bytes / held, 1)
 
 
-def bricks_repay(layouts: Sequence[Layout], staged: Sequence[int], target: Target) -> bool:
+def bricks_repay(
+    layouts: Sequence[Layout], staged: Sequence[int], target: Target, shape: BrickShape
+) -> bool:
     """Whether a linear walk would lose more to wasted reads, than bricks to their idle threads."""
     out, policy = layouts[0], target.policy
     inputs = [layouts[index] for index in staged]
@@ -69,7 +73,7 @@ def bricks_repay(layouts: Sequence[Layout], staged: Sequence[int], target: Targe
     turns_each = prod(round_up(whole, n) for whole, n in zip(out.shape, extents)) / out.size
     needed = sum(layout.dtype.itemsize for layout in layouts)
     wasted = sum(a.dtype.itemsize * (sectors_wasted(a, out, policy) - 1) for a in inputs)
-    return policy.brick_turn_bytes * turns_each < needed + wasted
+    return shape.turn_bytes * turns_each < max(needed, shape.turn_bytes) + wasted
 
 
 def _block_digits(

@@ -1,11 +1,16 @@
 """Which inputs pass through shared memory, and whether in tiles or in bricks."""
 
 from collections.abc import Sequence
+from math import gcd
 
+import numpy as np
+
+from .._core.device import LINE, SECTOR, WARP
 from .._core.layout import Layout, memory_order, merged
 from . import operands
 from .bricks import bricks, bricks_repay, sectors_wasted
 from .launch import Traversal
+from .parameters import IndexMap
 from .policy import BrickShape, Policy, Target, TileShape
 from .tile.traversal import tile
 
@@ -27,7 +32,25 @@ def has_gaps(out: Layout, policy: Policy) -> bool:
     rows, itemsize = merged(out), out.dtype.itemsize
     if rows.strides[0] != itemsize:
         return True
-    return len(rows.shape) > 1 and rows.shape[0] * itemsize < policy.min_row_bytes
+    if len(rows.shape) == 1:
+        return False
+    length = rows.shape[0]
+    ragged = gcd(out.address, length * itemsize, *rows.strides[1:]) % SECTOR != 0
+    shortest = policy.min_ragged_row_elements if ragged else 0
+    return length < shortest or length * itemsize < policy.min_row_bytes
+
+
+def gathers_from_cache(out: Layout, source: Layout, target: Target) -> bool:
+    """Whether reading `source` straight from the L2 cache would beat a tile, by a sample block."""
+    policy, width = target.policy, operands.vector_width([out, source])
+    indices = (out.size // 3 + np.arange(policy.copy_linear.threads * width)) % out.size
+    offsets = IndexMap.of(source)(indices)
+    waste = len(np.unique(offsets // SECTOR)) * SECTOR / (len(offsets) * source.dtype.itemsize)
+    # A load takes the same element of each vector in a warp.
+    loads = np.sort((offsets // LINE).reshape(-1, WARP, width), axis=1)
+    lines_each = (1 + np.count_nonzero(np.diff(loads, axis=1), axis=1)).sum() / len(offsets)
+    lines = lines_each * out.size / target.device.multiprocessors
+    return bool(waste <= policy.max_gathered_waste and lines <= policy.max_gathered_lines)
 
 
 def _largest_and_its_like(layouts: Sequence[Layout], indices: Sequence[int]) -> list[int]:
@@ -64,6 +87,6 @@ def staging(
     alike = _largest_and_its_like(layouts, staged)
     if masked or len(alike) < len(staged) or has_gaps(out, policy):
         staged = [index for index in staged if sectors_wasted(layouts[index], out, policy) > 1]
-        repays = staged and bricks_repay(layouts, staged, target)
+        repays = staged and bricks_repay(layouts, staged, target, brick_shape)
         return bricks(layouts, staged, target, brick_shape) if repays else None
     return tile(layouts, alike, target, shape)

@@ -5,7 +5,7 @@ from math import gcd
 from .._core.dtypes import anonymous
 from .._core.layout import Layout, simplify
 from . import operands
-from .choice import has_gaps, staging, to_stage
+from .choice import gathers_from_cache, has_gaps, staging, to_stage
 from .launch import Launch, Traversal, baked, launch_of
 from .linear import linear
 from .parameters import Struct
@@ -77,15 +77,20 @@ def copy_by(traversal: Traversal, source: Struct, provisional: bool = False) -> 
 
 def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) -> Launch:
     """The layouts have one shape and some bytes; and aligned elements, if there is a conversion."""
-    policy = target.policy
     layouts, staged = copy_layouts(out, source, mask, target)
-    masked_width = policy.masked_copy_width if mask else None
-    traversal = staging(
-        layouts, staged, target, policy.copy_tile, policy.copy_brick, bool(mask)
-    ) or linear(layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1])
-    launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
-    moved = out.distinct_bytes + source.distinct_bytes
+    policy, moved = target.policy, out.distinct_bytes + source.distinct_bytes
     cached = policy.min_tiled_bytes <= moved <= policy.baked_l2 * target.device.l2_bytes
+    if cached and target.bake:
+        target = target._replace(policy=(policy := policy.for_baking()))
+        if staged and not mask and gathers_from_cache(layouts[0], layouts[1], target):
+            staged = []
+    traversal = staging(layouts, staged, target, policy.copy_tile, policy.copy_brick, bool(mask))
+    if not traversal:
+        masked_width = policy.masked_copy_width if mask else None
+        traversal = linear(
+            layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1]
+        )
+    launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
     if not cached or traversal.variant == "flat":
         return launch
     return baked(launch) if target.bake else launch._replace(bakeable=True)

@@ -27,7 +27,8 @@ class TileShape(NamedTuple):
 
 class BrickShape(NamedTuple):
     unroll: int  # elements that a thread takes at once
-    resident: int = 1
+    resident: int
+    turn_bytes: float  # what the memory could move while a thread takes one, or idles for one
 
     @property
     def threads(self) -> int:
@@ -80,9 +81,9 @@ class Policy(NamedTuple):
     turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     power_tile: TileShape = TileShape(64)
     float32_tile: TileShape = TileShape(64, 4)
-    copy_brick: BrickShape = BrickShape(8, 6)
-    power_brick: BrickShape = BrickShape(4)
-    float32_brick: BrickShape = BrickShape(4, 5)
+    copy_brick: BrickShape = BrickShape(8, 6, 6)
+    power_brick: BrickShape = BrickShape(4, 4, 24)
+    float32_brick: BrickShape = BrickShape(4, 5, 14)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
@@ -104,9 +105,11 @@ class Policy(NamedTuple):
     # loses nothing if they come in stretches of so many bytes.
     linear_reach: int = 1024
     useful_stretch_bytes: int = 64
-    brick_turn_bytes: float = 6  # what memory could move while a thread of a brick takes a turn
     min_tile_elements: int = 128
-    min_row_bytes: int = 64  # of an `out`, under which its elements are stored one by one
+    # An `out` of shorter rows is stored element by element; the second is for rows that end inside
+    # sectors.
+    min_row_bytes: int = 64
+    min_ragged_row_elements: int = 48
     folded_word_bytes: tuple[int, ...] = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
 
     # ---- A first plan, and when to search for a better ----
@@ -119,9 +122,20 @@ class Policy(NamedTuple):
     # A search takes as long as hundreds of small calls, so it waits for both of these.
     calls_before_search: int = 8  # 0 searches at once
     bytes_before_search: int = 128 << 20  # of results
+
+    # ---- Baked copies ----
+
     # Under graph capture, a copy whose arrays take this share of the L2 cache or less is baked.
     # A larger one runs too long for its set-up to matter.
     baked_l2: float = 0.75
+    # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
+    baked_tile: TileShape = TileShape(28, 4, only_copies=True)
+    baked_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
+    baked_tiles_each: int = 2
+    # It does without shared memory if a multiprocessor's loads then touch so few cache lines, and
+    # a block reads its sectors at most so many times over.
+    max_gathered_lines: int = 4000
+    max_gathered_waste: float = 2.05
 
     # ---- Which tiles a search considers ----
 
@@ -175,6 +189,16 @@ class Policy(NamedTuple):
         row_ends=4.5,
         instructions=0.04,
     )
+
+    def for_baking(self) -> "Policy":
+        """DRAM has no part in a baked copy, and large tiles share its work out unevenly."""
+        costs = self.overhead_costs._replace(split_sectors=0.1, shared_memory=0.15)
+        return self._replace(
+            copy_tile=self.baked_tile,
+            tile_bytes=self.baked_tile_bytes,
+            min_tiles_each=self.baked_tiles_each,
+            overhead_costs=costs,
+        )
 
     def first_calls(self, result_bytes: int) -> int:
         """How many calls run their first plan, before the next one searches."""

@@ -26,7 +26,7 @@ def _neighbour_is_far(tiling: Tiling, device: Device) -> bool:
 
 
 def _instructions(tiling: Tiling, along: float) -> float:
-    """For an average tile of so many steps `along`, but for its rows' ends; from the machine code."""
+    """For an average tile of so many steps `along`, less its rows' ends, by the machine code."""
     frame = tiling.frame
     describing = 220 * round_up(max(tiling.rows, tiling.runs), WARP) + 60 * tiling.rows
     loading = tiling.runs * (40 + 10 * len(frame.run_axes) + 20 * tiling.run_room / VECTOR)
@@ -95,4 +95,6 @@ def weighed(wastes: Sequence[Any], costs: Sequence[float]) -> Any:
 
 def cost(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> float:
     """A tiling's weighed overheads. With no arrangement, a lower bound."""
-    return float(weighed(overheads(tiling, device, arrangement), tiling.frame.policy.overhead_costs))
+    return float(
+        weighed(overheads(tiling, device, arrangement), tiling.frame.policy.overhead_costs)
+    )
