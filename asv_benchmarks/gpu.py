@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cupyops._bench import (
+    chains,
     frameworks,
     host_time,
     latency,
@@ -20,6 +21,7 @@ from cupyops._bench import (
     report,
     streaming,
     suites,
+    survey,
 )
 from cupyops._bench.run import run
 from cupyops._exec.runtime import runtime
@@ -131,6 +133,38 @@ class PowerData(_Suite):
 
     def setup_cache(self) -> Results:
         return _measure(self.suite)
+
+
+class Awkward(_Suite):
+    suite, params = "awkward", _suite_parameters("awkward")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class Survey(_OnGpu):
+    unit = "times a flat copy's"
+    params = (report.SURVEY_GROUPS, list(report.SURVEY_SUMMARIES), ("cupyops", *survey.PEERS))
+    param_names = ("arrays", "summary", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("survey")
+
+    def track_time(self, results: Results, group: str, summary: str, library: str) -> float:
+        """Of random permutations, in replayed graphs."""
+        speeds = report.column(report.survey_groups(results["survey"])[group], library)
+        return 100 / report.SURVEY_SUMMARIES[summary](speeds) if speeds else math.nan
+
+
+class Chains(_OnGpu):
+    params = (chains.CALLS, chains.LIBRARIES)
+    param_names = ("call", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("chains")
+
+    def track_time(self, results: Results, call: str, library: str) -> float:
+        return float(results["chains"][call][library])
 
 
 class PeakMemory(_OnGpu):

@@ -50,7 +50,10 @@ def families():
         "bfloat16": launch_of(power, 2.2, array(BFLOAT16)),
         "float32": launch_of(power, array("f4", (300, 1)), array("f4", (400,))),
         "float32 correct": launch_of(power, array("f4"), array("f4"), rounding="correct"),
-        "float32 tile": launch_of(power, array("f4", (400, 300)).T, array("f4"), where=array("?")),
+        "float32 tile": launch_of(power, array("f4", (400, 300)).T, array("f4")),
+        "float32 bricks": launch_of(
+            power, array("f4", (400, 300)).T, array("f4"), where=array("?")
+        ),
         "byte table": launch_of(power, array("u1"), array("f4", (1,))),
         "float64": launch_of(power, array("f8"), 2.2),
         "complex64": launch_of(power, array("c8"), array("c8")),

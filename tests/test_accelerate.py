@@ -141,7 +141,6 @@ LEFT = [
     (offers.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
     (offers.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
     ("floats to integers", lambda x: gpu([-1e10, 300, np.nan], "f4").astype("u1")),
-    ("has gaps", lambda x: (x[..., ::2].__setitem__(..., gpu(VALUES[..., 1::2])), x)[1]),
     ("overlap", lambda x: (x[1:].__setitem__(..., x[:-1, ::-1]), x)[1]),
 ]
 

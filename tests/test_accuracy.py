@@ -46,6 +46,19 @@ def test_scalar_exponents(dtype, rounding, bound, exponent):
     assert_within(bound, x, np.dtype(dtype).type(exponent), rounding)
 
 
+@pytest.mark.parametrize("exponent", [-17, -16, -7, -2, -1, 0, 1, 2, 3, 7, 15, 16, 17])
+def test_small_whole_exponents_have_the_same_bits_in_every_form(exponent):
+    rng = np.random.default_rng(abs(exponent))
+    x = np.ldexp(rng.uniform(-2, 2, 4000), rng.integers(-150, 127, 4000) // max(abs(exponent), 1))
+    x = np.concatenate([x, [0, -0.0, np.inf, np.nan, 2**24 - 1]]).astype("f4")
+    assert_within(0.65, x, np.float32(exponent), "faithful")
+    wanted, y = host(cupyops.power(gpu(x), exponent)), np.full_like(x, exponent)
+    assert_same(cupyops.power(gpu(x), gpu(y)), wanted)
+    y[::2] = 2.2  # so that each vector takes both methods
+    assert_same(host(cupyops.power(gpu(x), gpu(y)))[1::2], wanted[1::2])
+    assert_same(host(cupyops.power(gpu(x)[:, None], gpu(y[:8])))[:, 1], wanted)
+
+
 @each_method
 def test_exact_results_are_exact_and_ties_go_to_even(dtype, rounding, bound):
     bits = ml_dtypes.finfo(dtype).nmant + 1 + (bound == 0.5)
@@ -138,6 +151,13 @@ def test_integers_wrap_exactly(dtype):
 class TestComplex:
     def test_no_less_accurate_than_numpy(self, dtype):
         z, w = samples.complex_pairs(np.random.default_rng(0), dtype, 1500)
+        ours, theirs = oracle.complex_errors(z, w, host(cupyops.power(gpu(z), gpu(w))), z**w)
+        assert ours.mean() <= theirs.mean()
+        assert ours.max() <= (0.51 if dtype == "c8" else theirs.max())
+
+    def test_real_valued_bases(self, dtype):
+        z, w = samples.complex_pairs(np.random.default_rng(1), dtype, 600)
+        z.real, z.imag, w.imag[::2] = np.copysign(abs(z), z.real), np.copysign(0, z.imag), 0
         ours, theirs = oracle.complex_errors(z, w, host(cupyops.power(gpu(z), gpu(w))), z**w)
         assert ours.mean() <= theirs.mean()
         assert ours.max() <= (0.51 if dtype == "c8" else theirs.max())

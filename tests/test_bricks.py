@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops._plan.policy import BrickShape
 from tools.cases import check_masked_copy
 from tools.policies import policy
 
@@ -42,8 +43,9 @@ def test_three_staged_inputs_of_many_short_axes():
         gpu(a.transpose(p).copy()).transpose(np.argsort(p)) for a, p in zip(arrays, orders)
     )
     out = gpu(np.zeros(shape, "f4"))
-    assert variant(cupyops.power, x, y, out, where=where) == "bricks"
-    cupyops.power(x, y, out, where=where)
+    with policy(float32_brick=BrickShape(4, 1, turn_bytes=0)):
+        assert variant(cupyops.power, x, y, out, where=where) == "bricks"
+        cupyops.power(x, y, out, where=where)
     assert_close(out, np.where(arrays[2], arrays[0] ** arrays[1], np.float32(0)))
 
 

@@ -3,9 +3,14 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
+from cupyops._core.device import H100
+from cupyops._core.layout import contiguous
 from cupyops._exec import sources
+from cupyops._plan.copy_kernel import plan_copy
+from cupyops._plan.policy import Target
 
 from .families import families
 from .nvrtc import compile_for
@@ -14,11 +19,24 @@ from .nvrtc import compile_for
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("family", families())
 def test_compiles(family, architecture):
-    cubin, ptx = compile_for(families()[family].kernel, architecture)
+    cubin, ptx, _ = compile_for(families()[family].kernel, architecture)
     assert cubin.startswith(b"\x7fELF")
-    assert ("cp.async" in ptx) == (architecture >= 80 and "tile" in family)
+    assert ("cp.async" in ptx) == (architecture >= 80 and bool(re.search("tile|bricks", family)))
     if family in ("float32", "float32 tile", "byte table", "float32 slopes"):
         assert not re.search(r"\w\.f64", ptx)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "threads"), [(75, 1024), (86, 1536), (89, 1536), (120, 1536)]
+)
+def test_ptxas_takes_the_register_caps(architecture, threads):
+    def complaints(device):
+        view = contiguous((300, 400), np.dtype("f4")).reversed()
+        launch = plan_copy(contiguous(view.shape, view.dtype), view, None, Target.of(device))
+        return compile_for(launch.kernel, architecture).log
+
+    assert "ignored" in complaints(H100)
+    assert not complaints(H100._replace(threads_per_multiprocessor=threads))
 
 
 def test_every_source_file_is_in_some_family():

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops._exec import launcher
 from cupyops._exec.runtime import runtime
+from tools.policies import policy
 
 from .helpers import assert_close, assert_same, gpu, numbers
 
@@ -84,6 +86,26 @@ def test_a_fill_is_captured(scalar, stream):
     assert_same(x, VALUES)
     graph.launch(stream)
     assert_same(x, np.ones_like(VALUES))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "walk"),
+    [((301, 203), "u1", "Tile"), ((67, 5, 131), "f4", "Tile"), ((3, 9001), "f8", "Linear")],
+)
+def test_a_small_copy_is_baked_for_a_graph_and_for_nothing_else(
+    shape, dtype, walk, stream, monkeypatch
+):
+    kernels, compiled = [], launcher.compiled
+    monkeypatch.setattr(launcher, "compiled", lambda k, d: kernels.append(k) or compiled(k, d))
+    values = numbers(shape, dtype, 0, 200)
+    x, out = gpu(values), gpu(np.zeros_like(values.T, order="C"))
+    with policy(max_gathered_lines=100):
+        assert_same(cupyops.transpose(x), values.T)
+        assert not any(kernel.baked_words for kernel in kernels)
+        captured(stream, lambda: cupyops.transpose(x, out=out)).launch(stream)
+        assert_same(out, values.T)
+        assert kernels[-1].baked_words
+        assert kernels[-1].expression.startswith(f"copy<{walk}")
 
 
 WAITING = {

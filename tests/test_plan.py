@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cupyops
 from cupyops._bench import data, latency, suites
-from cupyops._core.device import H100, Device
+from cupyops._core.device import H100, H200, Device
 from cupyops._core.layout import contiguous, simplify
 from cupyops._plan import parameters
 from cupyops._plan.copy_kernel import plan_copy
@@ -19,6 +19,7 @@ from .helpers import assert_same, gpu, numbers
 
 TURING = Device(75, 3.2e11, 40, 1024, 48 << 10, 64 << 10, 4 << 20)
 TINY = Device(86, 1e11, 8, 1536, 24 << 10, 32 << 10, 1 << 20)
+FASTER = H200._replace(architecture=100, bandwidth=8e12)
 
 
 def launch_of(shape, perm, dtype="f4", device=H100, search=True):
@@ -64,9 +65,22 @@ def test_tiles_fit_the_device_and_are_mostly_data(device, search):
             assert plan.grid * plan.tile[0] * plan.tile[1] <= 2 * plan.layouts[0].size
 
 
-def test_a_device_gets_the_policy_of_the_nearest_architecture(monkeypatch):
-    monkeypatch.setitem(POLICIES, 75, Policy(chain_threads=64))
-    assert [policy_for(device).chain_threads for device in (TURING, TINY, H100)] == [64, 128, 128]
+def test_a_device_gets_the_policy_of_the_gpu_with_as_long_for_each_byte():
+    costs = [policy_for(device).overhead_costs for device in (TURING, H100, H200, FASTER)]
+    assert costs == [POLICIES[known].overhead_costs for known in (H100, H100, H200, H200)]
+    assert costs[1] != costs[2]
+
+
+@pytest.mark.parametrize("device", [TURING, TINY, H100])
+def test_no_register_cap_asks_for_more_threads_than_a_multiprocessor_holds(device):
+    shapes = [shape for shape in policy_for(device) if hasattr(shape, "resident")]
+    fullest = max(shape.resident * shape.threads for shape in shapes)
+    assert fullest == device.threads_per_multiprocessor
+
+
+def test_an_axis_of_two_is_no_reason_for_a_tiny_tile():
+    rows, length = launch_of((5, 7, 6, 2207, 258, 2), (3, 1, 2, 0, 5, 4), "u1").traversal.tile
+    assert rows * length > 8192
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])

@@ -118,6 +118,15 @@ def test_negative_exponents_that_are_not_used_do_not_raise(place):
         )
 
 
+def test_a_new_results_exponents_are_checked_in_the_same_pass(launches):
+    x, y = gpu(np.arange(5000), "i4"), np.ones(5000, "i4")
+    assert_same(cupyops.power(x, gpu(y)), x)
+    assert len(launches) == 1
+    y[-1] = -1
+    with pytest.raises(ValueError, match="negative integer powers"):
+        cupyops.power(x, gpu(y))
+
+
 def test_host_operands_are_uploaded():
     x = numbers((4, 3))
     assert_close(cupyops.power(gpu(x), x[0]), x ** x[0])

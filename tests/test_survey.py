@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cupyops._bench import data, report, survey
-from cupyops._bench.suites import REPORTED_SEED, random_transposes
+from cupyops._bench.suites import REPORTED_SEED
 
 from .helpers import assert_same, gpu, host, numbers
 
@@ -16,7 +16,7 @@ from .helpers import assert_same, gpu, host, numbers
 @pytest.mark.parametrize("size", survey.SIZES)
 def test_its_cases_have_each_rank_and_each_element_size(size):
     nbytes, count = survey.SIZES[size]
-    sources = [case.source for case in random_transposes(REPORTED_SEED + 1, count, nbytes)]
+    sources = [case.source for case in survey.cases(size, REPORTED_SEED)]
     sizes = [np.dtype(source.dtype).itemsize for source in sources]
     assert Counter(sizes) == dict.fromkeys((1, 2, 4, 8), count // 4)
     assert {len(source.shape) for source in sources} == set(range(2, 8))
@@ -33,7 +33,10 @@ def test_the_graphs_that_it_times_do_the_work(monkeypatch):
 
     monkeypatch.setattr(survey, "SIZES", {"tiny": (20_000, 3)})
     monkeypatch.setattr(survey, "_MAX_GRAPH_CALLS", 2)
-    monkeypatch.setattr(data, "random_array", lambda x: gpu(numbers(x.shape, x.dtype)))
+    monkeypatch.setattr(
+        survey, "_blocks", lambda: [gpu(numbers(40_000, "u1", 0, 99)), gpu(np.zeros(40_000, "u1"))]
+    )
+    monkeypatch.setattr(survey, "in_workers", lambda _, time, jobs: [time(*job) for job in jobs])
     monkeypatch.setattr(data, "verify", verify)
     if not cupy.cuda.is_available():
         monkeypatch.setattr(cupy.cuda.runtime, "deviceSynchronize", lambda: None)

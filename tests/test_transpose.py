@@ -11,6 +11,7 @@ import cupyops
 from cupyops._adapters import cupy_arrays
 from cupyops._core.layout import Layout
 from tools.cases import check_transpose
+from tools.policies import TURNING, policy
 
 from .helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers
 
@@ -28,6 +29,14 @@ def test_any_layout_matches_numpy(dtypes, random):
 def test_every_variant_is_reached_and_right(dtypes):
     variants = {check_transpose(Random(seed), dtypes) for seed in range(150)}
     assert variants >= {"flat", "rows", "tile", "gather"}
+
+
+@pytest.mark.parametrize("dtypes", [("u1", "u1"), ("i2", "i2"), ("i2", "f2")], ids="-".join)
+def test_turned_tiles(dtypes, launches):
+    with policy(**TURNING):
+        for seed in range(150):
+            check_transpose(Random(seed), dtypes, 200_000)
+    assert sum("Turned<" in name for name in launches) > 10
 
 
 @pytest.mark.parametrize(

@@ -158,3 +158,18 @@ def test_at_with_many_indices_on_the_gpu():
     with pytest.raises(IndexError, match="index 100"):
         power.at(x, cupy.asarray([0, 100]), 2)
     assert_same(x, wanted)
+
+
+@pytest.mark.parametrize("method", [power.reduce, power.accumulate])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_chain_takes_no_temporary(method, axis):
+    assert not cupyops.explain(method, np.empty((300, 800), "f4")[:, ::2], axis).workspace_bytes
+
+
+@pytest.mark.gpu
+def test_at_with_many_indices_on_the_host():
+    values, indices = numbers(50_000, "f8", 1, 1.1), np.arange(120_000) * 7 % 50_000
+    x = gpu(values)
+    power.at(x, indices, 1.5)
+    np.power.at(values, indices, 1.5)
+    assert_close(x, values)

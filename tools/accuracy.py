@@ -19,7 +19,7 @@ from .oracle import Score
 Finding = tuple[str, Any, bool]  # what was tried, the figure, and whether the bound held
 
 CHUNK = 2**27
-FLOAT32_EXPONENTS = (2.2, 1 / 2.2, -1.5, 3.0, 7.0, -100.25, 0.5, 1e6)
+FLOAT32_EXPONENTS = (2.2, 1 / 2.2, -1.5, 3.0, -7.0, -100.25, 0.5, 1e6)
 ROUNDINGS = ("faithful", "correct")
 
 

@@ -135,7 +135,7 @@ def check_masked_copy(random: Random, dtypes: tuple[Any, Any], max_elements: int
     np.copyto(out.on_host(expected), source.on_host(before), "unsafe", mask.on_host(before))
 
     buffer = cupy_arrays.upload(before)
-    arguments = out.on_gpu(buffer), source.on_gpu(buffer), "unsafe", mask.on_gpu(buffer)
+    arguments: Any = out.on_gpu(buffer), source.on_gpu(buffer), "unsafe", mask.on_gpu(buffer)
     cupyops.copyto(*arguments)
     assert np.array_equal(cupy_arrays.download(buffer), expected), f"{source}, {mask} into {out}"
     return cupyops.explain(cupyops.copyto, *arguments).variant

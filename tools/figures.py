@@ -11,8 +11,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from cupyops._bench import latency, report, suites
+from cupyops._bench.report import Table
 
-from .recorded import Recorded, Table
+from .recorded import Recorded
 from .tables import results_page
 
 ROOT = Path(__file__).parents[1]

@@ -86,7 +86,7 @@ def fit(samples: list[Sample], start: Overheads) -> Overheads:
         means = np.bincount(case, errors * weights) / np.bincount(case, weights)
         return weights * (errors - 0.85 * means[case])
 
-    found = least_squares(residuals, start, bounds=(0, np.inf), loss="soft_l1", f_scale=0.02).x
+    found = least_squares(residuals, start, bounds=(0, 10), loss="soft_l1", f_scale=0.02).x
     return Overheads(*(round(float(f"{x:.2g}"), 3) for x in found))
 
 

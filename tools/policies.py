@@ -8,9 +8,13 @@ from unittest.mock import patch
 from cupyops._exec import cache
 from cupyops._plan.policy import POLICIES, Policy
 
-AT_ONCE = {"calls_before_search": 0}
+AT_ONCE: dict[str, Any] = {"calls_before_search": 0}
 # Even small arrays get the tile that a large one's first call would.
 GUESSING = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
+TURNING = AT_ONCE | {  # every tile that can be turned is
+    "min_turned_bytes": 4,
+    "overhead_costs": Policy().overhead_costs._replace(gathering=1000),
+}
 
 
 @contextmanager

@@ -1,17 +1,17 @@
-"""Reads the newest H100 results that include the peers, from asv's files."""
+"""Reads a GPU's newest results that include the peers, from asv's files."""
 
 import ast
 import json
 import math
+from collections.abc import Container
 from itertools import product
 from typing import Any
 
 from asv_benchmarks import gpu
 from cupyops._bench import suites
+from cupyops._bench.report import Table
 
 from .record import RESULTS
-
-Table = dict[str, dict[str, float]]  # row -> library -> figure
 
 
 def _is_figure(value: float | None) -> bool:
@@ -19,8 +19,9 @@ def _is_figure(value: float | None) -> bool:
 
 
 class Recorded:
-    def __init__(self) -> None:
-        runs = (json.loads(path.read_text()) for path in RESULTS.glob("*H100*/*-existing.json"))
+    def __init__(self, gpu_name: str = "H100") -> None:
+        paths = RESULTS.glob(f"*{gpu_name}*/*-existing.json")
+        runs = (json.loads(path.read_text()) for path in paths)
         with_peers = (run for run in runs if {"torch", "jax"} <= run["params"].keys())
         self._newest_first = sorted(with_peers, key=lambda run: run["date"], reverse=True)
         self.facts: dict[str, str] = self._newest_first[0]["params"]
@@ -55,7 +56,11 @@ class Recorded:
         moved = 2 * case.source.placeholder().nbytes
         return moved / self.values("TransposeTtc57")[case.name, "copy"]
 
-    def speeds(self) -> dict[str, Table]:
+    def survey(self) -> dict[tuple[Any, ...], float]:
+        """(arrays, summary, library) -> percent of a flat copy."""
+        return {key: 100 / time for key, time in self.values("Survey").items()}
+
+    def speeds(self, names: Container[str] | None = None) -> dict[str, Table]:
         """suite -> case -> library -> percent of the memory limit."""
         return {
             benchmark.suite: {
@@ -63,4 +68,5 @@ class Recorded:
                 for case, times in self.table(benchmark.__name__).items()
             }
             for benchmark in gpu._Suite.__subclasses__()
+            if names is None or benchmark.suite in names
         }

@@ -22,7 +22,7 @@ from cupyops._adapters.operations import SLOPES
 from cupyops._bench.suites import random_shape
 
 from . import cases, large, lifetimes
-from .policies import AT_ONCE, GUESSING, policy
+from .policies import AT_ONCE, GUESSING, TURNING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -35,15 +35,18 @@ DTYPES: list[tuple[str, ...]] = [
     ("f8", "f2"),
     ("i2", "c8"),
 ]
-VARIANTS = {"flat", "rows", "tile", "gather"}
+VARIANTS = {"flat", "rows", "tile", "bricks", "gather"}
 
 
 def check_cases(dtypes: Any, count: int) -> Counter[str]:
-    """Most on the plans that a search finds, and the rest on first plans."""
-    check: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
-    variants, searched = Counter[str](), count * 3 // 4
-    for changes, seeds in ((AT_ONCE, range(searched)), (GUESSING, range(searched, count))):
+    """Most on the plans that a search finds; the rest on first plans, turned tiles and masks."""
+    usual: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
+    masked: Any = usual if len(dtypes) == 3 else cases.check_masked_copy
+    rounds = [(usual, AT_ONCE)] * 3 + [(usual, GUESSING), (usual, TURNING), (masked, AT_ONCE)]
+    variants = Counter[str]()
+    for first, (check, changes) in enumerate(rounds):
         with policy(**changes):
+            seeds = range(first, count, len(rounds))
             variants.update(check(Random(f"{dtypes} {seed}"), dtypes) for seed in seeds)
     return variants
 
@@ -69,8 +72,18 @@ def run_python(code: str, *prefix: str, **environment: str) -> str:
 def every_variant(dtypes: Any) -> None:
     """With the pool off, each array is its own allocation, so a stray access cannot hide."""
     cupy.cuda.set_allocator(None)
-    assert set(check_cases(dtypes, 108)) >= VARIANTS
-    x = cupy.asarray(np.ones((301, 303), dtypes[0]))
+    variants = set(check_cases(dtypes, 108))
+    x, mask = (cupy.asarray(np.ones((301, 303), dtype)) for dtype in (dtypes[0], bool))
+    out = cupy.asarray(np.zeros((303, 301), dtypes[-1]))
+    masked: Any = (cupyops.copyto, out, x.T) if len(dtypes) == 2 else (cupyops.power, x.T, 2, out)
+    masked[0](*masked[1:], casting="unsafe", where=mask.T)
+    variants.add(cupyops.explain(*masked, casting="unsafe", where=mask.T).variant)
+    assert variants >= VARIANTS
+    with cupy.cuda.Stream() as stream:  # a baked kernel
+        stream.begin_capture()
+        cupyops.copyto(out, x.T, "unsafe")
+        stream.end_capture().launch(stream)
+        stream.synchronize()
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
         if len(dtypes) == 2:
@@ -82,6 +95,7 @@ def every_variant(dtypes: Any) -> None:
                 placement.run(SLOPES, (True, True), operands)
     if len(dtypes) == 3:
         cupyops.power.accumulate(x[:9])
+        cupyops.power.reduce(x[:9, ::2], initial=1, where=mask[0, ::2])
         cupyops.power.at(x, [0, 300, 0], x[0])
 
 

@@ -5,8 +5,9 @@ from operator import truediv
 from statistics import geometric_mean
 
 from cupyops._bench import report
+from cupyops._bench.report import Table
 
-from .recorded import Recorded, Table
+from .recorded import Recorded
 
 
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

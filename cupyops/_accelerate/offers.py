@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from functools import wraps
 
-from .._core.device import SECTOR
 from .._core.dtypes import NUMBERS, DType
-from .._core.layout import Layout, contiguous, simplify
+from .._core.layout import Layout, contiguous
 from .._ops import copies, powers
 from .._ops.call import RESULT, Call, DeclinedError, Spec
 from .._rules import promotion, shapes
@@ -53,10 +52,6 @@ def offer_copy(spec: Spec) -> Call:
     if promotion.loses_imaginary(source.dtype, out.dtype):
         raise DeclinedError(UNUSUAL)
     shapes.check_out(out, out.shape)
-    (rows,) = simplify([out])
-    itemsize = out.dtype.itemsize
-    if rows.strides[0] != itemsize or (len(rows.shape) > 1 and rows.shape[0] * itemsize < SECTOR):
-        raise DeclinedError("the destination has gaps, so it would gain nothing")
     return _decline_temporaries(copies.prepare_copyto(spec))._replace(optional=True)
 
 

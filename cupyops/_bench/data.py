@@ -104,10 +104,11 @@ def _power_is_right(operands: list[Any], result: Array) -> bool:
     cupy, (base, exponent, _, where) = runtime().cupy, operands
     flat = np.linspace(0, result.size - 1, _SAMPLES).astype(np.int64)
     index = tuple(map(cupy.asarray, np.unravel_index(flat, result.shape)))
-    x, y, got, chosen = (
-        a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get()
-        for a in (base, exponent, result, True if where is None else where)
-    )
+
+    def sample(a: Any) -> Any:
+        return a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get()
+
+    x, y, got, chosen = map(sample, (base, exponent, result, True if where is None else where))
     number = cupyops.power(x, y, check=False).dtype
     wide: Any = {"c": np.complex128, "i": np.int64, "u": np.int64}.get(number.kind, np.float64)
     with np.errstate(all="ignore"):

@@ -19,7 +19,8 @@ SURVEY_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     "tenth percentile": lambda speeds: float(np.percentile(speeds, 10)),
     "worst": min,
 }
-_SLOWEST_SHOWN, _LARGEST_SURVEYED = 5, "200 MB"
+SURVEY_GROUPS = ("200 MB", "200 MB, uint8", "12 MB", "2 MB")
+_SLOWEST_SHOWN = 5
 _TABLES = {
     "host": ("microseconds a call on 32x32", 1e6),
     "new": ("microseconds", 1e6),
@@ -84,7 +85,7 @@ def survey_groups(survey: dict[str, Table]) -> dict[str, Table]:
             }
             for name, row in times.items()
         }
-        if size == _LARGEST_SURVEYED:
+        if f"{size}, uint8" in SURVEY_GROUPS:
             groups[f"{size}, uint8"] = {n: x for n, x in groups[size].items() if "uint8" in n}
     return groups
 

@@ -143,7 +143,8 @@ def _operand(spec: Any) -> Any:
         return spec
     view = spec.get("view", ":").replace("skip_first", "1:")
     tuples = {name: tuple(spec[name]) for name in ("shape", "axes") if name in spec}
-    return Values(**spec | tuples | {"view": view})
+    fields: dict[str, Any] = spec | tuples | {"view": view}
+    return Values(**fields)
 
 
 def _powers() -> list[PowerCase]:
@@ -187,8 +188,8 @@ def _awkward() -> list[Case]:
     for spec in _load("awkward"):
         fields = {name: _operand(value) for name, value in spec.items()}
         if "source" in fields:
-            perm = tuple(spec.get("perm", range(len(fields["source"].shape))))
-            cases.append(TransposeCase(**fields | {"perm": perm}))
+            fields["perm"] = tuple(spec.get("perm", range(len(fields["source"].shape))))
+            cases.append(TransposeCase(**fields))
         else:
             cases.append(PowerCase(**fields))
     return cases

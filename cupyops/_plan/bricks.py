@@ -125,7 +125,8 @@ class _Brick:
 
     def sums(self, order: Iterable[int], **steps: Sequence[int]) -> dict[str, Field]:
         """BitSums of the named steps along each axis, and of the coordinates."""
-        order, fields = list(dict.fromkeys([*order, *self.axes])), {}
+        order = list(dict.fromkeys([*order, *self.axes]))
+        fields: dict[str, Field] = {}
         for name, along in (steps | {"coordinates": self.units}).items():
             axes = [(self.extents[axis], (*along, 0)[axis]) for axis in order]
             fields |= _bit_sum(name, axes)

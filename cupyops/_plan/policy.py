@@ -49,6 +49,7 @@ class Overheads(NamedTuple):
     blocks: float
     shared_memory: float
     padding: float
+    latency: float
     # The load-store unit.
     gathering: float
     turning: float
@@ -182,6 +183,7 @@ class Policy(NamedTuple):
         blocks=0.03,
         shared_memory=0.025,
         padding=0.003,
+        latency=0.005,
         gathering=4.6,
         turning=0.5,
         chunks=3.2,
@@ -205,8 +207,30 @@ class Policy(NamedTuple):
         return max(self.calls_before_search, ceil_div(self.bytes_before_search, result_bytes))
 
 
-# By the GPU that each was measured on.
-POLICIES = {H100: Policy(), H200: Policy()}
+# By the GPU that each was measured on. With faster memory, instructions and latency cost more.
+POLICIES = {
+    H100: Policy(),
+    H200: Policy(
+        overhead_costs=Overheads(
+            runs=0.003,
+            partial_lines=0.004,
+            lines_read_twice=2.0,
+            gaps=0.003,
+            short_rows=0.003,
+            split_sectors=0.73,
+            blocks=0.02,
+            shared_memory=0.035,
+            padding=0.047,
+            latency=0.049,
+            gathering=5.1,
+            turning=3.8,
+            chunks=0.87,
+            table_entries=1.3,
+            row_ends=3.1,
+            instructions=0.057,
+        ),
+    ),
+}
 
 
 @lru_cache(maxsize=32)

@@ -1,6 +1,6 @@
 """The cost model: how much slower than a copy a tiling should be."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -10,6 +10,7 @@ from ..._core.layout import round_up
 from ..policy import Overheads
 from .banks import Arrangement, fewest_cycles
 from .order import reach
+from .sizes import block_threads
 from .tiling import Frame, Tiling
 
 _FIRST_LOAD_STORE = Overheads._fields.index("gathering")
@@ -46,6 +47,14 @@ def _shares_row_ends(frame: Frame) -> bool:
     return frame.row_alignment < SECTOR and following not in (*cut.core_rows, *cut.across[:1])
 
 
+def _resident_tiles(tiling: Tiling, device: Device) -> int:
+    """On a multiprocessor at once, for a copy."""
+    policy = tiling.frame.policy
+    shape = policy.turned_tile if tiling.frame.turned else policy.copy_tile
+    by_threads = shape.resident * shape.threads // block_threads(tiling, shape)
+    return max(min(by_threads, device.shared_per_multiprocessor // (tiling.shared_bytes + 1024)), 1)
+
+
 def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = None) -> Overheads:
     """How much of each kind of waste an average tile has, for each byte that it moves."""
     frame, out_size = tiling.frame, tiling.frame.out.dtype.itemsize
@@ -72,6 +81,7 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
         blocks=4096 / mean_bytes,
         shared_memory=tiling.shared_bytes / 32768,
         padding=1 - fill,
+        latency=65536 / (_resident_tiles(tiling, device) * mean_bytes),
         gathering=0 if frame.turned else busy,
         turning=busy if frame.turned else 0,
         chunks=tiling.runs * tiling.run_room / VECTOR / mean_bytes,
@@ -81,7 +91,7 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
     )
 
 
-def weighed(wastes: Sequence[Any], costs: Sequence[float]) -> Any:
+def weighed(wastes: Iterable[Any], costs: Iterable[float]) -> Any:
     """Predicted time over a copy's, for Overheads of numbers or of arrays.
 
     The three parts of the GPU work at once, so the time is a little over the slowest one's.

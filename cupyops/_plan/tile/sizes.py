@@ -1,9 +1,10 @@
-"""Sizes for a cut's two ranges."""
+"""Sizes for a cut's two ranges, and for its block."""
 
 from math import gcd
 
-from ..._core.device import LINE, SECTOR
+from ..._core.device import LINE, SECTOR, WARP
 from ..._core.layout import Layout, ceil_div, round_up
+from ..policy import TileShape
 from .tiling import Frame, Tiling
 
 
@@ -30,6 +31,14 @@ def range_sizes(frame: Frame, elements: int, row_bytes: int) -> tuple[int, int]:
     wanted = min(max(row_bytes / along_bytes, steps / frame.across_extent), steps)
     along = _even_size(frame.along_extent, wanted, along_bytes)
     return _even_size(frame.across_extent, steps / along, frame.across_step), along
+
+
+def block_threads(tiling: Tiling, shape: TileShape) -> int:
+    frame = tiling.frame
+    if frame.turned:
+        return round_up(tiling.words * tiling.spans, WARP)
+    tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(frame.out, frame.source)
+    return min(WARP * max(round(tile_bytes / (WARP * shape.thread_bytes)), 2), shape.threads)
 
 
 def mostly_data(tiling: Tiling) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._core.device import LINE, VECTOR, WARP, Device
+from ..._core.device import LINE, VECTOR, Device
 from ..._core.dtypes import anonymous
 from ..._core.layout import Layout, contiguous, round_up
 from .. import operands
@@ -13,7 +13,7 @@ from .banks import Arrangement, arrange, data_bytes
 from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
-from .sizes import mean_itemsize
+from .sizes import block_threads
 from .tiling import ENTRY_BYTES, TURNED_SPAN, Frame, Tiling
 
 
@@ -109,14 +109,6 @@ def _walk(tiling: Tiling, order: TileOrder, lanes: int, describers: int) -> dict
     }
 
 
-def _threads(tiling: Tiling, shape: TileShape) -> int:
-    frame = tiling.frame
-    if frame.turned:
-        return round_up(tiling.words * tiling.spans, WARP)
-    tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(frame.out, frame.source)
-    return min(WARP * max(round(tile_bytes / (WARP * shape.thread_bytes)), 2), shape.threads)
-
-
 def tiled(
     layouts: Sequence[Layout],
     staged: dict[int, tuple[Tiling, Arrangement]],
@@ -146,7 +138,7 @@ def tiled(
         layouts=layouts,
         vector_bytes=(VECTOR, frame.width * out.dtype.itemsize),
         grid=order.count,
-        threads=_threads(tiling, shape),
+        threads=block_threads(tiling, shape),
         shared_bytes=used,
         tile=(tiling.rows, tiling.row_length),
     )
