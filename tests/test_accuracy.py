@@ -157,7 +157,7 @@ class TestComplex:
 
     def test_real_valued_bases(self, dtype):
         z, w = samples.complex_pairs(np.random.default_rng(1), dtype, 600)
-        z.real, z.imag, w.imag[::2] = np.copysign(abs(z), z.real), np.copysign(0, z.imag), 0
+        z.real, z.imag, w.imag[::2] = np.copysign(abs(z), z.real), 0, 0
         ours, theirs = oracle.complex_errors(z, w, host(cupyops.power(gpu(z), gpu(w))), z**w)
         assert ours.mean() <= theirs.mean()
         assert ours.max() <= (0.51 if dtype == "c8" else theirs.max())

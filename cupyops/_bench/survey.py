@@ -16,7 +16,7 @@ from .timing import seconds_per_call, wait_for_device
 SIZES = {"200 MB": (200e6, 400), "12 MB": (12e6, 100), "2 MB": (2e6, 100)}  # bytes, cases
 PEERS, _SIZES_WITH_PEERS = ("torch", "torch.compile"), ("12 MB", "2 MB")
 # Enough in one graph that the GPU is busy for longer than the host takes to launch it.
-_GRAPH_BYTES, _MAX_GRAPH_CALLS = 400e6, 50
+_GRAPH_BYTES, _MAX_GRAPH_CALLS, _REPLAYS = 400e6, 50, 10
 _NO_NAN = 0x7C  # bytes under this make no NaN, whatever their dtype
 
 _peer = cache(peers.peer)
@@ -36,18 +36,19 @@ def _captured(call: Callable[[], Any], calls: int, stream: Any) -> Any:
 def _replayed(call: Callable[[], Any], calls: int) -> float:
     """Seconds for each of that many calls in a graph."""
     stream = runtime().new_stream()
-    return seconds_per_call(partial(_captured(call, calls, stream).launch, stream), 10) / calls
+    return seconds_per_call(partial(_captured(call, calls, stream).launch, stream), _REPLAYS) / calls
 
 
 def _replayed_by_torch(call: Callable[[], Any], calls: int) -> float:
     import torch
 
-    call()  # compiles
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.stream(torch.cuda.Stream()):  # torch.cuda.graph would collect garbage first
+        graph.capture_begin()
         for _ in range(calls):
             call()
-    return seconds_per_call(graph.replay, 10) / calls
+        graph.capture_end()
+    return seconds_per_call(graph.replay, _REPLAYS) / calls
 
 
 @cache
@@ -66,11 +67,16 @@ def _arrays(case: TransposeCase) -> list[Array]:
     ]
 
 
-def _compile(case: TransposeCase, rivals: Sequence[str]) -> None:
+def _check(case: TransposeCase, rivals: Sequence[str]) -> None:
+    """Which also compiles all that `_seconds` needs."""
     warnings.simplefilter("ignore")  # the peers' own
     source, out = _arrays(case)
     cupyops.copyto(out.ravel(), source.ravel())
-    _captured(partial(cupyops.transpose, source, case.perm, out=out), 1, runtime().new_stream())
+    wait_for_device(None)  # the graphs have streams of their own
+    stream = runtime().new_stream()
+    _captured(partial(cupyops.transpose, source, case.perm, out=out), 1, stream).launch(stream)
+    stream.synchronize()
+    data.verify(case, [source, None, None], out)
     for name in rivals:
         if peer := _peer(name, case):
             wait_for_device(peer.function(peer.adopt(source)))
@@ -78,13 +84,11 @@ def _compile(case: TransposeCase, rivals: Sequence[str]) -> None:
 
 def _seconds(case: TransposeCase, rivals: Sequence[str]) -> dict[str, float]:
     source, out = _arrays(case)
-    wait_for_device(None)  # the graphs have streams of their own
     calls = min(int(_GRAPH_BYTES // source.nbytes) + 1, _MAX_GRAPH_CALLS)
     seconds = {
         "copy": _replayed(partial(cupyops.copyto, out.ravel(), source.ravel()), calls),
         "cupyops": _replayed(partial(cupyops.transpose, source, case.perm, out=out), calls),
     }
-    data.verify(case, [source, None, None], out)
     for name in rivals:
         if peer := _peer(name, case):
             seconds[name] = _replayed_by_torch(partial(peer.function, peer.adopt(source)), calls)
@@ -102,6 +106,6 @@ def measure(rivals: Sequence[str], seed: int) -> dict[str, dict[str, dict[str, f
     chosen = [name for name in PEERS if name in rivals]
     jobs = [(case, chosen if size in _SIZES_WITH_PEERS else ()) for size, case in listed]
     results: dict[str, dict[str, dict[str, float]]] = {size: {} for size in SIZES}
-    for (size, case), seconds in zip(listed, in_workers(_compile, _seconds, jobs)):
+    for (size, case), seconds in zip(listed, in_workers(_check, _seconds, jobs)):
         results[size][case.name] = seconds
     return results
