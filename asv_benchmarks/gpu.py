@@ -14,6 +14,7 @@ from cupyops._bench import (
     chains,
     frameworks,
     host_time,
+    in_place,
     latency,
     new_shapes,
     peers,
@@ -140,6 +141,33 @@ class Awkward(_Suite):
 
     def setup_cache(self) -> Results:
         return _measure(self.suite)
+
+
+class Fused(_Suite):
+    suite, params = "fused", _suite_parameters("fused")
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class InPlace(_Suite):
+    suite, params = "in-place", (list(in_place.CASES), ["cupyops", "copy"])
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class InPlaceMemory(_OnGpu):
+    unit = "bytes"
+    params = (list(in_place.CASES),)
+    param_names = ("case",)
+
+    def setup_cache(self) -> Results:
+        return _measure("in-place")
+
+    def track_bytes(self, results: Results, name: str) -> int:
+        """GPU memory that one call takes beside its array of 2 GB."""
+        return int(results["suites"]["in-place"][name]["peak_bytes"])
 
 
 class Survey(_OnGpu):

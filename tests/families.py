@@ -11,8 +11,9 @@ from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
 from cupyops._plan.chain_kernels import plan_at
 from cupyops._plan.launch import baked
-from cupyops._plan.policy import Target
+from cupyops._plan.policy import Policy, Target
 from cupyops._plan.power_kernels import plan_slopes
+from cupyops._plan.shuffle import Shuffle
 
 from .helpers import BFLOAT16
 
@@ -30,6 +31,7 @@ def families():
     power, transpose = cupyops.power, cupyops.transpose
     flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
     turned = {"weight": None, "base": half.reversed(), "exponent": half}
+    square = array("c8", (300, 300))
     both, target = (True, True), Target.of(H100)
     return {
         "flat copy": launch_of(transpose, array("f8"), (0, 1), dtype=BFLOAT16),
@@ -45,6 +47,11 @@ def families():
             array("u1", address=1 << 20),
             where=array("?", (400, 300), 1 << 21).T,
         ),
+        "blend in tiles": launch_of(
+            transpose, array(BFLOAT16, (2048, 4096)), alpha=array("f4", (1,)), dtype="float8_e4m3fn"
+        ),
+        "blend in pairs": launch_of(transpose, square, add=square, beta=2, conj=True),
+        "exchange": Shuffle(flat, flat.reversed(), Policy(in_place_bytes=1 << 16)).exchange(False),
         "wide tile": launch_of(transpose, array("c16", (2,) * 30)),
         "float16": launch_of(power, array("f2"), 2.2),
         "bfloat16": launch_of(power, 2.2, array(BFLOAT16)),

@@ -21,7 +21,9 @@ from .nvrtc import compile_for
 def test_compiles(family, architecture):
     cubin, ptx, _ = compile_for(families()[family].kernel, architecture)
     assert cubin.startswith(b"\x7fELF")
-    assert ("cp.async" in ptx) == (architecture >= 80 and bool(re.search("tile|bricks", family)))
+    assert ("cp.async" in ptx) == (
+        architecture >= 80 and bool(re.search("tile|bricks|pairs", family))
+    )
     if family in ("float32", "float32 tile", "byte table", "float32 slopes"):
         assert not re.search(r"\w\.f64", ptx)
 

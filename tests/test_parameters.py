@@ -46,9 +46,10 @@ def test_the_families_have_every_struct():
         for launch in families().values()
         for part in launch.parameters.structs.values()
     }
-    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Everywhere"}
-    staged = {"Staged", "Turned", "Tiled", "Bricked"}
-    assert used == {"Linear", "Tile", "Bricks", "Chains", "Chained", "Index", *operands, *staged}
+    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Everywhere", "Absent"}
+    staged = {"Staged", "Turned", "Tiled", "Bricked", "Mirrored", "Unmirrored"}
+    traversals = {"Linear", "Tile", "Bricks", "Pairs", "Exchange", "Chains"}
+    assert used == {"Chained", "Index", *traversals, *operands, *staged}
 
 
 def test_two_fields_in_the_wrong_order_would_show():

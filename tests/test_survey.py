@@ -36,7 +36,9 @@ def test_the_graphs_that_it_times_do_the_work(monkeypatch):
     monkeypatch.setattr(
         survey, "_blocks", lambda: [gpu(numbers(40_000, "u1", 0, 99)), gpu(np.zeros(40_000, "u1"))]
     )
-    monkeypatch.setattr(survey, "in_workers", lambda check, time, jobs: [check(*x) or time(*x) for x in jobs])
+    monkeypatch.setattr(
+        survey, "in_workers", lambda check, time, jobs: [check(*x) or time(*x) for x in jobs]
+    )
     monkeypatch.setattr(data, "verify", verify)
     if not cupy.cuda.is_available():
         monkeypatch.setattr(cupy.cuda.runtime, "deviceSynchronize", lambda: None)

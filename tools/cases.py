@@ -14,7 +14,8 @@ import numpy as np
 
 import cupyops
 from cupyops._adapters import cupy_arrays
-from cupyops._core.layout import Layout, Shape, round_up
+from cupyops._api.plan import Plan
+from cupyops._core.layout import Layout, Shape, contiguous, round_up
 
 GUARD_BYTES = 64
 POISON = 0x5A
@@ -38,13 +39,18 @@ class Arena:
     def __init__(self, random: Random) -> None:
         self.random, self.size = random, GUARD_BYTES
 
-    def place(self, shape: Shape, dtype: Any, *, over: Placed | None = None) -> Placed:
-        """An array with random axis order, steps, padding and offset; on top of `over` if given."""
+    def place(
+        self, shape: Shape, dtype: Any, *, over: Placed | None = None, dense: bool = False
+    ) -> Placed:
+        """An array with a random offset, and unless `dense` a random order, steps and padding.
+
+        It lies on top of `over`, if that is given.
+        """
         random, itemsize = self.random, np.dtype(dtype).itemsize
         order = list(reversed(range(len(shape))))
-        if random.random() < 0.4:
+        if random.random() < 0.4 and not dense:
             random.shuffle(order)
-        plain = random.random() < 0.5
+        plain = random.random() < 0.5 or dense
         strides, stride = [0] * len(shape), itemsize
         for axis in order:
             step = 1 if plain or stride > 2**20 else random.choice([1, 1, 1, 1, -1, -1, 2, -3])
@@ -139,6 +145,87 @@ def check_masked_copy(random: Random, dtypes: tuple[Any, Any], max_elements: int
     cupyops.copyto(*arguments)
     assert np.array_equal(cupy_arrays.download(buffer), expected), f"{source}, {mask} into {out}"
     return cupyops.explain(cupyops.copyto, *arguments).variant
+
+
+def check_blend(random: Random, dtypes: tuple[Any, Any, Any], max_elements: int = 60_000) -> str:
+    """`dtypes` are the input's, the terms' and the result's. Returns the variant that ran."""
+    arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
+    shape = random_shape(random, max_elements)
+    perm = tuple(random.sample(range(len(shape)), len(shape)))
+    if symmetric := random.random() < 0.2:
+        shape, perm = random_involution(random, max_elements)
+    result_shape = tuple(shape[axis] for axis in perm)
+    placed = {"a": arena.place(shape, dtypes[0], dense=symmetric)}
+    for name in ("alpha", "add"):
+        if random.random() < 0.6:
+            placed[name] = arena.place(_thinned(random, result_shape), dtypes[1])
+    over = random.choice(list(placed.values())) if random.random() > 0.8 else None
+    placed["out"] = arena.place(result_shape, dtypes[2], over=over, dense=symmetric)
+    if symmetric and dtypes[0] == dtypes[2] and random.random() < 0.5:
+        placed["out"] = placed["a"]
+    before = arena.buffer()
+    for array in reversed(placed.values()):
+        _fill(array.on_host(before), rng, 0, 9)
+
+    def operands(view: Any) -> dict[str, Any]:
+        scalar = np.dtype(dtypes[1]).type
+        given = {"alpha": scalar(3), "add": scalar(5), "beta": scalar(2)}
+        given |= {name: view(array) for name, array in placed.items()}
+        return given | ({"add": given["a"]} if symmetric else {})
+
+    expected, x = before.copy(), operands(lambda array: array.on_host(before))
+    with np.errstate(all="ignore"):
+        wanted = x["alpha"] * x["a"].transpose(perm).conj() + x["beta"] * x["add"]
+        placed["out"].on_host(expected)[...] = wanted
+    buffer = cupy_arrays.upload(before)
+    keywords = operands(lambda array: array.on_gpu(buffer))
+    keywords |= {"axes": perm, "dtype": dtypes[2], "conj": True}
+    cupyops.transpose(**keywords)
+    after, context = cupy_arrays.download(buffer), f"{placed} by {perm}"
+    got = placed["out"].on_host(after)
+    unsure = ~np.isfinite(wanted) | (got.dtype.kind == "c")  # NumPy may fuse a complex product
+    close = np.isclose(got[unsure], np.asarray(wanted)[unsure], 1e-5, 1e-4, equal_nan=True)
+    placed["out"].on_host(expected)[unsure] = got[unsure]
+    assert close.all(), context
+    assert np.array_equal(after, expected), context
+    return cupyops.explain(cupyops.transpose, **keywords).variant
+
+
+def random_involution(random: Random, max_elements: int) -> tuple[Shape, Shape]:
+    """A shape, and a permutation that keeps it and is its own inverse."""
+    rank = random.choice([2, 2, 3, 3, 4, 5, 7, 12])
+    axes, perm = random.sample(range(rank), rank), list(range(rank))
+    for _ in range(random.randint(1, rank // 2)):
+        first, second = axes.pop(), axes.pop()
+        perm[first], perm[second] = second, first
+    shape, longest = [0] * rank, max(round(max_elements ** (1 / rank)), 2)
+    for axis in range(rank):
+        extent = random.randint(max(longest // 3, 2), longest)
+        rounded = extent - extent % random.choice([1, 1, 2, 16]) or extent
+        shape[axis] = shape[perm[axis]] or rounded
+    return tuple(shape), tuple(perm)
+
+
+def check_in_place(random: Random, dtype: Any, max_elements: int = 80_000) -> Plan:
+    """A transpose into its input's own bytes. Returns its plan."""
+    arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
+    shape = random_shape(random, max_elements)
+    perm = tuple(random.sample(range(len(shape)), len(shape)))
+    if random.random() < 0.35:
+        shape, perm = random_involution(random, max_elements)
+    source = arena.place(shape, dtype, dense=True)
+    out = Placed(contiguous(source.layout.take(perm).shape, source.layout.dtype), source.start)
+    before = arena.buffer()
+    values = source.on_host(before)
+    values[...] = np.frombuffer(rng.bytes(values.nbytes), values.dtype).reshape(shape)
+    expected = before.copy()
+    out.on_host(expected)[...] = values.transpose(perm)
+
+    buffer = cupy_arrays.upload(before)
+    arguments, given = (source.on_gpu(buffer), perm), out.on_gpu(buffer)
+    cupyops.transpose(*arguments, out=given)
+    assert np.array_equal(cupy_arrays.download(buffer), expected), f"{source} by {perm}"
+    return cupyops.explain(cupyops.transpose, *arguments, out=given)
 
 
 def _assert_close(got: np.ndarray, wanted: np.ndarray, context: str) -> None:

@@ -10,6 +10,7 @@ import cupyops
 from cupyops._bench.data import differ, random_array
 from cupyops._bench.suites import Values
 from cupyops._core.layout import Shape
+from cupyops._rules.shapes import inverse
 
 from .policies import AT_ONCE, GUESSING, policy
 
@@ -35,3 +36,24 @@ def check_large_power(side: int) -> None:
     last = x[-1, -8:].get().astype(np.float64)
     result = cupyops.power(x, np.float16(0.5))
     assert np.array_equal(result[-1, -8:].get(), np.sqrt(last).astype(np.float16))
+
+
+def check_in_place(shape: Shape, perm: Shape) -> float:
+    """On uint32, against each element's index. Returns the workspace's share of the array."""
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    x = cupy.empty(shape, np.uint32)
+    numbered = "unsigned(index) + 2654435761u * unsigned(index >> 32)"
+    cupy.ElementwiseKernel("", "uint32 x", f"long long index = i; x = {numbered}")(x)
+    before = pool.total_bytes()
+    result = cupyops.transpose(x, perm, out=x.reshape([shape[axis] for axis in perm]))
+    share = (pool.total_bytes() - before) / x.nbytes
+    compare = f"long long index = i; if (x != {numbered}) wrong[0] = true"
+    wrong = cupy.zeros(1, bool)
+    cupy.ElementwiseKernel("uint32 x", "raw bool wrong", compare)(
+        result.transpose(inverse(perm)), wrong
+    )
+    assert not wrong.get()[0], (shape, perm)
+    del x, result
+    pool.free_all_blocks()
+    return float(share)

@@ -15,6 +15,7 @@ TURNING = AT_ONCE | {  # every tile that can be turned is
     "min_turned_bytes": 4,
     "overhead_costs": Policy().overhead_costs._replace(gathering=1000),
 }
+SMALL_WORKSPACE: dict[str, Any] = {"in_place_bytes": 24 << 10, "min_marker_spacing": 5}
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import repeat
 from multiprocessing import get_context
 from random import Random
 from time import perf_counter
@@ -22,7 +23,7 @@ from cupyops._adapters.operations import SLOPES
 from cupyops._bench.suites import random_shape
 
 from . import cases, large, lifetimes
-from .policies import AT_ONCE, GUESSING, TURNING, policy
+from .policies import AT_ONCE, GUESSING, SMALL_WORKSPACE, TURNING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -35,6 +36,7 @@ DTYPES: list[tuple[str, ...]] = [
     ("f8", "f2"),
     ("i2", "c8"),
 ]
+BLENDED = [("u1", "u1"), ("f2", "f2"), ("f4", "f4"), ("c16", "c16")]
 VARIANTS = {"flat", "rows", "tile", "bricks", "gather"}
 
 
@@ -51,11 +53,22 @@ def check_cases(dtypes: Any, count: int) -> Counter[str]:
     return variants
 
 
+def check_fused_and_in_place(dtypes: Any, count: int) -> Counter[str]:
+    """For a transpose's two dtypes. The input is scaled in its own."""
+    variants = Counter[str]()
+    with policy(**AT_ONCE, **SMALL_WORKSPACE):
+        for seed in range(count):
+            variants[cases.check_blend(Random(seed), (dtypes[0], *dtypes))] += 1
+            launches = cases.check_in_place(Random(seed), dtypes[0]).launches
+            variants[launches[len(launches) // 2].variant if launches else "none"] += 1
+    return variants
+
+
 def random_cases(total: int = 100_000) -> str:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        variants = sum(
-            pool.map(check_cases, DTYPES, [total // len(DTYPES)] * len(DTYPES)), Counter[str]()
-        )
+        usual = pool.map(check_cases, DTYPES, repeat(total // len(DTYPES)))
+        fused = pool.map(check_fused_and_in_place, BLENDED, repeat(total // 100))
+        variants = sum([*usual, *fused], Counter[str]())
     return f"{variants.total():,} cases, no mismatch: {dict(variants)}"
 
 
@@ -84,6 +97,8 @@ def every_variant(dtypes: Any) -> None:
         cupyops.copyto(out, x.T, "unsafe")
         stream.end_capture().launch(stream)
         stream.synchronize()
+    if dtypes in BLENDED:
+        check_fused_and_in_place(dtypes, 12)
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
         if len(dtypes) == 2:

@@ -3,43 +3,9 @@
 //
 // A brick is a box that is long in every array's innermost axes. Each input that disagrees with
 // the result is read in its own order, element by element, into shared memory in the result's.
-//
-// Its extents are powers of two, so each bit of an element's number stands for a fixed step. The
-// low bits are the thread and the rest its turn, and so any offset takes one addition.
 #pragma once
+#include "common/bits.cuh"
 #include "common/operands.cuh"
-
-constexpr int brick_thread_bits = 8, max_brick_turns = 32;
-
-struct BitSum {
-  Offset by_bit[brick_thread_bits];
-  Offset by_turn[max_brick_turns];
-
-  INLINE Offset of_thread() const {
-    Offset sum = 0;
-    UNROLL for (int bit = 0; bit < brick_thread_bits; ++bit) {
-      if (threadIdx.x >> bit & 1) sum += by_bit[bit];
-    }
-    return sum;
-  }
-};
-
-// Where a brick sticks out of the array. An element's coordinates are fields of one word, and
-// adding `overhang` carries into a field's top bit if the element lies outside.
-struct Outline {
-  uint32 overhang, top_bits;
-
-  // A bit for each of this thread's turns that lies inside.
-  INLINE uint32 turns_inside(const BitSum& coordinates) const {
-    if (!overhang) return ~0u;
-    const uint32 own = overhang + coordinates.of_thread();
-    uint32 inside = 0;
-    UNROLL for (int turn = 0; turn < max_brick_turns; ++turn) {
-      if (!((own + coordinates.by_turn[turn]) & top_bits)) inside |= 1u << turn;
-    }
-    return inside;
-  }
-};
 
 struct BrickPlace {
   Index index;
@@ -54,7 +20,7 @@ struct Bricked : Operand<T> {
   static constexpr bool staged = true;
   Index data_at;  // in shared memory
   IndexMap corner_offset;
-  BitSum offset, slot, coordinates;  // of each element, numbered in this input's order
+  BitSteps offset, slot, coordinates;  // of each element, numbered in this input's order
 
   // A word of padding after each 32, and another after each 1024, spreads any stride over the
   // banks.
@@ -102,21 +68,14 @@ struct Bricked : Operand<T> {
   }
 };
 
-// An axis that bricks divide, so that the last may stick out.
-struct Seam {
-  Index last_whole_start, brick_extent;
-  Index field_unit;  // in the coordinates
-  SmallMap block_start;
-};
-
 template <int Unroll, int Resident>
 struct Bricks {
-  static constexpr int max_threads = 1 << brick_thread_bits, min_blocks = Resident;
+  static constexpr int max_threads = brick_threads, min_blocks = Resident;
   static constexpr int seam_count = 4;  // one for each array
   Index turns;                          // a multiple of Unroll
   Index overhang, top_bits;             // Outline's, but for the seams
   SmallMap block_flat;
-  BitSum flat, coordinates;
+  BitSteps flat, coordinates;
   Seam seams[seam_count];
 
   template <class Job>
@@ -124,8 +83,7 @@ struct Bricks {
     Outline outline = {uint32(overhang), uint32(top_bits)};
     UNROLL for (int k = 0; k < seam_count; ++k) {
       if (!seams[k].field_unit) break;
-      const Index start = seams[k].block_start(blockIdx.x);
-      const Index outside = start - min(start, seams[k].last_whole_start);
+      const Index outside = seams[k].outside();
       if (outside >= seams[k].brick_extent) return;  // it only fills out a group of bricks
       outline.overhang += outside * seams[k].field_unit;
     }

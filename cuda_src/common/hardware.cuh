@@ -98,6 +98,11 @@ __device__ __forceinline__ float ieee_multiply(float a, float b) {
   return a;
 }
 
+__device__ __forceinline__ float ieee_add(float a, float b) {
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 // a * (1 - fraction) and a * (1 + fraction), each rounded once.
 __device__ __forceinline__ float ieee_shrink(float a, float fraction) {
   asm("{.reg .f32 f; neg.f32 f, %1; fma.rn.f32 %0, %0, f, %0;}" : "+f"(a) : "f"(fraction));
@@ -137,7 +142,7 @@ __device__ __forceinline__ float double_to_float(double a) {
   return result;
 }
 
-// ---- 16-bit floats, as bit patterns ----
+// ---- Short floats, as bit patterns ----
 
 __device__ __forceinline__ float half_to_float(unsigned short bits) {
   float result;
@@ -163,6 +168,21 @@ __device__ __forceinline__ unsigned floats_to_halves(float low, float high) {
 __device__ __forceinline__ unsigned floats_to_bfloats(float low, float high) {
   unsigned result;
   asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(result) : "f"(low), "f"(high));
+  return result;
+}
+#endif
+
+#if __CUDA_ARCH__ >= 890
+#define CUPYOPS_NATIVE_FLOAT8
+// To e4m3 or e5m2. What would overflow becomes the largest finite value.
+template <bool E4m3>
+__device__ __forceinline__ unsigned short saturate_to_float8s(float low, float high) {
+  unsigned short result;
+  if constexpr (E4m3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(result) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(result) : "f"(low), "f"(high));
+  }
   return result;
 }
 #endif

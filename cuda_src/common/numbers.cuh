@@ -1,6 +1,6 @@
 // NumPy's dtypes, and conversions between them that give astype's values.
 #pragma once
-#include "common/pack.cuh"
+#include "common/float8.cuh"
 
 struct Bool {
   uint8 bits;
@@ -22,8 +22,8 @@ constexpr bool is_16_bit_float = same<T, Half> || same<T, Bfloat>;
 template <class T>
 constexpr bool is_complex = same<T, Complex<float>> || same<T, Complex<double>>;
 template <class T>
-constexpr bool is_integer =
-    !(is_16_bit_float<T> || is_complex<T> || same<T, float> || same<T, double> || same<T, Bool>);
+constexpr bool is_integer = !(is_8_bit_float<T> || is_16_bit_float<T> || is_complex<T> ||
+                              same<T, float> || same<T, double> || same<T, Bool>);
 
 // These look at float32's bits, because its operators take subnormals for zero.
 INLINE bool is_zero(float x) { return (bit_cast<uint32>(x) << 1) == 0; }
@@ -65,6 +65,19 @@ INLINE double integer_to_odd_double(Integer x) {
 }
 
 template <class To, class From>
+INLINE To convert(From x);
+
+// A float32 that rounds to 8 bits as `x` itself would.
+template <class From>
+INLINE float float_for_rounding(From x) {
+  if constexpr (same<From, double> || same<From, Complex<double>>) {
+    return round_to_odd(convert<double>(x));
+  } else {
+    return convert<float>(x);
+  }
+}
+
+template <class To, class From>
 INLINE To convert(From x) {
   if constexpr (same<To, From>) {
     return x;
@@ -74,6 +87,8 @@ INLINE To convert(From x) {
     return convert<To>(half_to_float(x.bits));
   } else if constexpr (same<From, Bfloat>) {
     return convert<To>(bit_cast<float>(uint32(x.bits) << 16));
+  } else if constexpr (is_8_bit_float<From>) {
+    return convert<To>(float8_to_float(x));
   } else if constexpr (is_complex<From>) {
     if constexpr (is_complex<To>) {
       return {convert<typename To::Part>(x.re), convert<typename To::Part>(x.im)};
@@ -90,6 +105,8 @@ INLINE To convert(From x) {
     } else {
       return {!is_zero(x)};
     }
+  } else if constexpr (is_8_bit_float<To>) {
+    return float_to_float8<To>(float_for_rounding(x));
   } else if constexpr (is_16_bit_float<To>) {
     if constexpr (same<From, double>) {
       return convert<To>(round_to_odd(x));
@@ -114,5 +131,9 @@ INLINE To convert(From x) {
 
 template <class To, class From, int N>
 INLINE Pack<To, N> convert_all(Pack<From, N> from) {
-  return generate<N>([&](int i) { return convert<To>(from[i]); });
+  if constexpr (is_8_bit_float<To> && !same<To, From>) {
+    return floats_to_float8s<To>(generate<N>([&](int i) { return float_for_rounding(from[i]); }));
+  } else {
+    return generate<N>([&](int i) { return convert<To>(from[i]); });
+  }
 }

@@ -74,10 +74,15 @@ INLINE auto generate(Make make) {
   return pack;
 }
 
-// `address` must be a multiple of sizeof(T).
+// `address` must be a multiple of sizeof(T), or of 16.
 template <class T>
 INLINE T load(const char* address) {
-  return bit_cast<T>(read_global<Raw<sizeof(T)>>(address));
+  if constexpr (sizeof(T) > 16) {
+    return bit_cast<T>(
+        generate<sizeof(T) / 16>([&](int i) { return read_global<uint4>(address + 16 * i); }));
+  } else {
+    return bit_cast<T>(read_global<Raw<sizeof(T)>>(address));
+  }
 }
 
 template <class T>

@@ -5,4 +5,5 @@
 #pragma once
 #include "common/bricks.cuh"
 #include "common/linear.cuh"
+#include "common/pairs.cuh"
 #include "common/turned.cuh"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 
-from .._core.dtypes import NUMBERS, DType
+from .._core.dtypes import FLOAT8, NUMBERS, DType
 from .._core.layout import Layout, contiguous
 from .._ops import copies, powers
 from .._ops.call import RESULT, Call, DeclinedError, Spec
@@ -49,6 +49,8 @@ def offer_copy(spec: Spec) -> Call:
         raise DeclinedError(UNUSUAL)
     if out.dtype.kind in "iu" and source.dtype.kind not in "biu":
         raise DeclinedError("floats to integers, which libraries overflow differently")
+    if out.dtype != source.dtype and out.dtype.name in FLOAT8:
+        raise DeclinedError("to 8-bit floats, which libraries overflow differently")
     if promotion.loses_imaginary(source.dtype, out.dtype):
         raise DeclinedError(UNUSUAL)
     shapes.check_out(out, out.shape)

@@ -52,3 +52,25 @@ def transpose(function: Callable[..., Any], a: Any, axes: Shape | None, **option
     order = shapes.permutation(axes, a.shape)
     relabelled = a.transpose(*(a.dims[axis] for axis in order))
     return relabelled.copy(deep=False, data=function(a.data, order, **options))
+
+
+def blend(function: Callable[..., Any], a: Any, axes: Shape | None, *terms: Any) -> Any:
+    """As in xarray's own arithmetic, a labelled term lines up with the result by its names."""
+    import xarray
+
+    if not is_instance(a, "xarray", "Dataset") and data_of(a) is a:
+        return function(a, *map(data_of, terms))
+    _check_one_array(a)
+    relabelled = a.transpose(*(a.dims[axis] for axis in shapes.permutation(axes, a.shape)))
+
+    def lined_up(term: Any) -> Any:
+        if data_of(term) is term:
+            return term
+        if extra := set(term.dims) - set(a.dims):
+            raise ValueError(f"the result has no dimension {extra.pop()!r} for a term to follow")
+        if isinstance(term, xarray.DataArray) and isinstance(a, xarray.DataArray):
+            xarray.align(a, term, join="exact", copy=False)
+        variable = getattr(term, "variable", term)
+        return variable.set_dims(relabelled.dims).data if term.ndim else term.data
+
+    return relabelled.copy(deep=False, data=function(a.data, *map(lined_up, terms)))

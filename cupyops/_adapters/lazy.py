@@ -6,30 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import DType, native_kind_of
+from .._core.dtypes import DType, native, native_kind_of
 from .._core.layout import Shape
 from .._exec.runtime import gpu_array_type
 from .._rules import shapes
+from .._rules.blending import NAMES, BlendOptions, check_fits, steps_for
 from .._rules.elementwise import PowerOptions, number_for
 
 
 def _blockwise(function: partial[Any], order: Shape, dtype: DType, *operands: Any) -> Any:
+    """The first operand's axes go into `order`. The others broadcast to the result."""
     import dask.array as da
     from dask.array.utils import meta_from_array
 
     rank, metas = len(order), []
     arguments: list[Any] = []
-    for x in operands:
-        if np.isscalar(x):
+    for place, x in enumerate(operands):
+        if x is None or np.isscalar(x):
             arguments += [x, None]
         else:
             array = x if isinstance(x, da.Array) else da.from_array(x, asarray=False)
-            arguments += [array, tuple(range(rank - array.ndim, rank))]
+            arguments += [array, (order if place else tuple(range(rank)))[rank - array.ndim :]]
             metas.append(meta_from_array(array))
     # Giving the meta spares dask a trial call, which would compile a kernel.
     meta = max(metas, key=lambda m: (isinstance(m, gpu_array_type()), type(m) is not np.ndarray))
     meta = meta_from_array(meta, rank, dtype)
-    return da.blockwise(function, order, *arguments, meta=meta, token=function.func.__name__)
+    return da.blockwise(
+        function, order, *arguments, meta=meta, token=function.func.__name__.strip("_")
+    )
 
 
 def power(function: partial[Any], base: Any, exponent: Any, options: PowerOptions) -> Any:
@@ -46,3 +50,14 @@ def transpose(
     order = shapes.permutation(axes, a.shape)
     on_chunk = partial(function, axes=order, dtype=dtype, device=device)
     return _blockwise(on_chunk, order, a.dtype if dtype is None else dtype, a)
+
+
+def blend(function: partial[Any], a: Any, options: BlendOptions, *given: Any) -> Any:
+    """`function` has the options bound, and takes `a` and the terms."""
+    a, *terms = (np.asarray(x) if isinstance(x, list | tuple) else x for x in (a, *given))
+    order = shapes.permutation(options.axes, a.shape)
+    for name, term in zip(NAMES, terms):
+        check_fits(name, getattr(term, "shape", ()), [a.shape[axis] for axis in order])
+    steps = steps_for(native(a.dtype), *(None if x is None else native_kind_of(x) for x in terms))
+    dtype = steps.total if options.dtype is None else options.dtype
+    return _blockwise(function, order, dtype, a, *terms)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._exec import host, host_chains, host_slopes, streamed
-from .._ops import chains, copies, powers, slopes
+from .._exec import host, host_blends, host_chains, host_slopes, streamed
+from .._ops import blends, chains, copies, powers, slopes
 from .._ops.call import Call, Spec
 
 
@@ -35,6 +35,13 @@ REDUCE = Operation("reduce", chains.prepare_reduce, host_chains.reduce, None, (c
 ACCUMULATE = Operation("accumulate", chains.prepare_accumulate, host_chains.accumulate)
 AT = Operation("at", chains.prepare_at)
 TRANSPOSE = Operation("transpose", copies.prepare_transpose, host.transpose, streamed.transpose)
+BLEND = Operation(
+    "blend",
+    blends.prepare_blend,
+    host_blends.blend,
+    streamed.blend,
+    (blends.ALPHA, blends.ADD, blends.BETA),
+)
 CONTIGUOUS = Operation("contiguous", copies.prepare_contiguous, host.contiguous)
 COPYTO = Operation("copyto", copies.prepare_copyto, host.copyto, None, (copies.SOURCE,))
 COPY = Operation("copy", copies.prepare_copy)

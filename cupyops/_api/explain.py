@@ -40,8 +40,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         A plan, which is readable when printed. The choices in it may change between releases.
         Its first fields are those of the launch that does the operation's own work.
 
-        - ``variant``: ``"flat"``, ``"rows"``, ``"tile"``, ``"bricks"``, ``"gather"`` or
-          ``"chains"``; or ``"none"``, if no kernel runs.
+        - ``variant``: ``"flat"``, ``"rows"``, ``"tile"``, ``"bricks"``, ``"pairs"``,
+          ``"gather"`` or ``"chains"``; or ``"none"``, if no kernel runs.
         - ``axes``: the extents left after merging, in the result's order, outermost first.
         - ``tile``: a tile's rows, and the elements in each; or None.
         - ``vector_bytes``: a thread's widest load and store.

@@ -16,6 +16,7 @@ from .._core.dtypes import DType
 from .._core.layout import Shape
 from .._rules import shapes
 from .arguments import required
+from .blends import blend
 from .dispatch import Route, run
 
 
@@ -72,17 +73,29 @@ def transpose(
     dtype: DTypeLike | None = None,
     copy: bool = True,
     device: str | None = None,
+    alpha: Any = None,
+    add: Any = None,
+    beta: Any = None,
+    conj: bool = False,
 ) -> Any:
     """Permute the axes of `a` into a new C-contiguous array.
+
+    With arithmetic, the result is NumPy's ``alpha * t + beta * add`` in one pass, where ``t`` is
+    the permuted array. Whatever is None is left out.
 
     Args:
         a: An array of any rank, strides and dtype.
         axes: Axis ``i`` of the result is axis ``axes[i]`` of `a`. None reverses the axes.
         perm: ONNX's name for `axes`.
         out: Where to write. It has the result's shape and dtype, and may be strided or overlap `a`.
-        dtype: Convert in the same pass, as ``astype`` would.
+            With ``out=a`` or ``out=a.reshape(...)`` it works in place, in a small workspace.
+        dtype: Convert in the same pass, last of all, as ``astype`` would.
         copy: If False, return NumPy's view, and move nothing.
         device: ``"cuda"`` or ``"cuda:N"`` streams a host array through that GPU.
+        alpha: A factor: a scalar, or an array that broadcasts to the result's shape.
+        add: A term of the same kind. It may be `out` or `a`.
+        beta: A scalar factor for `add`. If it is 0, `add` is not read.
+        conj: Whether to conjugate ``t``.
 
     Returns:
         `out`, or a new array of `a`'s kind, where `a` is.
@@ -91,7 +104,12 @@ def transpose(
         >>> image = np.zeros((480, 640, 3), np.uint8)
         >>> cupyops.transpose(image, (2, 0, 1), dtype=np.float32).shape
         (3, 480, 640)
+        >>> m = np.array([[1, 2], [3, 4]])
+        >>> cupyops.transpose(m, add=m)
+        array([[2, 5],
+               [5, 8]])
     """
+    blends = conj or alpha is not None or add is not None or beta is not None
     if perm is not None:
         if axes is not None:
             raise TypeError("give axes or perm, not both: they are two names for one argument")
@@ -102,12 +120,18 @@ def transpose(
         except TypeError:
             # Only a container can have names for its axes.
             wrapper = wrapper_of((a,), "__array_function__")
-            if wrapper == "foreign":
+            if wrapper == "foreign" and not blends:
                 return _on_wrapper((axes, dtype), (out, a), wrapper, device)
             if wrapper != "xarray":
                 raise
             axes = labelled.numbered(a, axes)
     options = axes, None if dtype is None else as_dtype(dtype)
+    if blends:
+        if not copy:
+            raise ValueError(
+                "copy=False returns a view, which cannot take alpha, add, beta or conj"
+            )
+        return blend(*options, conj, (out, required(a), alpha, add, beta), device)
     if copy:
         return run(_TRANSPOSE, options, (out, required(a) if a is None else a), device)
     if wrapper := wrapper_of((a, out), "__array_function__"):

@@ -1,6 +1,7 @@
 """Random GPU arrays, and checks of results, with nothing beyond NVRTC."""
 
-from functools import cache
+from functools import cache, partial
+from math import prod
 from typing import Any
 
 import ml_dtypes
@@ -9,7 +10,7 @@ import numpy as np
 import cupyops
 
 from .._exec.runtime import Array, runtime
-from .suites import Case, PowerCase, TransposeCase, Values
+from .suites import BlendCase, Case, PowerCase, TransposeCase, Values
 
 _SAMPLES = 4096
 
@@ -77,6 +78,14 @@ def call_of(case: Case, operands: list[Any]) -> tuple[Any, tuple[Any, ...], dict
         if case.out:
             keywords |= {"out": out, "where": where if case.where else True, "casting": "unsafe"}
         return cupyops.power, tuple(operands[:2]), keywords
+    if isinstance(case, BlendCase):
+        alpha, add = case.terms(operands)
+        keywords = {"alpha": alpha, "add": add, "beta": case.beta, "conj": case.conj}
+        return (
+            cupyops.transpose,
+            (operands[0], case.perm),
+            keywords | {"out": out, "dtype": case.to},
+        )
     if case.where:
         return cupyops.copyto, (out, operands[0].transpose(case.perm), "unsafe", where), {}
     return cupyops.transpose, (operands[0], case.perm), {"out": out, "dtype": case.to}
@@ -99,15 +108,35 @@ def _transpose_is_right(case: TransposeCase, operands: list[Any], result: Array)
     return not differ(wanted, out.base)
 
 
+def _sample(a: Any, shape: tuple[int, ...]) -> Any:
+    """The same elements, both ends among them, of each array that broadcasts to `shape`."""
+    if a is None or np.isscalar(a):
+        return a
+    cupy, flat = runtime().cupy, np.linspace(0, prod(shape) - 1, _SAMPLES).astype(np.int64)
+    # As bytes, since CuPy cannot index an 8-bit float.
+    readable = a.view(np.uint8) if a.itemsize == 1 else a
+    index = tuple(map(cupy.asarray, np.unravel_index(flat, shape)))
+    return cupy.broadcast_to(readable, shape)[index].get().view(a.dtype)
+
+
+def _blend_is_right(case: BlendCase, operands: list[Any]) -> bool:
+    """On a call of its own, since each adds to `out` again."""
+    view = operands[0].transpose(case.perm)
+    t, alpha, add = (_sample(x, view.shape) for x in (view, *case.terms(operands)))
+    function, arguments, keywords = call_of(case, operands)
+    got = _sample(function(*arguments, **keywords), view.shape)
+    wanted = cupyops.transpose(t, **keywords | {"alpha": alpha, "add": add, "out": None})
+    return (
+        np.allclose(got, wanted, 0, 1e-5)
+        if got.dtype.kind == "c"
+        else got.tobytes() == wanted.tobytes()
+    )
+
+
 def _power_is_right(operands: list[Any], result: Array) -> bool:
-    """Against NumPy in double precision, on a sample that includes both ends."""
-    cupy, (base, exponent, _, where) = runtime().cupy, operands
-    flat = np.linspace(0, result.size - 1, _SAMPLES).astype(np.int64)
-    index = tuple(map(cupy.asarray, np.unravel_index(flat, result.shape)))
-
-    def sample(a: Any) -> Any:
-        return a if np.isscalar(a) else cupy.broadcast_to(a, result.shape)[index].get()
-
+    """Against NumPy in double precision."""
+    base, exponent, _, where = operands
+    sample = partial(_sample, shape=result.shape)
     x, y, got, chosen = map(sample, (base, exponent, result, True if where is None else where))
     number = cupyops.power(x, y, check=False).dtype
     wide: Any = {"c": np.complex128, "i": np.int64, "u": np.int64}.get(number.kind, np.float64)
@@ -125,6 +154,8 @@ def _power_is_right(operands: list[Any], result: Array) -> bool:
 def verify(case: Case, operands: list[Any], result: Array) -> None:
     if isinstance(case, PowerCase):
         right = _power_is_right(operands, result)
+    elif isinstance(case, BlendCase):
+        right = _blend_is_right(case, operands)
     else:
         right = _transpose_is_right(case, operands, result)
     if not right:

@@ -4,7 +4,7 @@ A peer's function takes the whole arrays and makes its own views, so that compil
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from .._adapters.capsules import Exported
 from .._exec.runtime import runtime
 from .data import views
-from .suites import Case, PowerCase, TransposeCase, Values
+from .suites import BlendCase, Case, PowerCase, Values
 
 PEERS = {"cupy": "cupy", "torch": "torch", "torch.compile": "torch", "jax": "jax"}
 
@@ -32,16 +32,25 @@ def _with_scalars(case: Case, arrays: tuple[Any, ...]) -> list[Any]:
     return [next(remaining) if isinstance(x, Values) else x for x in case.operands]
 
 
+def _blended(case: BlendCase, permuted: Any, operands: Sequence[Any]) -> Any:
+    alpha, add = case.terms(operands)
+    value = permuted.conj() if case.conj else permuted
+    value = value if alpha is None else alpha * value
+    return value if add is None else value + (add if case.beta is None else case.beta * add)
+
+
 def _cupy(case: Case) -> Peer:
     cupy = runtime().cupy
 
     def function(*arrays: Any) -> Any:
-        *inputs, out, where = views(case, _with_scalars(case, arrays))
+        *inputs, out, where = operands = views(case, _with_scalars(case, arrays))
         if isinstance(case, PowerCase):
             if not case.out:
                 return inputs[0] ** inputs[1]
             return cupy.power(*inputs, out=out, casting="unsafe", _where=where)
         view = inputs[0].transpose(case.perm)
+        if isinstance(case, BlendCase):
+            view = _blended(case, view, operands)
         if case.out:
             return cupy.copyto(out, view, "unsafe", where)
         return view.astype(case.to, order="C") if case.to else view.copy()
@@ -67,8 +76,9 @@ def _torch(case: Case, compiled: bool) -> Peer | None:
     given = case.operands
     places = [index for index, x in enumerate(given) if isinstance(x, Values)]
     viewers = [_tensor_viewer(x) for x in given if isinstance(x, Values)]
-    perm = case.perm if isinstance(case, TransposeCase) else None
-    if isinstance(case, TransposeCase):
+    perm = None if isinstance(case, PowerCase) else case.perm
+    blend = case if isinstance(case, BlendCase) else None
+    if not isinstance(case, PowerCase):
         dtype = getattr(torch, case.to or case.source.dtype)
         flipped_copy = "::-1" in case.source.view and perm == tuple(sorted(case.perm))
 
@@ -78,6 +88,7 @@ def _torch(case: Case, compiled: bool) -> Peer | None:
             operands[place] = viewer(tensor)
         *inputs, out, where = operands
         result = inputs[0] ** inputs[1] if perm is None else inputs[0].permute(perm)
+        result = _blended(blend, result, operands) if blend else result
         if out is not None:
             return out.copy_(result) if where is None else torch.where(where, result, out, out=out)
         if perm is None or flipped_copy:
@@ -103,7 +114,9 @@ def _jax(case: Case) -> Peer | None:
         if isinstance(case, PowerCase):
             boolean = getattr(operands[0], "dtype", None) == np.bool_  # JAX would give int32
             return (operands[0].astype(np.int64) if boolean else operands[0]) ** operands[1]
-        return operands[0].transpose(case.perm).astype(case.to or case.source.dtype)
+        view = operands[0].transpose(case.perm)
+        view = _blended(case, view, operands) if isinstance(case, BlendCase) else view
+        return view.astype(case.to or case.source.dtype)
 
     return Peer(jax.jit(function), lambda array: jax.numpy.from_dlpack(Exported(array)))
 

@@ -70,6 +70,8 @@ def _suite(results: dict[str, Any], suite: str) -> Iterator[str]:
         note = "behind a peer" if lags(speeds) else ""
         if twin := clean.get(twin_names.get(name, "")):
             note = f"{speeds['cupyops'] / twin['cupyops']:.0%} of its clean twin"
+        if suite == "in-place":
+            note = f"{results['suites'][suite][name]['peak_bytes'] / 2**20:.0f} MiB of workspace"
         yield _row(name, map(speeds.get, libraries), note)
     for label, summary in (("geometric mean", geometric_mean), ("worst", min)):
         yield _row(label, (summary(column(cases, library)) for library in libraries))

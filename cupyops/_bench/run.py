@@ -14,6 +14,7 @@ from . import (
     chains,
     frameworks,
     host_time,
+    in_place,
     latency,
     new_shapes,
     peers,
@@ -37,7 +38,7 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-PARTS = (*suites(), "first", *_OTHER_PARTS, "survey")
+PARTS = (*suites(), "first", "in-place", *_OTHER_PARTS, "survey")
 
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
@@ -63,6 +64,8 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
     results["suites"] = throughput.measure(chosen, rivals) if chosen else {}
     if "first" in parts:
         results["suites"]["first"] = new_shapes.first_calls(random_transposes(seed))
+    if "in-place" in parts:
+        results["suites"]["in-place"] = in_place.measure()
     for name, measure in _OTHER_PARTS.items():
         if name in parts:
             print(f"timing: {name}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """The benchmark's cases. Importing them needs no GPU."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
@@ -71,7 +71,40 @@ class PowerCase:
         return self.base, self.exponent, self.out, self.where
 
 
-Case: TypeAlias = TransposeCase | PowerCase
+@dataclass(frozen=True)
+class BlendCase:
+    """A transpose with arithmetic."""
+
+    name: str
+    source: Values
+    perm: tuple[int, ...]
+    to: str | None = None
+    alpha: Values | complex | None = None
+    add: Values | str | None = None  # or "a", or "out"
+    beta: float | None = None
+    conj: bool = False
+
+    @property
+    def out(self) -> Values | None:
+        shape = tuple(self.source.shape[axis] for axis in self.perm)
+        return replace(self.source, shape=shape) if self.add == "out" else None
+
+    @property
+    def where(self) -> None:
+        return None
+
+    @property
+    def operands(self) -> tuple[Values | complex | None, ...]:
+        add = None if isinstance(self.add, str) else self.add
+        return self.source, self.alpha, add, self.out, self.where
+
+    def terms(self, operands: Sequence[Any]) -> tuple[Any, Any]:
+        """alpha and add, from the arrays that stand for `operands`."""
+        source, alpha, add, out, _ = operands
+        return alpha, source if self.add == "a" else out if self.add == "out" else add
+
+
+Case: TypeAlias = TransposeCase | PowerCase | BlendCase
 
 
 def _load(name: str) -> Any:
@@ -195,6 +228,17 @@ def _awkward() -> list[Case]:
     return cases
 
 
+def _fused() -> list[Case]:
+    cases: list[Case] = []
+    for spec in _load("fused"):
+        fields = {name: _operand(value) for name, value in spec.items()}
+        fields["perm"] = tuple(spec["perm"])
+        if isinstance(spec.get("alpha"), str):
+            fields["alpha"] = complex(spec["alpha"])
+        cases.append(BlendCase(**fields))
+    return cases
+
+
 def suites(seed: int = REPORTED_SEED) -> dict[str, list[Case]]:
     return {
         "ttc57": _transposes("transpose_ttc57"),
@@ -206,8 +250,9 @@ def suites(seed: int = REPORTED_SEED) -> dict[str, list[Case]]:
         "modes": _power_modes(),
         "data": _power_data(),
         "awkward": _awkward(),
+        "fused": _fused(),
     }
 
 
 # The others compare cupyops with itself.
-SUITES_WITH_PEERS = ("ttc57", "real", "random", "views", "power", "awkward")
+SUITES_WITH_PEERS = ("ttc57", "real", "random", "views", "power", "awkward", "fused")

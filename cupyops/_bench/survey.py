@@ -36,7 +36,9 @@ def _captured(call: Callable[[], Any], calls: int, stream: Any) -> Any:
 def _replayed(call: Callable[[], Any], calls: int) -> float:
     """Seconds for each of that many calls in a graph."""
     stream = runtime().new_stream()
-    return seconds_per_call(partial(_captured(call, calls, stream).launch, stream), _REPLAYS) / calls
+    return (
+        seconds_per_call(partial(_captured(call, calls, stream).launch, stream), _REPLAYS) / calls
+    )
 
 
 def _replayed_by_torch(call: Callable[[], Any], calls: int) -> float:

@@ -21,6 +21,9 @@ NUMBERS = {
     "complex64": "Complex<float>",
     "complex128": "Complex<double>",
 }
+# Those that can be converted and blended, but not raised to a power.
+FLOAT8 = {"float8_e4m3fn": "E4m3", "float8_e5m2": "E5m2"}
+CONVERTIBLE = NUMBERS | FLOAT8
 
 
 def native(dtype: DType) -> DType:

@@ -14,6 +14,7 @@ from .._rules.copying import resolve_transpose
 from .._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, resolve_power
 from .._rules.overlap import clobbers
 from . import cache
+from .host_shuffles import permute_in_place
 
 _BLOCK_ELEMENTS = 1 << 24  # for each call of NumPy's, during which Ctrl-C goes unheard
 
@@ -197,7 +198,8 @@ def transpose(options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     view = a.transpose(axes)
     if out is None:
         return view.copy("C") if dtype is None else view.astype(dtype, "C")
-    out[...] = view
+    if not permute_in_place(out, view, np.copyto):
+        out[...] = view
     return out
 
 

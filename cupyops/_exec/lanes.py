@@ -18,7 +18,7 @@ from .._core.layout import Layout, dense_like
 from .._core.views import host_layout
 from .runtime import runtime
 
-# With at most three arrays a call, these keep both GPU and pinned memory under 512 MiB.
+# With at most four arrays a call, these keep both GPU and pinned memory within 512 MiB.
 CHUNK_BYTES = 8 << 20
 MAX_LANES = 16
 

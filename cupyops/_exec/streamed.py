@@ -11,12 +11,15 @@ import numpy as np
 from .._core.dtypes import kind_of
 from .._core.layout import Layout, Shape, ceil_div, memory_order
 from .._core.views import host_layout
+from .._ops.blends import prepare_chunk
 from .._ops.call import Call, Spec
 from .._ops.copies import prepare_copyto
 from .._ops.powers import prepare_power
 from .._rules import promotion, shapes
+from .._rules.blending import BlendOptions
 from .._rules.elementwise import PowerOptions
-from . import cache, host, lanes
+from . import cache, host, host_blends, lanes
+from .host_shuffles import permute_in_place
 from .prepared import Prepared
 from .runtime import runtime
 
@@ -76,7 +79,9 @@ def _stream(
                 local, layout = shuttle.stage(distinct)
                 local[...] = distinct
                 cuda.write(shuttle.address, local, lane.stream)
-            operands.append(layout if isinstance(x, np.ndarray) else kind_of(x))
+            operands.append(
+                layout if isinstance(x, np.ndarray) else None if x is None else kind_of(x)
+            )
             values.append(shuttle.address if isinstance(x, np.ndarray) else x)
         # The mask stays on the host, where it picks the results to keep.
         key = prepare, options, (*operands, None), device
@@ -136,7 +141,32 @@ def transpose(options: tuple[Any, ...], operands: Sequence[Any], device: int) ->
     promotion.check_conversion(view.dtype, layout.dtype)
     promotion.check_storable(view.dtype)
     result = _result_like(a, layout, a.dtype if dtype is None else dtype) if out is None else out
-    source = host.apart_from(out, np.asarray(a).transpose(axes))
+    source = np.asarray(a).transpose(axes)
+
+    def copy(written: np.ndarray, read: np.ndarray) -> None:
+        _stream(prepare_copyto, ("unsafe",), written, [read], None, device)
+
     with _saying_what_was_written(out):
-        _stream(prepare_copyto, ("unsafe",), np.asarray(result), [source], None, device)
+        in_place = permute_in_place(out, source, copy)
+    if not in_place:
+        source = host.apart_from(out, source)
+        with _saying_what_was_written(out):
+            copy(np.asarray(result), source)
+    return result
+
+
+def blend(given: tuple[Any, ...], operands: Sequence[Any], device: int) -> Any:
+    (out, a, *rest), options = operands, BlendOptions(*given)
+    a, terms = np.asanyarray(a), host_blends.terms_of(rest)
+    layout, _ = host_blends.check_blend(options, out, a, terms)
+    dtype = layout.dtype if options.dtype is None else options.dtype
+    result = _result_like(a, layout, dtype) if out is None else out
+    alpha, add, beta = (x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in terms)
+    if options.skips_add and isinstance(add, np.ndarray):
+        add = np.zeros((), add.dtype)[()]  # only its dtype counts
+    inputs = np.asarray(a).transpose(options.axes), alpha, add, beta
+    spread = [host.spread(host.apart_from(out, x), layout.shape, (...,)) for x in inputs]
+    in_order = options._replace(axes=tuple(range(a.ndim)), dtype=layout.dtype, adds_a=False)
+    with _saying_what_was_written(out):
+        _stream(prepare_chunk, in_order, np.asarray(result), spread, None, device)
     return result

@@ -4,9 +4,10 @@ from functools import partial
 
 from .._core.dtypes import DType
 from .._core.layout import Layout
-from .._rules import copying, promotion, shapes
+from .._rules import copying, overlap, promotion, shapes
 from .builder import Builder
 from .call import RESULT, Buffer, Call, Spec
+from .in_place import permute_in_place
 
 SOURCE, MASK = 1, 2
 
@@ -26,7 +27,12 @@ def _new_copy(spec: Spec, source: Layout, order: str, dtype: DType | None) -> Ca
 
 def prepare_transpose(spec: Spec) -> Call:
     (out, source), (axes, dtype) = spec.operands, spec.options
-    return _copy_into(*copying.resolve_transpose(out, source, axes, dtype), spec)
+    result, view = copying.resolve_transpose(out, source, axes, dtype)
+    if result.dtype == view.dtype and overlap.reorders(result, view, spec.distances.get(SOURCE)):
+        promotion.check_storable(view.dtype)
+        if permute_in_place(builder := Builder(spec), result, view):
+            return builder.finish(result)
+    return _copy_into(result, view, spec)
 
 
 def prepare_copy(spec: Spec) -> Call:

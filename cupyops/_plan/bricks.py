@@ -1,22 +1,17 @@
 """Plans common/bricks.cuh, for arrays that no one tile suits."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
 from math import gcd, prod
-from operator import mul
-from typing import cast
 
 from .._core.device import SECTOR, VECTOR
-from .._core.dtypes import anonymous
-from .._core.layout import Layout, ceil_div, contiguous, memory_order, merged, round_up
+from .._core.layout import Layout, ceil_div, memory_order, merged, round_up
 from . import operands
+from .bits import MAX_NUMBERS, THREADS, Box, Digit, bit_steps, flat_strides
 from .launch import Traversal
 from .parameters import Field, IndexMap, SmallMap, Struct, cpp_type
 from .policy import BrickShape, Policy, Target
 
-# As in bricks.cuh.
-_THREAD_BITS, _MAX_TURNS, _SEAMS = 8, 32, 4
-_THREADS = 1 << _THREAD_BITS
+_SEAMS = 4  # Bricks::seam_count
 
 
 def _slot(rank: int, itemsize: int) -> int:
@@ -43,7 +38,7 @@ def _extents(out: Layout, inputs: Sequence[Layout], target: Target) -> list[int]
     )
     row_weight = 1 if on_sectors else target.policy.ragged_brick_rows
     extents = [1] * len(out.shape)
-    while (size := 2 * prod(extents)) <= _THREADS * _MAX_TURNS:
+    while (size := 2 * prod(extents)) <= MAX_NUMBERS:
         held, axis = _stretch(out, extents)
         stretches = [(held / row_weight, axis), *(_stretch(a, extents) for a in inputs)]
         unfinished = [stretch for stretch in stretches if stretch[1] >= 0]
@@ -78,8 +73,8 @@ def bricks_repay(
 
 def _block_digits(
     out: Layout, inputs: Sequence[Layout], extents: Sequence[int], policy: Policy
-) -> list[tuple[int, int, int]]:
-    """(axis, count, step along it) for the order of blocks, fastest first.
+) -> list[Digit]:
+    """The order of blocks, fastest first.
 
     Bricks that share an input's cache lines go in a group; the groups go in the output's order.
     """
@@ -97,48 +92,17 @@ def _block_digits(
     return digits
 
 
-def _bit_sum(name: str, axes: Iterable[tuple[int, int]]) -> dict[str, Field]:
-    """A BitSum's fields, from (extent, step) axes, innermost first."""
-    steps = [step << bit for extent, step in axes for bit in range(extent.bit_length() - 1)]
-    by_turn = [0]
-    for step in steps[_THREAD_BITS:]:
-        by_turn += [total + step for total in by_turn]
-    by_turn += [0] * (_MAX_TURNS - len(by_turn))
-    return {f"{name}.by_bit": tuple(steps[:_THREAD_BITS]), f"{name}.by_turn": tuple(by_turn)}
-
-
-class _Brick:
-    """A brick's axes: the array's, and a last one of extent 1 that fills out the smallest brick."""
-
-    def __init__(self, shape: Sequence[int], extents: Sequence[int], seams: Sequence[int]) -> None:
-        self.extents = [*extents, max(_THREADS // prod(extents), 1)]
-        self.size, self.axes = prod(self.extents), range(len(self.extents))
-        self.ranks = list(accumulate(self.extents, mul, initial=1))
-        # An axis that can stick out has a field of bits, with one more for the carry.
-        overhangs = [max(n - whole, 0) for n, whole in zip(self.extents, (*shape, 1))]
-        self.units, unit = [0] * len(self.extents), 1
-        for axis in self.axes:
-            if overhangs[axis] or axis in seams:
-                self.units[axis], unit = unit, unit * 2 * self.extents[axis]
-        self.overhang = sum(map(mul, overhangs, self.units))
-        self.top_bits = sum(map(mul, self.extents, self.units))
-
-    def sums(self, order: Iterable[int], **steps: Sequence[int]) -> dict[str, Field]:
-        """BitSums of the named steps along each axis, and of the coordinates."""
-        order = list(dict.fromkeys([*order, *self.axes]))
-        fields: dict[str, Field] = {}
-        for name, along in (steps | {"coordinates": self.units}).items():
-            axes = [(self.extents[axis], (*along, 0)[axis]) for axis in order]
-            fields |= _bit_sum(name, axes)
-        return fields
-
-    def staged(self, layout: Layout, data_at: int) -> Struct:
-        sums = self.sums(memory_order(layout), offset=layout.strides, slot=self.ranks)
-        for name in ("slot.by_bit", "slot.by_turn"):
-            ranks = cast(tuple[int, ...], sums[name])
-            sums[name] = tuple(_slot(rank, layout.dtype.itemsize) for rank in ranks)
-        fields = {"data_at": data_at, "corner_offset": IndexMap.of(layout), **sums}
-        return Struct(f"Bricked<{cpp_type(layout.dtype)}>", fields)
+def _bricked(box: Box, layout: Layout, data_at: int) -> Struct:
+    order, itemsize = memory_order(layout), layout.dtype.itemsize
+    slots = [_slot(rank, itemsize) for rank in box.by_bit(box.ranks, order)]
+    fields = {
+        "data_at": data_at,
+        "corner_offset": IndexMap.of(layout),
+        **bit_steps("offset", box.by_bit(layout.strides, order)),
+        **bit_steps("slot", slots),
+        **bit_steps("coordinates", box.by_bit(box.units, order)),
+    }
+    return Struct(f"Bricked<{cpp_type(layout.dtype)}>", fields)
 
 
 def bricks(
@@ -150,37 +114,30 @@ def bricks(
     digits = _block_digits(out, inputs, extents, target.policy)
     covered = {axis: count * step for axis, count, step in digits}
     seams = [axis for axis, n in enumerate(extents) if n < out.shape[axis] < covered[axis]]
-    brick = _Brick(out.shape, extents, seams)
-    turns = brick.size // _THREADS
-    flat = contiguous(out.shape, anonymous(1), range(len(extents))).strides
+    box, flat = Box(out.shape, extents, seams), flat_strides(out.shape)
     fields: dict[str, Field] = {
-        "turns": turns,
-        "overhang": brick.overhang,
-        "top_bits": brick.top_bits,
+        "turns": box.turns,
+        "overhang": box.overhang,
+        "top_bits": box.top_bits,
         "block_flat": SmallMap((count, step * flat[axis]) for axis, count, step in digits),
-        **brick.sums((), flat=flat),
+        **bit_steps("flat", box.by_bit(flat)),
+        **bit_steps("coordinates", box.by_bit(box.units)),
+        **box.seam_fields(digits, _SEAMS),
     }
-    for number, seam in enumerate([*seams, *[-1] * (_SEAMS - len(seams))]):
-        starts = SmallMap((count, step * (axis == seam)) for axis, count, step in digits)
-        fields[f"seams[{number}].last_whole_start"] = out.shape[seam] - extents[seam]
-        fields[f"seams[{number}].brick_extent"] = extents[seam]
-        fields[f"seams[{number}].field_unit"] = brick.units[seam] if seam in seams else 0
-        fields[f"seams[{number}].block_start"] = starts
-
     structs, used = [operands.target(out)], 0
     for index, layout in enumerate(layouts[1:], 1):
         if index in staged:
-            structs.append(brick.staged(layout, used))
-            used += round_up(_slot(brick.size, layout.dtype.itemsize), VECTOR)
+            structs.append(_bricked(box, layout, used))
+            used += round_up(_slot(box.size, layout.dtype.itemsize), VECTOR)
         else:
             structs.append(operands.source(layout, 1, 0, specialise=False))
     return Traversal(
         variant="bricks",
-        walk=Struct(f"Bricks<{min(shape.unroll, turns)}, {shape.resident}>", fields),
+        walk=Struct(f"Bricks<{min(shape.unroll, box.turns)}, {shape.resident}>", fields),
         operands=structs,
         layouts=layouts,
         vector_bytes=(max(a.dtype.itemsize for a in layouts[1:]), out.dtype.itemsize),
         grid=prod(count for _, count, _ in digits),
-        threads=_THREADS,
+        threads=THREADS,
         shared_bytes=used,
     )

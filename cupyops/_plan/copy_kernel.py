@@ -8,11 +8,12 @@ from . import operands
 from .choice import gathers_from_cache, has_gaps, staging, to_stage
 from .launch import Launch, Traversal, baked, launch_of
 from .linear import linear
+from .pairs import mirror_of, pairs
 from .parameters import Struct
 from .policy import Policy, Target
 
 
-def _as_words(out: Layout, source: Layout, mask: Layout | None) -> list[Layout]:
+def as_words(out: Layout, source: Layout, mask: Layout | None) -> list[Layout]:
     """The same bytes as anonymous words, so that all dtypes share kernels."""
     size = min(out.word_size, source.word_size)
     word, shape = anonymous(size), (*out.shape, out.dtype.itemsize // size)
@@ -52,7 +53,7 @@ def copy_layouts(
     """The simplified layouts that a kernel should see, and which of them to stage."""
     raw, policy = out.dtype == source.dtype, target.policy
     if raw:
-        layouts = simplify(_as_words(out, source, mask))
+        layouts = simplify(as_words(out, source, mask))
     else:
         layouts = simplify([out, source, mask] if mask else [out, source])
     if mask:
@@ -94,6 +95,15 @@ def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) 
     if not cached or traversal.variant == "flat":
         return launch
     return baked(launch) if target.bake else launch._replace(bakeable=True)
+
+
+def plan_swap(out: Layout, source: Layout, target: Target) -> Launch | None:
+    """A copy in one pass that may write over its source; None if the permutation has none."""
+    layouts = _widened(simplify(as_words(out, source, None)), target.policy)
+    if (mirror := mirror_of(layouts[0], layouts[1])) is None:
+        return None
+    traversal = pairs(layouts, mirror, None, target)
+    return copy_by(traversal, traversal.operands[1])
 
 
 def plan_fill(out: Layout, mask: Layout | None, target: Target) -> Launch:

@@ -41,7 +41,7 @@ def has_aligned_vectors(layout: Layout, width: int, head: int | None) -> bool:
     if not _rows_are_whole(rows, width, head):
         return False
     offsets = (layout.address + head * itemsize, *rows.strides[1:])
-    return all(offset % (width * itemsize) == 0 for offset in offsets)
+    return all(offset % min(width * itemsize, VECTOR) == 0 for offset in offsets)
 
 
 def head_of(out: Layout, width: int) -> int | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.dtypes import NUMBERS, DType
+from .._core.dtypes import CONVERTIBLE, DType
 from .._core.layout import Layout, ceil_div
 
 # Index maps have room for a few terms or for any array's: one term an axis, each of 2 or more.
@@ -19,7 +19,7 @@ _WORDS_IN_A_TERM = 3
 
 @lru_cache(maxsize=64)  # NumPy works a dtype's name out afresh each time
 def cpp_type(dtype: DType) -> str:
-    return NUMBERS.get(dtype.name) or f"Raw<{dtype.itemsize}>"
+    return CONVERTIBLE.get(dtype.name) or f"Raw<{dtype.itemsize}>"
 
 
 class Divisor(NamedTuple):

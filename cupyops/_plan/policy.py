@@ -17,7 +17,7 @@ class TileShape(NamedTuple):
     thread_bytes: int
     resident: int = 1  # blocks of the largest size to fit on a multiprocessor
     # Such a job has no tables in shared memory, and has the registers to turn a tile.
-    only_copies: bool = False
+    light: bool = False
 
     @property
     def threads(self) -> int:
@@ -78,13 +78,18 @@ class Policy(NamedTuple):
     slopes_linear: LinearShape = LinearShape(2, 128)
     chain_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(48, 4, only_copies=True)
+    copy_tile: TileShape = TileShape(48, 4, light=True)
     turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     power_tile: TileShape = TileShape(64)
     float32_tile: TileShape = TileShape(64, 4)
     copy_brick: BrickShape = BrickShape(8, 6, 6)
     power_brick: BrickShape = BrickShape(4, 4, 24)
     float32_brick: BrickShape = BrickShape(4, 5, 14)
+    blend_linear: LinearShape = LinearShape(2, 256)
+    blend_tile: TileShape = TileShape(48, 3, light=True)
+    blend_brick: BrickShape = BrickShape(4, 5, 8)
+    pair_brick: BrickShape = BrickShape(8, 5, 6)
+    pair_bytes: int = 32 << 10  # of shared memory, for both bricks
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
@@ -124,13 +129,25 @@ class Policy(NamedTuple):
     calls_before_search: int = 8  # 0 searches at once
     bytes_before_search: int = 128 << 20  # of results
 
+    # ---- In place ----
+
+    # The bound on the workspace is the larger of these two. An array within it is simply copied.
+    in_place_bytes: int = 256 << 20
+    in_place_share: float = 1 / 16
+    # Of that workspace: the shift; the padding of an axis; the largest parcel.
+    shift_share: float = 1 / 2
+    padding_share: float = 1 / 16
+    parcel_share: float = 1 / 32
+    min_marker_spacing: int = 32
+    exchange_linear: LinearShape = LinearShape(4, 256)
+
     # ---- Baked copies ----
 
     # Under graph capture, a copy whose arrays take this share of the L2 cache or less is baked.
     # A larger one runs too long for its set-up to matter.
     baked_l2: float = 0.75
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
-    baked_tile: TileShape = TileShape(28, 4, only_copies=True)
+    baked_tile: TileShape = TileShape(28, 4, light=True)
     baked_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
     baked_tiles_each: int = 2
     # It does without shared memory if a multiprocessor's loads then touch so few cache lines, and
@@ -263,7 +280,7 @@ class Target(NamedTuple):
         """The shared memory that a block may have for its inputs."""
         device, policy = self.device, self.policy
         share = device.shared_per_multiprocessor // policy.min_resident_tiles
-        reserved = 0 if shape and shape.only_copies else policy.reserved_shared_bytes
+        reserved = 0 if shape and shape.light else policy.reserved_shared_bytes
         return min(device.shared_per_block - reserved, share)
 
     def may_tile(self, out: Layout) -> bool:

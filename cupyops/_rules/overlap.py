@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.layout import Layout
+from .._core.layout import Layout, simplify
 from .._core.views import host_view
 
 _EFFORT = 10_000  # candidate solutions; past them, copying is quicker than knowing
@@ -35,6 +35,14 @@ def clobbers(out: Layout, source: Layout, distance: int) -> bool:
         return np.shares_memory(written, read, _EFFORT)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def reorders(out: Layout, source: Layout, distance: int | None) -> bool:
+    """Whether the two, of one shape, fill the same bytes in different orders."""
+    if distance != 0 or out.dtype.itemsize != source.dtype.itemsize or _in_step(out, source):
+        return False
+    dense = (simplify([layout])[0].strides == (out.dtype.itemsize,) for layout in (out, source))
+    return all(dense)
 
 
 def danger_zone(out: Layout, source: Layout) -> range:

@@ -1,17 +1,18 @@
 """NumPy's promotion for a power, and which conversions the kernels can make."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from .._core.dtypes import NUMBERS, DType, Kind
+from .._core.dtypes import CONVERTIBLE, NUMBERS, DType, Kind
 
 NEGATIVE_EXPONENT = "Integers to negative integer powers are not allowed."
 
 
-def check_number(dtype: DType, action: str) -> None:
-    if dtype.name not in NUMBERS:
-        raise TypeError(f"cannot {action} dtype {dtype}: supported are {', '.join(NUMBERS)}")
+def check_number(dtype: DType, action: str, supported: Collection[str] = NUMBERS) -> None:
+    if dtype.name not in supported:
+        raise TypeError(f"cannot {action} dtype {dtype}: supported are {', '.join(supported)}")
     if not dtype.isnative:
         raise TypeError(
             f"cannot {action} dtype {dtype.str}: a GPU computes only in the native byte order, "
@@ -31,8 +32,8 @@ def check_mask(dtype: DType) -> None:
 
 def check_conversion(source: DType, target: DType) -> None:
     if source != target:
-        check_number(source, "convert from")
-        check_number(target, "convert to")
+        check_number(source, "convert from", CONVERTIBLE)
+        check_number(target, "convert to", CONVERTIBLE)
 
 
 def is_complex(kind: Kind) -> bool:

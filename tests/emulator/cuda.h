@@ -91,6 +91,7 @@ inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
 inline void keep_branch() {}
 
 inline float ieee_multiply(float a, float b) { return a * b; }
+inline float ieee_add(float a, float b) { return a + b; }
 inline float ieee_shrink(float a, float fraction) { return fmaf(a, -fraction, a); }
 inline float ieee_grow(float a, float fraction) { return fmaf(a, fraction, a); }
 inline float saturating_abs_fma(float a, float b, float c) {
@@ -111,6 +112,19 @@ inline unsigned floats_to_halves(float low, float high) {
   unsigned bits;
   memcpy(&bits, halves, 4);
   return (low != low ? 0x7fff : bits & 0xffff) | (high != high ? 0x7fff0000 : bits & 0xffff0000);
+}
+
+#define CUPYOPS_NATIVE_FLOAT8
+template <bool E4m3>
+unsigned short saturate_to_float8s(float low, float high) {
+  const auto one = [](float x) {
+    const int digits = E4m3 ? 3 : 2, lowest = E4m3 ? -6 : -14;
+    const float size = fminf(fabsf(x), E4m3 ? 448 : 57344);
+    const int exponent = max(size ? ilogbf(size) : lowest, lowest);
+    const int bits = ((exponent - lowest) << digits) + rintf(ldexpf(size, digits - exponent));
+    return x != x ? 0x7f : bits | (signbit(x) ? 0x80 : 0);
+  };
+  return one(low) | one(high) << 8;
 }
 
 // These err on purpose, by up to about the hardware's bound, to put the rounding test to work.

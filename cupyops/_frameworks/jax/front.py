@@ -11,8 +11,9 @@ from ..._adapters.cupy_arrays import check_unmasked
 from ..._adapters.jax_arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
 from ..._adapters.operations import Operation
 from ..._adapters.registry import home_of, is_jax, lender_of
-from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, native_kind_of
+from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, native, native_kind_of
 from ..._rules import promotion, shapes
+from ..._rules.blending import NAMES, BlendOptions, check_fits, steps_for
 from ..._rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, number_for
 
 _OLDEST = (0, 10)  # whose interfaces for primitives are those used here
@@ -40,6 +41,12 @@ def _kind(x: Any) -> Kind:
     if is_tracer(x) and x.weak_type and not x.ndim:
         return _WEAK_KINDS.get(x.dtype.kind, x.dtype)
     return native_kind_of(x)
+
+
+def _as_array_or_scalar(x: Any) -> Any:
+    x = x if is_jax(x) or type(x) in PYTHON_SCALARS else np.asanyarray(x)
+    check_unmasked(x)
+    return x
 
 
 def _refuse_negative(exponent: Any, number: DType) -> None:
@@ -70,11 +77,7 @@ def _power(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) 
     if options.count is not None:
         raise ValueError(COUNT_NEEDS_OUT)
     shapes.order_letter(options.order)  # JAX's arrays have no order of their own
-    x, y = (
-        a if is_jax(a) or type(a) in PYTHON_SCALARS else np.asanyarray(a) for a in operands[1:3]
-    )
-    for operand in (x, y):
-        check_unmasked(operand)
+    x, y = map(_as_array_or_scalar, operands[1:3])
     number = number_for(_kind(x), _kind(y), None, options)
     check_not_narrowed(number)
     shape = shapes.broadcast([np.shape(x), np.shape(y)])
@@ -100,6 +103,30 @@ def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | 
     return primitives.transpose(a, order, dtype, device)
 
 
+def _blend(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    from . import primitives
+
+    options = BlendOptions(*given)
+    terms = [x if x is None else _as_array_or_scalar(x) for x in operands[2:]]
+    a: Any = operands[1] if is_jax(operands[1]) else np.asarray(_as_array_or_scalar(operands[1]))
+    order = shapes.permutation(options.axes, a.shape)
+    steps = steps_for(native(a.dtype), *(None if x is None else _kind(x) for x in terms))
+    dtype = steps.total if options.dtype is None else options.dtype
+    promotion.check_conversion(steps.total, dtype)
+    present = {}
+    for name, term, number in zip(NAMES, terms, (steps.scaled, steps.weighted, steps.weighted)):
+        if term is not None:
+            check_fits(name, np.shape(term), [a.shape[axis] for axis in order])
+            # Scalars too become arrays, so that a new value compiles nothing.
+            is_strong = is_jax(term) and isinstance(_kind(term), np.dtype)
+            if not is_strong:
+                check_not_narrowed(number)
+                term = term.astype(number) if is_jax(term) else promotion.as_number(term, number)
+            present[name] = term
+    check_not_narrowed(dtype)
+    return primitives.blend(a, present, order, dtype, options.conj, device)
+
+
 def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
     (_, dtype), (_, a) = options, operands
     a = a if a.ndim else a[None]
@@ -111,6 +138,7 @@ def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None)
 _CALLS: dict[str, Callable[..., Any]] = {
     "power": _power,
     "transpose": _transpose,
+    "blend": _blend,
     "contiguous": _contiguous,
 }
 

@@ -1,7 +1,7 @@
 """The primitives, with their types, derivatives and batching rules. Each returns a list."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import jax
@@ -9,16 +9,17 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ..._adapters.operations import POWER, SLOPES, TRANSPOSE
+from ..._adapters.operations import BLEND, POWER, SLOPES, TRANSPOSE
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
+from ..._rules.blending import NAMES, BlendOptions, steps_for
 from ..._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions
 from ..._rules.shapes import behind_batch, inverse
 from ..calculus import Calculus, total
 from . import callbacks
 
-power_p, slopes_p, transpose_p = map(
-    Primitive, ("cupyops_power", "cupyops_slopes", "cupyops_transpose")
+power_p, slopes_p, transpose_p, blend_p = (
+    Primitive(f"cupyops_{name}") for name in ("power", "slopes", "transpose", "blend")
 )
 
 
@@ -36,6 +37,14 @@ def _slopes(x: Any, y: Any, number: DType, wanted: tuple[bool, bool]) -> list[An
 
 def transpose(a: Any, axes: Shape, dtype: DType, device: str | None = None) -> Any:
     return transpose_p.bind(a, axes=axes, dtype=dtype, device=device)[0]
+
+
+def blend(
+    a: Any, terms: dict[str, Any], axes: Shape, dtype: DType, conj: bool, device: str | None
+) -> Any:
+    """`terms` are those of alpha, add and beta that are given, in that order."""
+    options = {"axes": axes, "dtype": dtype, "conj": conj, "device": device}
+    return blend_p.bind(a, *terms.values(), names=tuple(terms), **options)[0]
 
 
 # ---- Types. JAX's own operations work out the shape, the sharding and the varying axes. ----
@@ -58,6 +67,12 @@ def _slopes_types(*types: Any, number: DType, wanted: tuple[bool, bool]) -> list
 
 def _transpose_types(*types: Any, axes: Shape, dtype: DType, **_: Any) -> list[Any]:
     return [_type_of(lambda a: a.transpose(axes), types, dtype)]
+
+
+def _blend_types(*types: Any, axes: Shape, dtype: DType, **_: Any) -> list[Any]:
+    return [
+        _type_of(lambda a, *terms: reduce(jnp.logical_and, terms, a.transpose(axes)), types, dtype)
+    ]
 
 
 # ---- The work ----
@@ -88,6 +103,15 @@ def _stage_transpose(
     return callbacks.call(
         TRANSPOSE, (axes, dtype), lambda outs, xs: (*outs, *xs), results, inputs, on_gpu, device
     )
+
+
+def _stage_blend(
+    results: Any, on_gpu: bool, *inputs: Any, names: Sequence[str], device: Any, **options: Any
+) -> Any:
+    def arrange(outs: Sequence[Any], buffers: Sequence[Any]) -> Sequence[Any]:
+        return *outs, buffers[0], *map(dict(zip(names, buffers[1:])).get, NAMES)
+
+    return callbacks.call(BLEND, BlendOptions(**options), arrange, results, inputs, on_gpu, device)
 
 
 def _lower(stage: Any, on_gpu: bool, context: Any, *inputs: Any, **parameters: Any) -> Any:
@@ -166,18 +190,48 @@ def _transpose_back(cotangents: Any, a: Any, *, axes: Shape, dtype: DType, devic
     return [transpose(cotangent, inverse(axes), wanted, device)]
 
 
+def _blend_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
+    """XLA does the arithmetic on the tangents, so that it can transpose those steps."""
+    (result,) = blend_p.bind(*primals, **parameters)
+    if not jnp.issubdtype(result.dtype, jnp.inexact):
+        return [result], [_no_tangent(result)]
+    given = dict(zip(("a", *parameters["names"]), primals))
+    number = steps_for(
+        primals[0].dtype, *(getattr(given.get(n), "dtype", None) for n in NAMES)
+    ).total
+    changes = dict(zip(given, _given(tangents, number)))
+    values = {name: x.astype(number) for name, x in given.items()}
+
+    def permuted(x: Any) -> Any:
+        moved = transpose(x, parameters["axes"], number, parameters["device"])
+        return jnp.conj(moved) if parameters["conj"] else moved
+
+    terms = []
+    for name, partner in (("a", "alpha"), ("alpha", "a"), ("add", "beta"), ("beta", "add")):
+        if (change := changes.get(name)) is not None:
+            term = permuted(change) if name == "a" else change
+            if partner in values:
+                term = term * (permuted(values["a"]) if partner == "a" else values[partner])
+            terms.append(jnp.broadcast_to(term, result.shape))
+    return [result], [_as(total(terms), result.dtype)]
+
+
 # ---- Batching: one launch for the whole batch, whose axis comes first ----
 
 
-def _batch_broadcasting(primitive: Any, inputs: Any, dims: Any, **parameters: Any) -> Any:
+def _behind_batch(inputs: Any, dims: Any) -> list[Any]:
+    """Arrays that broadcast together as their samples do."""
     rank = max(x.ndim - (dim is not None) for x, dim in zip(inputs, dims))
-    aligned = [
+    return [
         x
         if dim is None
         else jnp.expand_dims(jnp.moveaxis(x, dim, 0), tuple(range(1, rank + 2 - x.ndim)))
         for x, dim in zip(inputs, dims)
     ]
-    results = primitive.bind(*aligned, **parameters)
+
+
+def _batch_broadcasting(primitive: Any, inputs: Any, dims: Any, **parameters: Any) -> Any:
+    results = primitive.bind(*_behind_batch(inputs, dims), **parameters)
     return results, [0] * len(results)
 
 
@@ -185,10 +239,18 @@ def _batch_transpose(inputs: Any, dims: Any, *, axes: Shape, **rest: Any) -> Any
     return [transpose(inputs[0], behind_batch(axes, dims[0]), **rest)], [0]
 
 
+def _batch_blend(inputs: Any, dims: Any, *, axes: Shape, **rest: Any) -> Any:
+    size = next(x.shape[dim] for x, dim in zip(inputs, dims) if dim is not None)
+    a, *terms = _behind_batch(inputs, dims)
+    a = jnp.broadcast_to(a, (size, *a.shape)) if dims[0] is None else a
+    return blend_p.bind(a, *terms, axes=behind_batch(axes, 0), **rest), [0]
+
+
 for _primitive, _stage, _types, _jvp, _batch in (
     (power_p, _stage_power, _power_types, _power_jvp, partial(_batch_broadcasting, power_p)),
     (slopes_p, _stage_slopes, _slopes_types, _slopes_jvp, partial(_batch_broadcasting, slopes_p)),
     (transpose_p, _stage_transpose, _transpose_types, _transpose_jvp, _batch_transpose),
+    (blend_p, _stage_blend, _blend_types, _blend_jvp, _batch_blend),
 ):
     _primitive.multiple_results = True
     _primitive.def_impl(partial(_run_eagerly, _primitive))

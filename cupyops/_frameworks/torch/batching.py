@@ -69,5 +69,31 @@ def _transpose_out(
     ), None
 
 
-for _rule in (_power, _empty_power, _slopes, _transpose, _power_out, _copy_out, _transpose_out):
+def _blend_arguments(info: Any, dims: Sequence[Any], a: Any, *rest: Any) -> list[Any]:
+    batch = a.expand(info.batch_size, *a.shape) if dims[0] is None else a.movedim(dims[0], 0)
+    _, *terms = _aligned((0, *dims[1:7]), (batch, *rest[:6]))
+    return [batch, *terms, behind_batch(rest[6], 0), *rest[7:]]
+
+
+def _blend(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    return ops.blend(*_blend_arguments(info, dims, *arguments)), 0
+
+
+def _blend_out(info: Any, dims: Sequence[Any], out: Any, *arguments: Any) -> Any:
+    _check_out(dims)
+    batched = _blend_arguments(info, dims[1:], *arguments)
+    return ops.blend_out(out.movedim(dims[0], 0), *batched), None
+
+
+for _rule in (
+    _power,
+    _empty_power,
+    _slopes,
+    _transpose,
+    _blend,
+    _power_out,
+    _copy_out,
+    _transpose_out,
+    _blend_out,
+):
     torch.library.register_vmap(f"cupyops::{_rule.__name__[1:]}", _rule, lib=library)

@@ -8,7 +8,7 @@ import torch
 from ..._adapters.torch_state import is_watched
 from ..._rules.shapes import inverse
 from ..calculus import Calculus, total
-from .operators import either, ops, run_slopes
+from .operators import blend_number, either, ops, run_slopes, terms_of
 
 _BOTH = (True, True)
 
@@ -132,8 +132,55 @@ def _transpose_forward(arguments: Sequence[Any], tangents: Sequence[Any], result
     return ops.transpose(tangents[0], axes, result.dtype, device)
 
 
+def _scaled(a: Any, factor: Any, axes: Sequence[int], conj: bool, device: Any) -> Any:
+    pair = (factor, None) if isinstance(factor, torch.Tensor) else (None, factor)
+    return ops.blend(a, *pair, None, None, None, None, axes, None, conj, device)
+
+
+def _conjugate(x: Any) -> Any:
+    return x.conj() if isinstance(x, torch.Tensor) else x.conjugate() if type(x) is complex else x
+
+
+def _blend_backward(
+    arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
+) -> dict[int, Any]:
+    a, *rest = arguments
+    (alpha, add, beta), (axes, _, conj, device) = terms_of(rest), rest[6:]
+    (gradient,), found = gradients, {}
+    gradient = _as(gradient, gradient.new_empty(0, dtype=blend_number(a, (alpha, add, beta))))
+    if needs[0]:
+        back, factor = inverse(axes), alpha if conj else _conjugate(alpha)
+        if isinstance(factor, torch.Tensor) and factor.ndim:
+            factor = factor[(None,) * (a.ndim - factor.ndim)].permute(back)
+        found[0] = _as(_scaled(gradient, factor, back, conj, device), a)
+    weight = gradient.conj()
+    if needs[1]:
+        found[1] = _gradient_for(alpha, weight * _scaled(a, None, axes, conj, device))
+    if needs[3]:
+        found[3] = _gradient_for(add, weight if beta is None else weight * beta)
+    if needs[5]:
+        found[5] = _gradient_for(beta, weight * add)
+    return found
+
+
+def _blend_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
+    a, *rest = arguments
+    (alpha, add, beta), (axes, _, conj, device) = terms_of(rest), rest[6:]
+    da, dalpha, dadd, dbeta = (tangents[place] for place in (0, 1, 3, 5))
+    change = total(
+        [
+            None if da is None else _scaled(da, alpha, axes, conj, device),
+            None if dalpha is None else _scaled(a, dalpha, axes, conj, device),
+            dadd if dadd is None or beta is None else beta * dadd,
+            None if dbeta is None else dbeta * add,
+        ]
+    )
+    return _as(change, result).expand(result.shape).contiguous()
+
+
 RULES = {
     "power": Rules(_power_backward, _power_forward),
     "slopes": Rules(_slopes_backward, _slopes_forward),
+    "blend": Rules(_blend_backward, _blend_forward),
     "transpose": Rules(_transpose_backward, _transpose_forward, linear=True),
 }

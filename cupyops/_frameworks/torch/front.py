@@ -108,6 +108,17 @@ def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | 
     return out
 
 
+def _blend(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
+    (axes, dtype, conj, _, _), (out, a, alpha, add, beta) = options, operands
+    a = _tensor(a)
+    order = shapes.permutation(axes, tuple(a.shape))
+    arguments = a, *_pair(alpha), *_pair(add), *_pair(beta), order, _dtype(dtype), conj, device
+    if out is None:
+        return ops.blend(*arguments)
+    ops.blend_out(_out(out), *arguments)
+    return out
+
+
 def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
     (order, dtype), (_, a) = options, operands
     a, dtype = a if a.ndim else a[None], _dtype(dtype)
@@ -126,6 +137,7 @@ def _copyto(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> 
 _CALLS: dict[str, Callable[..., Any]] = {
     "power": _power,
     "transpose": _transpose,
+    "blend": _blend,
     "contiguous": _contiguous,
     "copyto": _copyto,
 }

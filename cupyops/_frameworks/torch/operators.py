@@ -1,6 +1,6 @@
 """The operators' schemas, what runs them, and the shapes of their results.
 
-An operand of a power is a pair of arguments, a tensor and a scalar, of which one is None.
+An operand that may be a scalar is a pair of arguments, a tensor and a scalar: at most one is given.
 """
 
 from collections.abc import Sequence
@@ -10,16 +10,19 @@ import numpy as np
 import torch
 
 from ..._adapters import placement, resident
-from ..._adapters.operations import COPYTO, POWER, SLOPES, TRANSPOSE, Operation
+from ..._adapters.operations import BLEND, COPYTO, POWER, SLOPES, TRANSPOSE, Operation
 from ..._adapters.torch_tensors import TORCH, numpy_dtype, torch_dtype
 from ..._core.dtypes import kind_of
 from ..._core.layout import Layout
 from ..._rules import shapes
+from ..._rules.blending import NAMES, BlendOptions, check_fits, steps_for
 from ..._rules.elementwise import PowerOptions, number_for
 
 _OPERANDS = "Tensor? x1, Scalar? s1, Tensor? x2, Scalar? s2"
 _OPTIONS = "str casting, str order, ScalarType? dtype, str rounding, bool check, bool in_double"
 _POWER = f"{_OPERANDS}, {_OPTIONS}, str? device"
+_TERMS = "Tensor? alpha, Scalar? s1, Tensor? add, Scalar? s2, Tensor? beta, Scalar? s3"
+_BLEND = f"Tensor a, {_TERMS}, int[] axes, ScalarType? dtype, bool conj, str? device"
 _SCHEMAS = {
     "power": f"({_POWER}) -> Tensor",
     "power_out": f"(Tensor(a!) out, Tensor? mask, SymInt? count, {_POWER}) -> ()",
@@ -28,6 +31,8 @@ _SCHEMAS = {
     "slopes": f"(Tensor weight, {_OPERANDS}, bool by_base, bool by_exponent) -> (Tensor, Tensor)",
     "transpose": "(Tensor a, int[] axes, ScalarType? dtype, str? device) -> Tensor",
     "transpose_out": "(Tensor(a!) out, Tensor a, int[] axes, ScalarType? dtype, str? device) -> ()",
+    "blend": f"({_BLEND}) -> Tensor",
+    "blend_out": f"(Tensor(a!) out, {_BLEND}) -> ()",
     "copy_out": "(Tensor(a!) out, Tensor? source, Scalar? scalar, Tensor? mask, str casting) -> ()",
 }
 
@@ -131,6 +136,25 @@ def _transpose_shape(a: Any, axes: Sequence[int], dtype: Any, device: Any) -> An
     return torch.empty([a.shape[axis] for axis in axes], dtype=dtype or a.dtype, device=a.device)
 
 
+def terms_of(pairs: Sequence[Any]) -> list[Any]:
+    """alpha, add and beta, from a blend's arguments after the first."""
+    return list(map(either, pairs[0:6:2], pairs[1:6:2]))
+
+
+def blend_number(a: Any, terms: Sequence[Any]) -> Any:
+    """The dtype of a blend's sum, before any conversion."""
+    kinds = (None if x is None else _kind(x) for x in terms)
+    return torch_dtype(steps_for(numpy_dtype(a.dtype), *kinds).total)
+
+
+def _blend_shape(a: Any, *rest: Any) -> Any:
+    terms, (axes, dtype, _, _) = terms_of(rest), rest[6:]
+    shape, number = [a.shape[axis] for axis in axes], blend_number(a, terms)
+    for name, term in zip(NAMES, terms):
+        check_fits(name, getattr(term, "shape", ()), shape)
+    return torch.empty(shape, dtype=dtype or number, device=_leader(_tensors((a, *terms))).device)
+
+
 def _nothing(*arguments: Any) -> None:
     """The shape function of an operator that only writes."""
 
@@ -183,6 +207,22 @@ def _transpose_out(out: Any, a: Any, axes: Sequence[int], dtype: Any, device: An
     _run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device)
 
 
+def _run_blend(out: Any, a: Any, *rest: Any) -> Any:
+    terms, (axes, dtype, conj, device) = terms_of(rest), rest[6:]
+    skips_add = not isinstance(terms[2], torch.Tensor) and terms[2] == 0
+    options = BlendOptions(tuple(axes), _optional_dtype(dtype), conj, skips_add, terms[1] is a)
+    return _run(BLEND, options, (out, a, *terms), device)
+
+
+def _blend(a: Any, *rest: Any) -> Any:
+    out = None if _on_gpu(a, *rest) else _blend_shape(a, *rest)
+    return either(out, _run_blend(out, a, *rest))
+
+
+def _blend_out(*arguments: Any) -> None:
+    _run_blend(*arguments)
+
+
 def _copy_out(out: Any, source: Any, scalar: Any, mask: Any, casting: str) -> None:
     _run(COPYTO, (casting,), (out, either(source, scalar), mask))
 
@@ -194,6 +234,8 @@ for _name, (_work, _shape) in {
     "slopes": (run_slopes, _slopes_shape),
     "transpose": (_transpose, _transpose_shape),
     "transpose_out": (_transpose_out, _nothing),
+    "blend": (_blend, _blend_shape),
+    "blend_out": (_blend_out, _nothing),
     "copy_out": (_copy_out, _nothing),
 }.items():
     library.impl(_name, _work, "CompositeExplicitAutograd")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from math import inf
 
-from ..._core.device import VECTOR
 from ..._core.layout import Layout
+from ..operands import vector_width
 from ..policy import Target
 from .banks import Arrangement, arrange
 from .cost import cost
@@ -31,7 +31,7 @@ def candidates(
         }
         frames = [frame]
         if may_turn and frame.can_turn:
-            frames.append(Frame(out, source, cut, VECTOR // out.dtype.itemsize, policy, True))
+            frames.append(Frame(out, source, cut, vector_width([out, source]), policy, True))
         for frame, pair in product(frames, sorted(pairs)):
             tiling = Tiling(frame, *pair)
             if tiling.valid and tiling.shared_bytes <= limit:

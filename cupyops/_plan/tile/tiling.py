@@ -60,7 +60,11 @@ class Frame:
     def can_turn(self) -> bool:
         """Whether neighbouring rows' narrow elements lie side by side, in runs that go forward."""
         itemsize, rows = self.source.dtype.itemsize, self.source.take(self.row_axes)
-        if itemsize > 2 or self.out.strides[0] != itemsize or self.out.dtype.itemsize != itemsize:
+        if (
+            itemsize > 2
+            or self.out.strides[0] != self.out.dtype.itemsize
+            or self.out.dtype.itemsize > 4 * itemsize
+        ):
             return False
         if rows.size * itemsize < self.policy.min_turned_bytes:
             return False
@@ -131,9 +135,9 @@ class Tiling:
         self.row_table_bytes = round_up(4 * self.rows, VECTOR)
 
         # If it is turned: a thread for each word across the rows and each span along them.
-        self.words = ceil_div(self.rows * itemsize, 4)
+        self.words = ceil_div(self.rows * frame.source.dtype.itemsize, 4)
         self.spans = ceil_div(self.positions, TURNED_SPAN)
-        self.row_pitch = self.spans * TURNED_SPAN * itemsize | VECTOR
+        self.row_pitch = self.spans * TURNED_SPAN * frame.source.dtype.itemsize | VECTOR
 
     @property
     def valid(self) -> bool:
@@ -154,7 +158,7 @@ class Tiling:
     @property
     def turned_bytes(self) -> int:
         """What a turned tile's runs take, or the rows that replace them."""
-        lines = 4 * self.words // self.frame.out.dtype.itemsize
+        lines = 4 * self.words // self.frame.source.dtype.itemsize
         return max(self.runs * self.run_room, lines * self.row_pitch)
 
     @property

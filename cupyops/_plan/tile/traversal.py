@@ -162,7 +162,11 @@ def tile(
         return None
     width, limit = tile_width(layouts, policy), target.shared_limit(shape) // len(staged)
     if target.search:
-        best = best_tiling(out, layouts[staged[0]], width, target, limit, shape.only_copies)
+        whole_vectors = operands.vector_width(layouts) == operands.vector_width(
+            [out, layouts[staged[0]]]
+        )
+        may_turn = shape.light and len(staged) == 1 and whole_vectors
+        best = best_tiling(out, layouts[staged[0]], width, target, limit, may_turn)
     else:
         best = guess_tiling(out, layouts[staged[0]], width, target, limit)
     if not best:

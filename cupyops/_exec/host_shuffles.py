@@ -1,0 +1,54 @@
+"""A transpose in place on the host, within the same bound on workspace as on a GPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.dtypes import owned_spans
+from .._core.views import host_layout, host_view
+from .._plan.policy import POLICIES
+from .._plan.shuffle import Move, Shuffle, workspace_bound
+from .._rules.overlap import reorders
+
+
+def _exchange(shuffle: Shuffle, in_array: np.ndarray, overflow: np.ndarray) -> None:
+    first, rest = (memory.reshape(-1, shuffle.parcel_bytes) for memory in (in_array, overflow))
+
+    def parcel(number: int) -> np.ndarray:
+        return first[number] if number < len(first) else rest[number - len(first)]
+
+    # Each place that is done becomes its own source.
+    sources = shuffle.source_of(np.arange(shuffle.parcel_count))
+    for start in range(shuffle.parcel_count):
+        if sources[start] != start:
+            place, held = start, parcel(start).copy()
+            while (source := sources[place]) != start:
+                parcel(place)[...], sources[place], place = parcel(source), place, source
+            parcel(place)[...], sources[place] = held, place
+
+
+def permute_in_place(out: Any, view: np.ndarray, copy: Callable[[Any, Any], Any]) -> bool:
+    """Move `view` into `out` by many a ``copy(target, source)``; or return False if one will do."""
+    policy = next(iter(POLICIES.values()))  # the bound is the same in all
+    if type(out) is not np.ndarray or out.nbytes <= workspace_bound(out.nbytes, policy):
+        return False
+    is_bytes = not out.dtype.hasobject and owned_spans(out.dtype) == [range(out.itemsize)]
+    layouts, start = (host_layout(out), host_layout(view)), out.ctypes.data
+    if not (is_bytes and out.dtype == view.dtype and reorders(*layouts, start - view.ctypes.data)):
+        return False
+    shuffle = Shuffle(*layouts, policy)
+    overflow = np.empty(shuffle.overflow_bytes, np.uint8)
+
+    def places(move: Move) -> tuple[np.ndarray, np.ndarray]:
+        memory = overflow.ctypes.data if move.in_workspace else start
+        unpacked = host_view(start + move.array_offset, move.unpacked)
+        return unpacked, host_view(memory + move.packed_offset, move.packed)
+
+    for unpacked, packed in map(places, shuffle.packing()):
+        copy(packed, unpacked)
+    in_array = out.ravel("K").view(np.uint8)[shuffle.shift :]
+    _exchange(shuffle, in_array[: shuffle.parcels_in_array * shuffle.parcel_bytes], overflow)
+    for unpacked, packed in map(places, shuffle.unpacking()):
+        copy(unpacked, packed)
+    return True
