@@ -244,3 +244,43 @@ def test_host_arrays_stream_from_inside_jit():
         assert_same(np.asarray(result), host(correct(gpu(values), 2.2)))
         with pytest.raises(ValueError, match="device="):
             jax.jit(lambda x: correct(x, 2.2))(values)
+
+
+class TestBlends:
+    @staticmethod
+    def ours(a, alpha, add, beta):
+        return transpose(a, (2, 0, 1), alpha=alpha, add=add, beta=beta, conj=True)
+
+    @staticmethod
+    def theirs(a, alpha, add, beta):
+        return alpha * a.transpose(2, 0, 1).conj() + beta * add
+
+    @pytest.fixture
+    def inputs(self, place):
+        a, *terms = (numbers(x, seed=i) for i, x in enumerate([(2, 3, 4), (4, 1, 1), (2, 3), ()]))
+        return [place(x) for x in ((a + 1j / a).astype("c8"), *terms)]
+
+    def test_two_orders_of_gradients(self, inputs):
+        def derivatives(blend):
+            def loss(*arguments):
+                return (abs(blend(*arguments) + 1j) ** 2).sum()
+
+            mixed = jax.jacfwd(jax.grad(loss, 1), 3)
+            return jax.jit(jax.grad(loss, (0, 1, 2, 3)))(*inputs), mixed(*inputs)
+
+        for got, wanted in zip(
+            *(jax.tree.leaves(derivatives(f)) for f in (self.ours, self.theirs))
+        ):
+            np.testing.assert_allclose(got, wanted, 1e-4)
+
+    @pytest.mark.parametrize("batched", range(4))
+    def test_vmap(self, inputs, batched):
+        inputs[batched] = jnp.stack([inputs[batched], 2 * inputs[batched]], -1)
+        dims = [-1 if place == batched else None for place in range(4)]
+        got, wanted = (jax.vmap(f, dims)(*inputs) for f in (self.ours, self.theirs))
+        np.testing.assert_allclose(got, wanted, 1e-5)
+
+    def test_traced_scalars_stay_weak_and_a_zero_beta_hides_add(self, place):
+        x, poison = numbers((3, 4), "f2"), place(np.full((4, 3), np.nan, "f2"))
+        blend = jax.jit(lambda x, alpha, beta: transpose(x, alpha=alpha, add=poison, beta=beta))
+        assert_same(np.asarray(blend(place(x), 0.1, 0.0)), 0.1 * x.T)

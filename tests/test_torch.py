@@ -53,6 +53,21 @@ class TestDerivatives:
     def test_arrays(self, draw, dtype, shapes):
         check_derivatives(power, *(draw(*shape, dtype=dtype, grad=True) for shape in shapes))
 
+    @pytest.mark.parametrize("conj", [False, True])
+    def test_a_transpose_with_arithmetic(self, draw, dtype, conj):
+        def blend(a, alpha, add, beta):
+            return transpose(a, (2, 0, 1), alpha=alpha, add=add, beta=beta, conj=conj)
+
+        shapes = (2, 3, 4), (4, 1, 1), (2, 3), ()
+        a, alpha, add, beta = inputs = [draw(*shape, dtype=dtype, grad=True) for shape in shapes]
+        t = a.permute(2, 0, 1)
+        torch.testing.assert_close(blend(*inputs), alpha * (t.conj() if conj else t) + beta * add)
+        check_derivatives(blend, *inputs)
+
+    def test_a_symmetric_sum_and_scalars(self, draw, dtype):
+        m = draw(3, 3, dtype=dtype, grad=True)
+        check_derivatives(lambda m: transpose(m, alpha=2 - 1j, add=m, beta=0.5, conj=True), m)
+
     @pytest.mark.parametrize("scalar", [2, 2.2, 0, np.float64(0.5), 1 + 1j], ids=repr)
     def test_scalars(self, draw, dtype, scalar):
         check_derivatives(lambda x: power(x, scalar), draw(3, dtype=dtype, grad=True))
@@ -433,3 +448,37 @@ def test_record_stream_protects_a_result():
     others = [power(x, 1) for _ in range(3)]
     torch.cuda.synchronize()
     assert (copy.unique().tolist(), len(others)) == ([9], 3)
+
+
+class TestBlends:
+    def test_vmap_over_any_argument(self, draw):
+        def blend(a, alpha, add, beta):
+            return transpose(a, alpha=alpha, add=add, beta=beta)
+
+        batches = draw(5, 2, 3), draw(5, 3, 1), draw(5, 2), draw(5)
+        for dims in list(itertools.product([0, None], repeat=4))[:-1]:
+            inputs = [x[0] if dim is None else x for x, dim in zip(batches, dims)]
+            wanted = torch.vmap(lambda a, x, y, z: x * a.T + z * y, dims)(*inputs)
+            torch.testing.assert_close(torch.vmap(blend, dims)(*inputs), wanted)
+
+    def test_compiled_with_a_gradient(self, draw):
+        def blend(a, scale):
+            return transpose(a, alpha=scale, add=a, beta=0.5, dtype=torch.float32)
+
+        a, scale = draw(4, 4, grad=True), draw(4, grad=True)
+        result = torch.compile(blend, fullgraph=True, backend="aot_eager")(a, scale)
+        wanted = (scale * a.T + 0.5 * a).float()
+        assert torch.equal(result, wanted)
+        got, expected = (torch.autograd.grad(y.sum(), (a, scale)) for y in (result, wanted))
+        torch.testing.assert_close(got, expected)
+
+    def test_into_out_and_to_float8(self, draw):
+        a, b = draw(3, 4, dtype=torch.float32), draw(4, 3, dtype=torch.float32)
+        wanted = 2 * a.T + 0.5 * b
+        assert transpose(a, out=b, alpha=2, add=b, beta=0.5) is b
+        assert torch.equal(b, wanted)
+        cast = transpose(a.requires_grad_(), alpha=8.0, dtype=torch.float8_e4m3fn)
+        assert torch.equal(cast.float(), (8 * a.T).to(torch.float8_e4m3fn).float())
+        assert torch.equal(torch.autograd.grad(cast.float().sum(), a)[0], torch.full_like(a, 8))
+        with pytest.raises(RuntimeError, match="cannot be differentiated"):
+            transpose(a, out=b, alpha=2)

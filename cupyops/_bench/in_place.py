@@ -39,12 +39,12 @@ CASES: dict[str, tuple[str, Shape, Shape]] = {
 
 def _facts(dtype: str, shape: Shape, perm: Shape) -> dict[str, Any]:
     original = data.random_array(Values(shape, dtype))
-    x, pool = original.copy(), runtime().cupy.get_default_memory_pool()
+    x, cuda = original.copy(), runtime().cupy.cuda
     call = partial(cupyops.transpose, x, perm, out=x.reshape([shape[axis] for axis in perm]))
-    pool.free_all_blocks()
-    before = pool.total_bytes()
-    result = call()
-    peak = pool.total_bytes() - before
+    pool = cuda.MemoryPool()
+    with cuda.using_allocator(pool.malloc):
+        result = call()
+    peak = pool.total_bytes()
     if data.differ(result, original.transpose(perm)):
         raise RuntimeError(f"cupyops gave a wrong result in place, for {shape} by {perm}")
     settle(call)

@@ -50,7 +50,9 @@ def gathers_from_cache(out: Layout, source: Layout, target: Target) -> bool:
     loads = np.sort((offsets // LINE).reshape(-1, WARP, width), axis=1)
     lines_each = (1 + np.count_nonzero(np.diff(loads, axis=1), axis=1)).sum() / len(offsets)
     lines = lines_each * out.size / target.device.multiprocessors
-    return bool(waste <= policy.max_gathered_waste and lines <= policy.max_gathered_lines)
+    return bool(
+        lines <= policy.max_gathered_lines and lines * waste**2 <= policy.max_wasteful_lines
+    )
 
 
 def _largest_and_its_like(layouts: Sequence[Layout], indices: Sequence[int]) -> list[int]:

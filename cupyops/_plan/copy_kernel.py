@@ -82,7 +82,7 @@ def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) 
     policy, moved = target.policy, out.distinct_bytes + source.distinct_bytes
     cached = policy.min_tiled_bytes <= moved <= policy.baked_l2 * target.device.l2_bytes
     if cached and target.bake:
-        target = target._replace(policy=(policy := policy.for_baking()))
+        target = target._replace(policy=(policy := policy.for_baking(layouts[1])))
         if staged and not mask and gathers_from_cache(layouts[0], layouts[1], target):
             staged = []
     traversal = staging(layouts, staged, target, policy.copy_tile, policy.copy_brick, bool(mask))

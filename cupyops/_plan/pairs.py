@@ -69,7 +69,9 @@ def pairs(
 
     seams = [axis for axis, n in enumerate(extents) if n < shape[axis] and shape[axis] % n]
     box, flat = Box(shape, extents, seams, width), flat_strides(shape)
-    digits = [(axis, ceil_div(shape[axis], n), n) for axis, n in enumerate(extents)]
+    # Each axis comes with its mirror image, so that blocks in flight are neighbours on both sides.
+    order = dict.fromkeys(each for pair in enumerate(mirror) for each in pair)
+    digits = [(axis, ceil_div(shape[axis], extents[axis]), extents[axis]) for axis in order]
     vector_bits = width.bit_length() - 1  # the lowest of an element's number
     walk: dict[str, Field] = {
         "turns": box.turns,

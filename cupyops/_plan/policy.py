@@ -46,6 +46,7 @@ class Overheads(NamedTuple):
     gaps: float
     short_rows: float
     split_sectors: float
+    uneven_borders: float
     blocks: float
     shared_memory: float
     padding: float
@@ -78,7 +79,7 @@ class Policy(NamedTuple):
     slopes_linear: LinearShape = LinearShape(2, 128)
     chain_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(48, 4, light=True)
+    copy_tile: TileShape = TileShape(36, 4, light=True)
     turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     power_tile: TileShape = TileShape(64)
     float32_tile: TileShape = TileShape(64, 4)
@@ -86,7 +87,7 @@ class Policy(NamedTuple):
     power_brick: BrickShape = BrickShape(4, 4, 24)
     float32_brick: BrickShape = BrickShape(4, 5, 14)
     blend_linear: LinearShape = LinearShape(2, 256)
-    blend_tile: TileShape = TileShape(48, 3, light=True)
+    blend_tile: TileShape = TileShape(80, 3, light=True)
     blend_brick: BrickShape = BrickShape(4, 5, 8)
     pair_brick: BrickShape = BrickShape(8, 5, 6)
     pair_bytes: int = 32 << 10  # of shared memory, for both bricks
@@ -147,13 +148,14 @@ class Policy(NamedTuple):
     # A larger one runs too long for its set-up to matter.
     baked_l2: float = 0.75
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
-    baked_tile: TileShape = TileShape(28, 4, light=True)
+    baked_tile: TileShape = TileShape(28, 4)
     baked_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
     baked_tiles_each: int = 2
-    # It does without shared memory if a multiprocessor's loads then touch so few cache lines, and
-    # a block reads its sectors at most so many times over.
-    max_gathered_lines: int = 4000
-    max_gathered_waste: float = 2.05
+    min_baked_turned_bytes: int = 8 << 20  # of one-byte elements; wider ones never gain
+    # It does without shared memory if a multiprocessor's loads then touch so few cache lines; and
+    # so few times the square of how often a block reads each sector over.
+    max_gathered_lines: int = 5500
+    max_wasteful_lines: int = 7500
 
     # ---- Which tiles a search considers ----
 
@@ -197,6 +199,7 @@ class Policy(NamedTuple):
         gaps=0.003,
         short_rows=0.003,
         split_sectors=0.46,
+        uneven_borders=0.015,
         blocks=0.03,
         shared_memory=0.025,
         padding=0.003,
@@ -209,11 +212,12 @@ class Policy(NamedTuple):
         instructions=0.04,
     )
 
-    def for_baking(self) -> "Policy":
+    def for_baking(self, source: Layout) -> "Policy":
         """DRAM has no part in a baked copy, and large tiles share its work out unevenly."""
-        costs = self.overhead_costs._replace(split_sectors=0.1, shared_memory=0.15)
+        costs = self.overhead_costs._replace(split_sectors=0.1, uneven_borders=0, shared_memory=0.1)
+        turns = source.dtype.itemsize == 1 and source.size >= self.min_baked_turned_bytes
         return self._replace(
-            copy_tile=self.baked_tile,
+            copy_tile=self.baked_tile._replace(light=turns),
             tile_bytes=self.baked_tile_bytes,
             min_tiles_each=self.baked_tiles_each,
             overhead_costs=costs,
@@ -228,6 +232,8 @@ class Policy(NamedTuple):
 POLICIES = {
     H100: Policy(),
     H200: Policy(
+        copy_tile=TileShape(48, 4, light=True),
+        float32_linear=LinearShape(4, 256, 5),
         overhead_costs=Overheads(
             runs=0.003,
             partial_lines=0.004,
@@ -235,6 +241,7 @@ POLICIES = {
             gaps=0.003,
             short_rows=0.003,
             split_sectors=0.73,
+            uneven_borders=0.015,
             blocks=0.02,
             shared_memory=0.035,
             padding=0.047,

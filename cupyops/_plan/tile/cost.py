@@ -14,6 +14,7 @@ from .sizes import block_threads
 from .tiling import Frame, Tiling
 
 _FIRST_LOAD_STORE = Overheads._fields.index("gathering")
+_BURST = 2 * LINE  # DRAM does best with whole, aligned pieces of this size
 _SHARPNESS = 3  # of the norm that stands in for a maximum
 
 
@@ -47,6 +48,21 @@ def _shares_row_ends(frame: Frame) -> bool:
     return frame.row_alignment < SECTOR and following not in (*cut.core_rows, *cut.across[:1])
 
 
+def _uneven_borders(tiling: Tiling) -> int:
+    """On how many sides, of two, tiles part a well-aligned array in the middle of a burst."""
+    frame = tiling.frame
+    row_bytes = tiling.row_length * frame.out.dtype.itemsize
+    run_splits = tiling.along_tiles if frame.cut.shared else tiling.across_tiles
+    sides = (
+        (frame.row_alignment, tiling.along_tiles, row_bytes),
+        (frame.run_alignment, run_splits, tiling.run_bytes),
+    )
+    return sum(
+        alignment >= LINE // 2 and splits > 1 and length % _BURST != 0 and _BURST % length != 0
+        for alignment, splits, length in sides
+    )
+
+
 def _resident_tiles(tiling: Tiling, device: Device) -> int:
     """On a multiprocessor at once, for a copy."""
     policy = tiling.frame.policy
@@ -78,6 +94,9 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
         gaps=max(tiling.runs * tiling.run_bytes * fill / read_bytes - 1 - tiling.halo / along, 0),
         short_rows=max(LINE / (row_length * out_size) - 1, 0),
         split_sectors=_shares_row_ends(frame) * SECTOR / whole_row_bytes,
+        uneven_borders=_uneven_borders(tiling)
+        * _BURST
+        / min(row_length * out_size, read_bytes / runs),
         blocks=4096 / mean_bytes,
         shared_memory=tiling.shared_bytes / 32768,
         padding=1 - fill,
