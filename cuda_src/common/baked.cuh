@@ -8,6 +8,7 @@ using Offset = Choose<INDEX_BITS == 32, int32, int64>;
 
 #ifdef BAKED_WORDS
 
+constexpr bool baked = true;
 // Only a loop that is unrolled can fold the terms that it indexes.
 #define UNROLL_IF_BAKED UNROLL
 
@@ -27,6 +28,7 @@ INLINE int block_threads() { return BAKED_THREADS; }
 
 #else
 
+constexpr bool baked = false;
 #define UNROLL_IF_BAKED _Pragma("unroll 1")
 
 template <class Plan>

@@ -40,8 +40,8 @@ struct MapOf {
   INLINE Pack<Offset, N> operator()(const Pack<Count, N>& indices) const {
     Pack<Offset, N> sums;
     UNROLL for (int i = 0; i < N; ++i) sums[i] = indices[i] * unit_weight;
-    UNROLL_IF_BAKED for (int k = 0; k < MAX_TERMS; ++k) {
-      if (k >= int(term_count)) break;
+    UNROLL_IF_BAKED for (int k = 0; k < (baked ? MAX_TERMS : int(term_count)); ++k) {
+      if (baked && k >= int(term_count)) break;
       UNROLL for (int i = 0; i < N; ++i) {
         sums[i] = Index(sums[i]) + terms[k].inner_size.quotient(indices[i]) * terms[k].weight;
       }

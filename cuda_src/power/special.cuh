@@ -91,21 +91,41 @@ INLINE F shortcut(F x, F y) {
   return x == -infinity<F>() ? infinity<F>() : magnitude(ieee_sqrt(x));
 }
 
-// Puts in `result` each power that multiplying can give. Returns a bit for each of the others.
-template <bool UniformExponent, int N>
-INLINE int multiply_out(Pack<float, N> x, Pack<float, N> y, Pack<float, N>& result) {
-  constexpr int together = UniformExponent ? N : 1;
-  int left = (1 << N) - 1;
-  UNROLL for (int first = 0; first < N; first += together) {
-    if (!is_small_whole(y[first])) continue;
-    const auto bases = generate<together>([&](int i) { return x[first + i]; });
-    const WholePowers<together> powers(bases, int(y[first]));
-    UNROLL for (int i = 0; i < together; ++i) {
-      if (powers.holds(i, bases[i])) result[first + i] = powers.value(i), left -= 1 << first + i;
-    }
-  }
-  return left;
+// The next two are out of line, since a copy for each vector would crowd the usual path out of the
+// instruction cache.
+
+template <int N>
+struct Products {
+  Pack<float, N> values;
+  bool hold;  // whether multiplying could give every one
+};
+
+// For one small whole exponent.
+template <int N>
+__device__ __noinline__ Products<N> multiply_out(Pack<float, N> x, float y) {
+  const WholePowers<N> powers(x, int(y));
+  bool all = true;
+  UNROLL for (int i = 0; i < N; ++i) all &= powers.holds(i, x[i]);
+  return {generate<N>([&](int i) { return powers.value(i); }), all};
 }
+
+template <int N>
+struct Operands {
+  Pack<float, N> x, y;
+};
+
+// Turns each power that multiplying can give into result^1.
+template <int N>
+__device__ __noinline__ Operands<N> multiply_each(Operands<N> given) {
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (!is_small_whole(given.y[i])) continue;
+    const WholePowers<1> power({given.x[i]}, int(given.y[i]));
+    if (power.holds(0, given.x[i])) given.x[i] = power.value(0), given.y[i] = 1;
+  }
+  return given;
+}
+
+INLINE bool is_one(float y) { return top_word(y) == top_word(1.f); }
 
 // What is known of a vector's operands when the kernel is compiled.
 template <bool RepeatedBase, bool UniformExponent>
@@ -118,7 +138,7 @@ struct Form {
 // base and the result to be ordinary; `finish` repairs |x|^y where they were not.
 template <class Method, class Form, class F, int N>
 INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
-  Pack<F, N> result = {};
+  Pack<F, N> result;
   if (Form::uniform_exponent && has_shortcut(y[0])) {
     UNROLL for (int i = 0; i < N; ++i) result[i] = shortcut(x[i], y[0]);
     return result;
@@ -131,13 +151,17 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
   }
   constexpr bool both_vary = !Form::repeated_base && !Form::uniform_exponent;
   if constexpr (Method::multiplies && Form::uniform_exponent) {
-    if (shortcuts && !multiply_out<true>(x, y, result)) return result;
+    if (shortcuts) {
+      if (const auto products = multiply_out(x, y[0]); products.hold) return products.values;
+    }
   } else if constexpr (Method::multiplies && both_vary) {
     if (shortcuts) {
-      // Those that are done go on as result^1, which is exact and keeps no more in registers.
-      const int left = multiply_out<false>(x, y, x);
-      if (!left) return x;
-      UNROLL for (int i = 0; i < N; ++i) y[i] = left >> i & 1 ? y[i] : 1;
+      // The method below gives result^1 exactly, so nothing more is kept in registers.
+      const auto reduced = multiply_each<N>({x, y});
+      x = reduced.x, y = reduced.y;
+      bool all = true;
+      UNROLL for (int i = 0; i < N; ++i) all &= is_one(y[i]);
+      if (all) return x;
     }
   }
   constexpr int bases = Form::repeated_base ? 1 : N;
@@ -176,7 +200,9 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
   }
   if (shortcuts) {
     if constexpr (Method::multiplies && !both_vary) {
-      multiply_out<Form::uniform_exponent>(x, y, result);
+      const auto reduced = multiply_each<N>({x, y});
+      UNROLL for (int i = 0; i < N; ++i) result[i] =
+          is_one(reduced.y[i]) ? reduced.x[i] : result[i];
     }
     UNROLL for (int i = 0; i < N; ++i) {
       if (!Form::uniform_exponent && has_shortcut(y[i])) result[i] = shortcut(x[i], y[i]);

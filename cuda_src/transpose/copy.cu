@@ -33,7 +33,7 @@ struct CopyJob {
     const auto packs = plan.source.template read<N>(in, places);
     UNROLL for (int i = 0; i < Count; ++i) {
       char* address = out + plan.target.offset(places[i]);
-      if constexpr (same<Place, BrickPlace>) {
+      if constexpr (N == 1 && Count > 1 && !same<Place, FlatPlace>) {
         const auto word = bit_cast<Raw<sizeof(Result)>>(convert_all<Result>(packs[i]));
         write_global_if(live[i] & (chosen[i][0].bits != 0), address, word);
       } else if (live[i]) {

@@ -69,9 +69,7 @@ def pairs(
 
     seams = [axis for axis, n in enumerate(extents) if n < shape[axis] and shape[axis] % n]
     box, flat = Box(shape, extents, seams, width), flat_strides(shape)
-    # Each axis comes with its mirror image, so that blocks in flight are neighbours on both sides.
-    order = dict.fromkeys(each for pair in enumerate(mirror) for each in pair)
-    digits = [(axis, ceil_div(shape[axis], extents[axis]), extents[axis]) for axis in order]
+    digits = [(axis, ceil_div(shape[axis], n), n) for axis, n in enumerate(extents)]
     vector_bits = width.bit_length() - 1  # the lowest of an element's number
     walk: dict[str, Field] = {
         "turns": box.turns,
@@ -109,7 +107,7 @@ def pairs(
             for index, layout in enumerate(layouts[2:], 2)
         ),
     ]
-    unroll = min(max(policy.pair_brick.unroll // width, 2), box.turns)
+    unroll = min(policy.pair_brick.unroll // max(width * itemsize // 2, 1), box.turns)
     return Traversal(
         variant="pairs",
         walk=Struct(f"Pairs<{width}, {unroll}, {policy.pair_brick.resident}>", walk),

@@ -89,7 +89,7 @@ class Policy(NamedTuple):
     blend_linear: LinearShape = LinearShape(2, 256)
     blend_tile: TileShape = TileShape(80, 3, light=True)
     blend_brick: BrickShape = BrickShape(4, 5, 8)
-    pair_brick: BrickShape = BrickShape(8, 5, 6)
+    pair_brick: BrickShape = BrickShape(16, 6, 6)  # a thread takes 32 bytes at once, at most
     pair_bytes: int = 32 << 10  # of shared memory, for both bricks
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
