@@ -114,7 +114,7 @@ def test_a_small_array_is_searched_for_only_after_many_calls(searches, launches)
 
 @pytest.mark.parametrize("warm", [False, True])
 def test_a_captured_call_has_its_tuned_plan_at_once(searches, launches, warm):
-    values = numbers((150, 150))
+    values = numbers((900, 900))
     x = gpu(values)
     with runtime().new_stream() as stream:
         runtime().order(0, stream.ptr)

@@ -37,7 +37,7 @@ def test_bad_accesses_are_trapped(out_view, in_view, fault):
         launch.run([array.data.ptr for array in given], 0)
 
 
-@pytest.mark.parametrize("wait", ["__syncthreads();", "finish_chunk_copies();"])
+@pytest.mark.parametrize("wait", ["__syncthreads();", "finish_copies();"])
 def test_a_missing_wait_shows(wait, tmp_path, monkeypatch, launches):
     monkeypatch.setattr(
         sources, "SOURCE_DIRECTORY", shutil.copytree(sources.SOURCE_DIRECTORY, tmp_path / "copy")

@@ -47,7 +47,7 @@ def test_every_launch_is_shown_and_none_is_made(name, launches):
 @pytest.mark.parametrize("place", [gpu, np.array])
 def test_temporaries_are_shown(place):
     x = place(np.ones((200, 200), "f4"))
-    plan = explain(transpose, x, out=x)
+    plan = explain(cupyops.copyto, x, x.T)
     assert (plan.variant, plan.bytes_moved, len(plan.launches)) == ("tile", 320_000, 2)
     assert (plan.temporaries, plan.workspace_bytes) == ((((200, 200), np.dtype("f4")),), 160_000)
     assert "out overlaps" in str(plan)

@@ -36,7 +36,7 @@ def captured(stream, call):
 
 
 WITH_TEMPORARIES = {
-    "a transpose in place": lambda xp, x: xp.copyto(x, x.T) if xp is np else xp.transpose(x, out=x),
+    "a copy of its own transpose": lambda xp, x: xp.copyto(x, x.T),
     "a power of its own transpose": lambda xp, x: xp.power(x, x.T, out=x),
     "a shift": lambda xp, x: xp.copyto(x[1:], x[:-1]),
     "reduce": lambda xp, x: cupyops.power.reduce(x[:3], out=x[5], initial=1.5),
@@ -67,7 +67,7 @@ def test_a_graphs_calls_share_a_workspace_that_ends_with_it(stream, monkeypatch)
 
     x, pooled, alive = gpu(VALUES), runtime().pooled, weakref.WeakSet()
     monkeypatch.setattr(runtime(), "pooled", Block)
-    graph = captured(stream, lambda: [cupyops.transpose(x, out=x) for _ in range(5)])
+    graph = captured(stream, lambda: [cupyops.copyto(x, x.T) for _ in range(5)])
     graph.launch(stream)
     assert_same(x, VALUES.T)
     time.sleep(0.2)
@@ -159,7 +159,7 @@ class TestWithTorch:
             with pytest.raises(RuntimeError, match="CuPy's current stream is capturing"):
                 captured(stream, partial(cupyops.power, t, 2, out=out))
         with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
-            graph = captured(stream, lambda: cupyops.transpose(t, out=t))
+            graph = captured(stream, lambda: cupyops.copyto(t, t.T))
             later = torch.full_like(t, 7)
             assert_same(t.cpu().numpy(), VALUES)
             graph.launch(stream)
@@ -182,7 +182,7 @@ class TestWithTorch:
     def test_a_temporary_and_a_new_kernel_in_a_torch_capture(self, torch):
         t, graph = torch.from_numpy(VALUES).cuda(), torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            cupyops.transpose(t, out=t)
+            cupyops.copyto(t, t.T)
             converted = cupyops.transpose(t, dtype="u2")  # a kernel that no other test compiles
         later = torch.full_like(t, 7)
         graph.replay()

@@ -1,4 +1,4 @@
-"""Reads a GPU's newest results that include the peers, from asv's files."""
+"""Reads a GPU's newest results from asv's files."""
 
 import ast
 import json
@@ -19,17 +19,18 @@ def _is_figure(value: float | None) -> bool:
 
 
 class Recorded:
-    def __init__(self, gpu_name: str = "H100") -> None:
+    def __init__(self, gpu_name: str = "H100", with_peers: bool = True) -> None:
         paths = RESULTS.glob(f"*{gpu_name}*/*-existing.json")
         runs = (json.loads(path.read_text()) for path in paths)
-        with_peers = (run for run in runs if {"torch", "jax"} <= run["params"].keys())
-        self._newest_first = sorted(with_peers, key=lambda run: run["date"], reverse=True)
+        kept = (run for run in runs if {"torch", "jax"} <= run["params"].keys() or not with_peers)
+        self._newest_first = sorted(kept, key=lambda run: run["date"], reverse=True)
         self.facts: dict[str, str] = self._newest_first[0]["params"]
 
     def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
         """The newest commit that measured it, since a run may have only some parts."""
         for run in self._newest_first:
-            row = run["results"].get(f"gpu.{benchmark}.track_time", [])
+            names = (name for name in run["results"] if name.startswith(f"gpu.{benchmark}."))
+            row = run["results"].get(next(names, ""), [])
             entry = dict(zip(run["result_columns"], row))
             if any(map(_is_figure, entry.get("result") or ())):
                 return run["commit_hash"][:8], entry

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from operator import truediv
 from statistics import geometric_mean
 
-from cupyops._bench import report
+from cupyops._bench import report, suites
 from cupyops._bench.report import Table
 
 from .recorded import Recorded
@@ -48,18 +48,64 @@ def cupy_speed_up(recorded: Recorded) -> float:
     )
 
 
+def _suites(speeds: dict[str, Table]) -> str:
+    libraries = [x for x in report.LIBRARIES if any(report.column(c, x) for c in speeds.values())]
+    rows = (
+        [name, *(_summary(report.column(cases, x)) for x in libraries)]
+        for name, cases in speeds.items()
+    )
+    return _markdown(["Suite", *libraries], rows)
+
+
+def _cases(cases: Table) -> str:
+    libraries = [x for x in report.LIBRARIES if report.column(cases, x)]
+    rows = (
+        [f"`{name}`", *(f"{row[x]:.0f}" if x in row else "" for x in libraries)]
+        for name, row in cases.items()
+    )
+    return _markdown(["Case", *libraries], rows)
+
+
+def survey_cell(recorded: Recorded, group: str, library: str) -> str:
+    speeds = recorded.survey()
+    found = [speeds.get((group, summary, library)) for summary in report.SURVEY_SUMMARIES]
+    return " / ".join(f"{speed:.0f}" for speed in found if speed)
+
+
+def _survey(recorded: Recorded) -> str:
+    surveyed = {key[::2] for key in recorded.survey()}
+    libraries = [x for x in report.LIBRARIES if any(x == own for _, own in surveyed)]
+    rows = (
+        [group, *(survey_cell(recorded, group, x) for x in libraries)]
+        for group in report.SURVEY_GROUPS
+    )
+    return _markdown(["Arrays", *libraries], rows)
+
+
+def _in_place(recorded: Recorded, cases: Table) -> str:
+    peaks = recorded.values("InPlaceMemory")
+    rows = (
+        [f"`{name}`", f"{row['cupyops']:.0f}", f"{peaks[(name,)] / 2**20:.0f}"]
+        for name, row in cases.items()
+    )
+    return _markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
+
+
+def _on_an_h200() -> list[str]:
+    recorded = Recorded("H200", with_peers=False)
+    return [
+        f"## On an H200\n\nAt commit `{recorded.commit('Survey')}`, where a copy ran at "
+        f"{recorded.copy_rate() / 1e9:,.0f} GB/s. The figures are of the same kinds as above.\n",
+        _survey(recorded),
+        _suites(recorded.speeds(suites.SUITES_WITH_PEERS)),
+    ]
+
+
 def results_page() -> str:
     recorded = Recorded()
     speeds, facts = recorded.speeds(), dict(recorded.facts)
     machine = facts.pop("machine").replace("-", " ")
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
-    suites_table = _markdown(
-        ["Suite", *report.LIBRARIES],
-        (
-            [name, *(_summary(report.column(cases, x)) for x in report.LIBRARIES)]
-            for name, cases in speeds.items()
-        ),
-    )
 
     def heading(title: str, benchmark: str, words: str = "") -> str:
         return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
@@ -72,7 +118,21 @@ def results_page() -> str:
         f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
         "[Performance](performance.md) has the method.\n",
         heading("Suites", "Power", "Percent of the memory limit: geometric mean / worst case."),
-        suites_table,
+        _suites(speeds),
+        heading(
+            "Survey",
+            "Survey",
+            "Random permutations, in percent of a flat copy's speed: "
+            "geometric mean / tenth percentile / worst case.",
+        ),
+        _survey(recorded),
+        heading("Masks, gaps and mixed orders", "Awkward", "Percent of the memory limit."),
+        _cases(speeds["awkward"]),
+        _scaled(recorded.table("Chains"), "float32, ms", 1e3),
+        heading("Arithmetic on the way", "Fused", "Percent of the memory limit."),
+        _cases(speeds["fused"]),
+        heading("In place", "InPlace"),
+        _in_place(recorded, speeds["in-place"]),
         "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
         _losses(speeds),
         heading(
@@ -99,5 +159,6 @@ def results_page() -> str:
         _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
         heading("Streaming from the host", "Streamed"),
         _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
+        *_on_an_h200(),
     ]
     return "\n".join(parts)
