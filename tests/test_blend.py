@@ -158,21 +158,21 @@ def test_pandas_does_its_own_arithmetic():
     pandas.testing.assert_frame_equal(cupyops.transpose(frame, alpha=2, add=1), 2 * frame.T + 1)
 
 
+def beside_ties(values):
+    return np.concatenate([np.nextafter(values, to) for to in (-np.inf, values, np.inf)])
+
+
 @pytest.mark.parametrize("float8", FLOAT8, ids=str)
 class TestFloat8:
     @pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8"], ids=str)
     def test_to_it(self, float8, dtype):
         with warnings.catch_warnings(action="ignore"):
             halves = np.arange(2**16, dtype="u2").view(BFLOAT16 if dtype == BFLOAT16 else "f2")
-            values = halves.astype(dtype)
-            if dtype in ("f4", "f8"):  # a hair to either side of each tie
-                values = np.concatenate(
-                    [np.nextafter(values, to) for to in (-np.inf, values, np.inf)]
-                )
-            values = values.astype(dtype)
-            wanted = values.astype(float8).astype("f4")
-        if ml_dtypes.__version__ < "0.6" and dtype == "f8":
-            pytest.skip("this ml_dtypes rounds twice")
+            values = exact = halves.astype(dtype)
+            if dtype in ("f4", "f8"):
+                # From float32, since some versions of ml_dtypes round a float64 twice.
+                values, exact = (beside_ties(halves.astype(own)) for own in (dtype, "f4"))
+            wanted = exact.astype(float8).astype("f4")
         result = cupyops.transpose(gpu(values), dtype=float8)
         assert_same(host(result).astype("f4"), wanted)
 

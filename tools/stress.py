@@ -77,7 +77,7 @@ def run_python(code: str, *prefix: str, **environment: str) -> str:
     done = subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, check=False
     )
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == 0, done.stdout[:3000] + done.stderr[-3000:]
     return done.stdout
 
 

@@ -68,16 +68,6 @@ __device__ __forceinline__ void start_copy(unsigned target, const char* address)
 #endif
 }
 
-// The same for the first `bytes` of 16, which reads no others.
-__device__ __forceinline__ void start_short_copy(unsigned target, const char* address, int bytes) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(address),
-               "r"(bytes));
-#else
-  for (int i = 0; i < bytes; ++i) start_copy<char>(target + i, address + i);
-#endif
-}
-
 __device__ __forceinline__ void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

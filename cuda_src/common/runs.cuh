@@ -55,13 +55,13 @@ struct Runs : Operand<T> {
   // A run at either end of the array gives up the chunks that reach outside it.
   INLINE void trim(Run& run, const char* data, Offset start) const {
 #pragma unroll 1
-    for (; run.bytes > 0 && start < bounds.low; start += 16) {
+    for (; run.bytes > 0 && !bounds.hold(start, 16); start += 16) {
       copy_elements(run.target, data, start);
       run.chunks += 16, run.target += 16, run.bytes -= 16;
     }
     const int last = (run.bytes - 1) & ~15;
     if (run.bytes > 0 && !bounds.hold(start + last, 16)) {
-      start_short_copy(shared_address(run.target + last), run.chunks + last, run.bytes - last);
+      copy_elements(run.target + last, data, start + last);
       run.bytes = last;
     }
   }

@@ -62,6 +62,8 @@ def plan_blend(
     policy = target.policy
     arrays = {"target": out} | {n: x for n, x in inputs.items() if isinstance(x, Layout)}
     layouts = simplify(list(arrays.values()))
+    if out.dtype.itemsize < layouts[1].dtype.itemsize:
+        target = target._replace(policy=policy._replace(tile_bytes=policy.narrowing_tile_bytes))
     addend = list(arrays).index("addend") if adds_source else None
     slight = [i for i, x in enumerate(layouts) if i > 1 and i != addend and _is_slight(x, target)]
     seen = [x._replace(dtype=anonymous(1)) if i in slight else x for i, x in enumerate(layouts)]

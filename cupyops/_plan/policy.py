@@ -160,6 +160,7 @@ class Policy(NamedTuple):
     # ---- Which tiles a search considers ----
 
     tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10, 38 << 10)
+    narrowing_tile_bytes: tuple[int, ...] = (4 << 10, 12 << 10)  # for a blend to a narrower dtype
     row_bytes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
     # 16 bytes gathered one by one conflict in the banks more than they save.
     max_tile_width: int = 8

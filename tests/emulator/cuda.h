@@ -82,9 +82,6 @@ void start_copy(unsigned target, const char* address) {
   const Word word = read_global<Word>(address);
   hold_back_copy(&shared_at<Word>(target - 1024), &word, sizeof word);
 }
-inline void start_short_copy(unsigned target, const char* address, int bytes) {
-  for (int i = 0; i < bytes; ++i) start_copy<char>(target + i, address + i);
-}
 inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
