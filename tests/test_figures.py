@@ -1,11 +1,13 @@
 """The figures that the README and the manual give, against the recorded results."""
 
+import re
 from operator import truediv
 from statistics import geometric_mean
 
 import pytest
 
-from cupyops._bench import report, suites
+from cupyops._bench import report
+from tools.figures import HEADLINE_SUITES
 from tools.recorded import Recorded
 from tools.tables import cupy_speed_up, results_page
 
@@ -20,7 +22,12 @@ def test_the_results_page_is_current():
     assert written == results_page(), "run python -m tools.figures"
 
 
-@pytest.mark.parametrize("suite", suites.SUITES_WITH_PEERS)
+def test_the_charts_page_shows_every_recorded_suite():
+    shown = re.findall(r"_generated/(.*)\.svg", (ROOT / "docs" / "charts.md").read_text("utf-8"))
+    assert set(shown) == {*RECORDED.speeds(), "sizes"}
+
+
+@pytest.mark.parametrize("suite", HEADLINE_SUITES)
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
     peers = {name: geometric_mean(column) for name, column in columns.items() if name != "cupyops"}

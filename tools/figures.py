@@ -10,13 +10,18 @@ from statistics import geometric_mean
 import matplotlib
 from matplotlib.figure import Figure
 
-from cupyops._bench import latency, report, suites
+from cupyops._bench import latency, report
 from cupyops._bench.report import Table
 
 from .recorded import Recorded
 from .tables import results_page
 
 ROOT = Path(__file__).parents[1]
+# Those that the README shows, with their labels.
+HEADLINE_SUITES = {
+    **{name: f"transpose\n{name}" for name in ("ttc57", "real", "random", "views")},
+    "power": "power",
+}
 STYLES = {
     "cupyops": ("#d62728", "o"),
     "cupy": ("#7f7f7f", "s"),
@@ -63,7 +68,7 @@ def _size_chart(recorded: Recorded) -> Figure:
 
 def _headline(speeds: dict[str, Table]) -> Figure:
     figure = Figure((8, 3), layout="constrained")
-    axes, names = figure.subplots(), suites.SUITES_WITH_PEERS
+    axes, names = figure.subplots(), list(HEADLINE_SUITES)
     for place, (library, (colour, _)) in enumerate(STYLES.items()):
         means = [geometric_mean(report.column(speeds[name], library)) for name in names]
         bars = axes.bar(
@@ -74,7 +79,7 @@ def _headline(speeds: dict[str, Table]) -> Figure:
             label=library,
         )
         axes.bar_label(bars, fmt="%.0f", fontsize=8)
-    axes.set_xticks(range(len(names)), [n if n == "power" else f"transpose\n{n}" for n in names])
+    axes.set_xticks(range(len(names)), list(HEADLINE_SUITES.values()))
     axes.set(ylabel="% of a memory copy, H100\n(geometric mean)", ylim=(0, 105))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=len(STYLES), frameon=False)

@@ -3,7 +3,7 @@
 import ast
 import json
 import math
-from collections.abc import Container
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -24,17 +24,28 @@ class Recorded:
         runs = (json.loads(path.read_text()) for path in paths)
         kept = (run for run in runs if {"torch", "jax"} <= run["params"].keys() or not with_peers)
         self._newest_first = sorted(kept, key=lambda run: run["date"], reverse=True)
-        self.facts: dict[str, str] = self._newest_first[0]["params"]
 
-    def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
-        """The newest commit that measured it, since a run may have only some parts."""
+    @property
+    def facts(self) -> dict[str, str]:
+        """The GPU and the libraries' versions."""
+        return dict(self._newest_first[0]["params"])
+
+    def _entries(self, benchmark: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each commit that measured it, newest first. A run may have only some parts."""
         for run in self._newest_first:
             names = (name for name in run["results"] if name.startswith(f"gpu.{benchmark}."))
             row = run["results"].get(next(names, ""), [])
             entry = dict(zip(run["result_columns"], row))
             if any(map(_is_figure, entry.get("result") or ())):
-                return run["commit_hash"][:8], entry
-        raise LookupError(f"no recorded run has {benchmark}")
+                yield run["commit_hash"][:8], entry
+
+    def has(self, benchmark: str) -> bool:
+        return any(self._entries(benchmark))
+
+    def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
+        if not self.has(benchmark):
+            raise LookupError(f"no recorded run has {benchmark}")
+        return next(self._entries(benchmark))
 
     def commit(self, benchmark: str) -> str:
         return self._find(benchmark)[0]
@@ -61,7 +72,7 @@ class Recorded:
         """(arrays, summary, library) -> percent of a flat copy."""
         return {key: 100 / time for key, time in self.values("Survey").items()}
 
-    def speeds(self, names: Container[str] | None = None) -> dict[str, Table]:
+    def speeds(self) -> dict[str, Table]:
         """suite -> case -> library -> percent of the memory limit."""
         return {
             benchmark.suite: {
@@ -69,5 +80,5 @@ class Recorded:
                 for case, times in self.table(benchmark.__name__).items()
             }
             for benchmark in gpu._Suite.__subclasses__()
-            if names is None or benchmark.suite in names
+            if self.has(benchmark.__name__)
         }

@@ -1,13 +1,16 @@
 """The manual's page of results, as tables that read well in a clone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import truediv
 from statistics import geometric_mean
 
-from cupyops._bench import report, suites
+from cupyops._bench import report
 from cupyops._bench.report import Table
 
 from .recorded import Recorded
+
+_PERCENT = "Percent of the memory limit."
 
 
 def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -82,33 +85,47 @@ def _survey(recorded: Recorded) -> str:
     return _markdown(["Arrays", *libraries], rows)
 
 
-def _in_place(recorded: Recorded, cases: Table) -> str:
+def _awkward(recorded: Recorded) -> str:
+    chains = _scaled(recorded.table("Chains"), "float32, ms", 1e3)
+    return f"{_cases(recorded.speeds()['awkward'])}\n{chains}"
+
+
+def _fused(recorded: Recorded) -> str:
+    return _cases(recorded.speeds()["fused"])
+
+
+def _in_place(recorded: Recorded) -> str:
     peaks = recorded.values("InPlaceMemory")
     rows = (
         [f"`{name}`", f"{row['cupyops']:.0f}", f"{peaks[(name,)] / 2**20:.0f}"]
-        for name, row in cases.items()
+        for name, row in recorded.speeds()["in-place"].items()
     )
     return _markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
 
 
-def _on_an_h200() -> list[str]:
-    recorded = Recorded("H200", with_peers=False)
-    return [
-        f"## On an H200\n\nAt commit `{recorded.commit('Survey')}`, where a copy ran at "
-        f"{recorded.copy_rate() / 1e9:,.0f} GB/s. The figures are of the same kinds as above.\n",
-        _survey(recorded),
-        _suites(recorded.speeds(suites.SUITES_WITH_PEERS)),
-    ]
+def _second_machine(recorded: Recorded) -> str:
+    rate = f"A copy ran at {recorded.copy_rate() / 1e9:,.0f} GB/s.\n"
+    return "\n".join([rate, _survey(recorded), _suites(recorded.speeds())])
+
+
+def _heading(recorded: Recorded, title: str, benchmark: str, words: str = "") -> str:
+    return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
+
+
+def _section(
+    recorded: Recorded, title: str, benchmark: str, body: Callable[[Recorded], str], words: str = ""
+) -> str:
+    if not recorded.has(benchmark):
+        return f"## {title}\n\nNo recorded run has measured this.\n"
+    return f"{_heading(recorded, title, benchmark, words)}\n{body(recorded)}"
 
 
 def results_page() -> str:
     recorded = Recorded()
-    speeds, facts = recorded.speeds(), dict(recorded.facts)
+    speeds, facts = recorded.speeds(), recorded.facts
     machine = facts.pop("machine").replace("-", " ")
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
-
-    def heading(title: str, benchmark: str, words: str = "") -> str:
-        return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
+    heading, section = partial(_heading, recorded), partial(_section, recorded)
 
     parts = [
         "<!-- Written by python -m tools.figures -->\n",
@@ -119,20 +136,16 @@ def results_page() -> str:
         "[Performance](performance.md) has the method.\n",
         heading("Suites", "Power", "Percent of the memory limit: geometric mean / worst case."),
         _suites(speeds),
-        heading(
+        section(
             "Survey",
             "Survey",
+            _survey,
             "Random permutations, in percent of a flat copy's speed: "
             "geometric mean / tenth percentile / worst case.",
         ),
-        _survey(recorded),
-        heading("Masks, gaps and mixed orders", "Awkward", "Percent of the memory limit."),
-        _cases(speeds["awkward"]),
-        _scaled(recorded.table("Chains"), "float32, ms", 1e3),
-        heading("Arithmetic on the way", "Fused", "Percent of the memory limit."),
-        _cases(speeds["fused"]),
-        heading("In place", "InPlace"),
-        _in_place(recorded, speeds["in-place"]),
+        section("Masks, gaps and mixed orders", "Awkward", _awkward, _PERCENT),
+        section("Arithmetic on the way", "Fused", _fused, _PERCENT),
+        section("In place", "InPlace", _in_place),
         "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
         _losses(speeds),
         heading(
@@ -159,6 +172,6 @@ def results_page() -> str:
         _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
         heading("Streaming from the host", "Streamed"),
         _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
-        *_on_an_h200(),
+        _section(Recorded("H200", with_peers=False), "On an H200", "Survey", _second_machine),
     ]
     return "\n".join(parts)
