@@ -10,7 +10,7 @@ from cupyops._adapters.cupy_arrays import CUPY
 from cupyops._api.explain import call_of
 from cupyops._exec import launcher, sources
 from cupyops._exec.runtime import runtime
-from cupyops._ops.call import Buffer
+from cupyops._ops.call import WORKSPACE, Buffer
 
 from .conftest import EMULATED
 from .emulator import KernelError
@@ -35,6 +35,19 @@ def test_bad_accesses_are_trapped(out_view, in_view, fault):
     launch = launcher.Launcher(step._replace(arguments=(*buffers, None)), [0, 1], 0)
     with pytest.raises(KernelError, match=fault):
         launch.run([array.data.ptr for array in given], 0)
+
+
+def test_a_read_of_unwritten_workspace_is_trapped():
+    x, spare = gpu(numbers(64)), gpu(numbers(64))
+    (step,) = call_of(cupyops.transpose, x).steps
+    array, workspace = Buffer(0, CUPY.layout(x)), Buffer(WORKSPACE, CUPY.layout(spare))
+    read = launcher.Launcher(step._replace(arguments=(array, workspace, None)), [0, 1], 0)
+    write = launcher.Launcher(step._replace(arguments=(workspace, array, None)), [1, 0], 0)
+    addresses = [x.data.ptr, spare.data.ptr]
+    with pytest.raises(KernelError, match="unwritten"):
+        read.run(addresses, 0)
+    write.run(addresses, 0)
+    read.run(addresses, 0)
 
 
 @pytest.mark.parametrize("wait", ["__syncthreads();", "finish_copies();"])

@@ -52,7 +52,7 @@ class Scalar(NamedTuple):
 
 class Step(NamedTuple):
     launch: Launch
-    arguments: tuple[Buffer | Scalar | None, ...]
+    arguments: tuple[Buffer | Scalar | None, ...]  # None is passed as zeros
     purpose: str = ""  # given for the steps round the operation's own
     refusal: str = ""  # if given, its last output is a flag; the host waits, and raises this
     outputs: int = 1  # the leading arguments, which it writes

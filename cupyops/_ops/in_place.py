@@ -4,7 +4,7 @@ from functools import cache
 
 from .._core.dtypes import anonymous, owned_spans
 from .._core.layout import Layout, contiguous
-from .._plan.copy_kernel import plan_copy, plan_swap
+from .._plan.copy_kernel import plan_copy, plan_fill, plan_swap
 from .._plan.shuffle import Move, Shuffle, workspace_bound
 from .builder import Builder
 from .call import RESULT, Buffer
@@ -23,6 +23,10 @@ def _shuffle(builder: Builder, out: Buffer, shuffle: Shuffle) -> None:
         unpacked = out.seen_as(move.unpacked, move.array_offset)
         return unpacked, memory.seen_as(move.packed, move.packed_offset)
 
+    if shuffle.padded:
+        # Padding moves with its parcel, and a sanitizer objects to reading what was never written.
+        launch = plan_fill(overflow.layout, None, builder.target)
+        builder.add(launch, overflow, None, None, purpose="zero the parcels' padding")
     for unpacked, packed in map(places, shuffle.packing()):
         launch = plan(packed.layout, unpacked.layout)
         builder.add(launch, packed, unpacked, None, purpose="pack a slab into parcels")

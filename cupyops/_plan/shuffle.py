@@ -79,6 +79,7 @@ class Shuffle:
         unit = next(u for u in units if round_up(held, u) - held <= padding * held)
         self.parcel_bytes, self.word_bytes = round_up(held, unit), min(unit, VECTOR)
         self.shift = round_up(self._slab_elements * itemsize + out.address, unit) - out.address
+        self.padded = self.parcel_count * self.parcel_bytes > array_bytes
         self.parcels_in_array = max((array_bytes - self.shift) // self.parcel_bytes, 0)
         self.overflow_bytes = (self.parcel_count - self.parcels_in_array) * self.parcel_bytes
         markers = max((bound - self.overflow_bytes - 2 * LINE) // self.parcel_bytes, 1)

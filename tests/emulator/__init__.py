@@ -1,8 +1,8 @@
 """Runs the real API, planner and kernels on the CPU, for machines with no GPU.
 
 CuPy arrays are given host memory, and the kernels are built by the C++ compiler. A misaligned or
-out-of-bounds access raises. It says nothing about speed, and does not flush subnormals as plain
-float32 operators do under CuPy.
+out-of-bounds access raises, as does a read of unwritten workspace. It says nothing about speed, and
+does not flush subnormals as plain float32 operators do under CuPy.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ import numpy as np
 from cupyops._accelerate import cupy_powers
 from cupyops._core.device import H100
 from cupyops._exec import launcher, runtime, sources
-from cupyops._ops.call import Buffer
+from cupyops._ops.call import WORKSPACE, Buffer
 
 from ..helpers import gpu, host
 from . import streams
@@ -35,6 +35,7 @@ MEMORY_LIMIT = 16 << 30
 _one_grid_at_a_time = threading.Lock()
 _state = threading.local()
 _blocks = weakref.WeakValueDictionary()  # by address
+_written = {}  # by a workspace's address: a mark for each byte
 
 
 class KernelError(AssertionError):
@@ -85,6 +86,18 @@ def _block_at(address):
     return found[0] if found else None
 
 
+def _watch(workspace):
+    """Have the scheduler follow the block that holds this address, if it is one of ours."""
+    block, watched = _block_at(workspace) if workspace else None, (0, 0, 0)
+    if block is not None:
+        start = block.ctypes.data
+        if start not in _written:
+            _written[start] = np.zeros_like(block)
+            weakref.finalize(block, _written.pop, start)
+        watched = start, block.size, _written[start].ctypes.data
+    scheduler().watch_workspace(*map(ctypes.c_uint64, watched))
+
+
 class BoundedLauncher(launcher.Launcher):
     """Tells the emulator which bytes a launch may touch, and how large its arguments are."""
 
@@ -92,12 +105,14 @@ class BoundedLauncher(launcher.Launcher):
         super().__init__(step, places, device)
         given = [argument for argument in step.arguments if argument]
         self.bounds = [(p, a.layout.bounds) for p, a in zip(places, given) if type(a) is Buffer]
+        self.in_workspace = [p for p, a in zip(places, given) if a.slot == WORKSPACE]
         self.argument_count, self.outputs = len(step.arguments), step.outputs
 
     def run(self, values, stream):
         _state.spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
         _state.sizes = [len(self._parameters)] + [16] * self.argument_count
         _state.outputs = self.outputs
+        _state.workspace = values[self.in_workspace[0]] if self.in_workspace else None
         super().run(values, stream)
 
 
@@ -105,7 +120,8 @@ def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, ta
     spans, sizes = _state.spans, _state.sizes
     addresses = (ctypes.c_void_p * len(sizes)).from_address(table)
     arguments = list(map(ctypes.string_at, addresses, sizes))
-    work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, spans, _state.outputs)
+    memory = spans, _state.outputs, _state.workspace
+    work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, *memory)
     if recording := streams.by_number(stream).recording:
         used = [weakref.ref(b) for b in map(_block_at, spans[::2]) if b is not None]
         recording.launches.append(partial(_replay, work, used))
@@ -119,8 +135,9 @@ def _replay(work, used):
     work()
 
 
-def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs):
+def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs, workspace):
     with _one_grid_at_a_time:
+        _watch(workspace)
         fault = scheduler().run_grid(
             ctypes.c_void_p(entry),
             grid,

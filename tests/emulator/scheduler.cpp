@@ -29,10 +29,20 @@ static char fault[200];
 static Entry entry;
 static const void* const* arguments;
 static const Span* spans;  // the first `outputs` of them may be written
+static Span workspace;
+static char* written;  // for each of its bytes
 static int plan_bytes, outputs, span_count, shared_bytes;
 
 static void report(const char* what, long place, int size) {
   if (!fault[0]) snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
+}
+
+// As compute-sanitizer's initcheck does.
+static void follow_workspace(const char* address, int size, bool writing) {
+  if (address < workspace.low || address >= workspace.high) return;
+  char* marks = written + (address - workspace.low);
+  if (writing) memset(marks, 1, size);
+  if (memchr(marks, 0, size)) report("read of unwritten workspace", address - workspace.low, size);
 }
 
 extern "C" {
@@ -43,7 +53,9 @@ void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
 bool allow_global(const char* address, int size, bool writing) {
   if ((unsigned long)address % size) return report("misaligned access", (long)address, size), false;
   for (int i = 0; i < (writing ? outputs : span_count); ++i) {
-    if (address >= spans[i].low && address + size <= spans[i].high) return true;
+    if (address < spans[i].low || address + size > spans[i].high) continue;
+    follow_workspace(address, size, writing);
+    return true;
   }
   report(writing ? "write out of bounds" : "read out of bounds", (long)address, size);
   return false;
@@ -93,6 +105,11 @@ static void run_block() {
     }
     if (done && done < blockDim.x) return report("a barrier that some threads miss", 0, 0);
   }
+}
+
+// For the grids that follow.
+void watch_workspace(const char* start, long size, char* marks) {
+  workspace = {start, start + size}, written = marks;
 }
 
 // Returns the first fault, or an empty string.
