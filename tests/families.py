@@ -63,6 +63,7 @@ def families():
         ),
         "byte table": launch_of(power, array("u1"), array("f4", (1,))),
         "float64": launch_of(power, array("f8"), 2.2),
+        "float64 correct": launch_of(power, array("f8"), array("f8"), rounding="correct"),
         "complex64": launch_of(power, array("c8"), array("c8")),
         "complex128": launch_of(power, array("c16"), 2),
         "integer": launch_of(power, array("i8"), array("i1")),

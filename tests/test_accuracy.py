@@ -17,6 +17,7 @@ METHODS = [
     ("f4", "faithful", 0.65),
     ("f4", "correct", 0.5),
     ("f8", "faithful", 0.55),
+    ("f8", "correct", 0.5),
 ]
 each_method = pytest.mark.parametrize(("dtype", "rounding", "bound"), METHODS, ids=str)
 

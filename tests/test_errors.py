@@ -85,9 +85,9 @@ def test_count_needs_out(place):
         cupyops.power(place(np.ones(3)), 2, count=1)
 
 
-@pytest.mark.parametrize("dtype", ["f8", "c8"])
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_correct_rounding_names_its_dtypes(dtype):
-    with pytest.raises(ValueError, match="float16, bfloat16 and float32"):
+    with pytest.raises(ValueError, match="real results, not complex"):
         cupyops.power(gpu([1], dtype), 2, rounding="correct")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +53,14 @@ def reciprocals(table_bits: int) -> tuple[list[Real], Real]:
     The intervals are those of `Reduced` in lookup.cuh. The one around 1 gets c = 1, which keeps
     the relative error small where the logarithm is.
     """
-    count = 2**table_bits
+    intervals = 2**table_bits
 
     def border(index: int) -> Real:
-        steps = (index - mpf(0.5)) / count - mpf(19) / 32
+        steps = (index - mpf(0.5)) / intervals - mpf(19) / 32
         return 1 + (steps if steps > 0 else steps / 2)
 
     chosen, largest = [], mpf(0)
-    for low, high in ((border(i), border(i + 1)) for i in range(count)):
+    for low, high in ((border(i), border(i + 1)) for i in range(intervals)):
         exact = []
         for bits in range(table_bits + 4):
             c = to_multiple(2 / (low + high), bits)
@@ -168,12 +169,12 @@ def wide_tables() -> str:
     )
 
 
+def pair(value: Real) -> str:
+    return f"{{{DOUBLE.literal(value)}, {DOUBLE.literal(value - DOUBLE.rounded(value))}}}"
+
+
 def series_tables() -> str:
     """What settle.cuh needs."""
-
-    def pair(value: Real) -> str:
-        return f"{{{DOUBLE.literal(value)}, {DOUBLE.literal(value - DOUBLE.rounded(value))}}}"
-
     series = {
         "atanh_series": [1 / mpf(2 * k + 1) for k in range(21)],
         "exp_series": [1 / mpmath.factorial(k) for k in range(23)],
@@ -181,6 +182,46 @@ def series_tables() -> str:
     return f"INLINE DoubleDouble ln2() {{ return {pair(+mpmath.ln2)}; }}\n" + "".join(
         f"__device__ const DoubleDouble {name}[] = {{{rows(map(pair, terms), 1)}}};\n"
         for name, terms in series.items()
+    )
+
+
+def estimate_tables() -> str:
+    """What float64/estimate.cuh needs: Taylor's coefficients, whose errors are easy to bound."""
+    return (
+        f"INLINE DoubleDouble third() {{ return {pair(1 / mpf(3))}; }}\n"
+        + "// The series of ln(1 + x) from x^4 on, over x^4; and of exp(x) from x^3 on, over x^3.\n"
+        + polynomial(DOUBLE, "log_from_r4", [-((-1) ** k) / mpf(k) for k in range(4, 11)])
+        + polynomial(DOUBLE, "exp_from_f3", [1 / mpmath.factorial(k) for k in range(3, 9)])
+    )
+
+
+def long_tables() -> str:
+    """What float64/series.cuh needs, in fixed point."""
+    words, halvings = 12, 8
+    fraction_bits = 32 * (words - 1)
+
+    def row(value: Real) -> str:
+        digits = int(mpmath.ldexp(value, fraction_bits)).to_bytes(4 * words)
+        return f"{{{rows((f'0x{word}' for word in digits.hex(' ', 4).split()), 6)}}}"
+
+    def exp_terms(bits: int) -> int:
+        """So many that the rest sum to under 2**-bits."""
+        largest = mpf(0.7) / 2**halvings
+        return next(n for n in count(1) if largest**n / mpmath.factorial(n) < mpf(0.99) / 2**bits)
+
+    series = {
+        "inverse_factorials": [1 / mpmath.factorial(k) for k in range(exp_terms(fraction_bits))],
+        "inverse_counts": [1 / mpf(k + 1) for k in range(fraction_bits // 49)],
+    }
+    terms = ", ".join(str(exp_terms(32 * max(n - 1, 0))) for n in range(words + 1))
+    return (
+        f"constexpr int long_exp_halvings = {halvings};\n"
+        f"constexpr int long_exp_terms[] = {{{terms}}};  // by the number of words\n"
+        f"using LongRow = uint32[{words}];\n"
+        f"__device__ const LongRow long_ln2 = {row(mpmath.ln2)};\n"
+    ) + "".join(
+        f"__device__ const LongRow {name}[] = {{{', '.join(map(row, values))}}};\n"
+        for name, values in series.items()
     )
 
 
@@ -214,6 +255,7 @@ struct alignas(16) WideTable {
 def header() -> str:
     with mpmath.workprec(400):
         parts = [PREAMBLE, pair_tables(FLOAT), pair_tables(DOUBLE), wide_tables(), series_tables()]
+        parts += [estimate_tables(), long_tables()]
     return "\n".join(parts)
 
 

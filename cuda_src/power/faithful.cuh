@@ -10,27 +10,39 @@ struct Sum {
   F high, low;
 };
 
-// ln x for a positive x that is normal, or has been through Faithful::normalized.
+// ln x = coarse + fine() + ln(1 + r), for a positive x that is normal, or has been through
+// Faithful::normalized.
+template <class F>
+struct LogParts {
+  using C = Constants<F>;
+  static constexpr F unshift = F(1) / (1 << top_fraction_bits<F>);
+  F shifted_k;
+  int index;
+  F r, coarse;  // both exact: the table's reciprocals and high parts are short enough
+
+  INLINE explicit LogParts(F x) {
+    const auto& table = shared_table<PairTable<F>>();
+    const Reduced<F, C::log_bits> reduced(x);
+    shifted_k = F(reduced.shifted_k), index = reduced.index;
+    r = fma(reduced.z, from_top<F>(table.reciprocal[index]), F(-1));
+    coarse = fma(shifted_k, C::ln2_high * unshift, table.log_high[index]);
+  }
+
+  INLINE F fine() const {
+    return fma(shifted_k, C::ln2_low * unshift, shared_table<PairTable<F>>().log_low[index]);
+  }
+};
+
 template <class F>
 INLINE Sum<F> log_as_sum(F x) {
-  using C = Constants<F>;
-  constexpr int fraction_bits = top_fraction_bits<F>;
-  const auto& table = shared_table<PairTable<F>>();
-  const Reduced<F, C::log_bits> reduced(x);
-  constexpr F unshift = F(1) / (1 << fraction_bits);
-  const F k = F(reduced.shifted_k);
-
-  // Both are exact: the table's reciprocals and high parts are short enough.
-  const F r = fma(reduced.z, from_top<F>(table.reciprocal[reduced.index]), F(-1));
-  const F coarse = fma(k, C::ln2_high * unshift, table.log_high[reduced.index]);
-
-  const F minus_half_r = F(-0.5) * r;
+  const LogParts<F> parts(x);
+  const F r = parts.r, minus_half_r = F(-0.5) * r;
   const F quadratic = fma(r, minus_half_r, r);
   const F quadratic_error = fma(r, minus_half_r, r - quadratic);
-  const F high = coarse + quadratic;
-  const F errors = ((coarse - high) + quadratic) + quadratic_error;
-  const F fine = fma(k, C::ln2_low * unshift, table.log_low[reduced.index]);
-  return {high, fma(r * r * r, C::log_tail(r), errors) + fine};
+  const F high = parts.coarse + quadratic;
+  const F errors = ((parts.coarse - high) + quadratic) + quadratic_error;
+  const F fine = parts.fine();
+  return {high, fma(r * r * r, Constants<F>::log_tail(r), errors) + fine};
 }
 
 // exp(y * log) = significand * 2^(n >> exp_bits).

@@ -3,6 +3,7 @@
 #include "power/complex.cuh"
 #include "power/correct.cuh"
 #include "power/faithful.cuh"
+#include "power/float64/correct.cuh"
 #include "power/half.cuh"
 #include "power/integer.cuh"
 
@@ -31,7 +32,8 @@ struct Mathematics {
       UNROLL for (int i = 0; i < N; ++i) x[i] = complex_power(x[i], y[i]);
       return x;
     } else {
-      return real_power<Choose<Correct, CorrectFloat, Faithful<T>>, Form>(x, y);
+      using Correctly = Choose<same<T, float>, CorrectFloat, CorrectDouble>;
+      return real_power<Choose<Correct, Correctly, Faithful<T>>, Form>(x, y);
     }
   }
 

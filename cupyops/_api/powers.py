@@ -83,7 +83,7 @@ class Power(UfuncMethods):
             order: The layout of a new result, as in NumPy.
             dtype: The dtype to compute in. By default NumPy's, but int64 for two bools.
             subok: Whether a subclass among the operands gives the result its type.
-            rounding: ``"correct"`` rounds float32 results correctly, on a GPU only.
+            rounding: ``"correct"`` rounds float32 and float64 results correctly, on a GPU only.
             check: Whether a negative integer exponent raises, which makes the host wait for a
                 signed exponent array. If False, such a power is truncated: 0, or ±1 for ±1.
             count: Compute only the first `count` elements of `out`, in C order.

@@ -13,8 +13,9 @@ from .policy import LinearShape, Policy, Target
 
 
 def mathematics(dtype: DType, correct: bool) -> str:
-    # Only float32 has two methods, so the other dtypes compile one kernel for both roundings.
-    return f"Mathematics<{cpp_type(dtype)}, {str(correct and dtype.name == 'float32').lower()}>"
+    # The other dtypes have one method, and compile one kernel for both roundings.
+    correct = correct and dtype.name in ("float32", "float64")
+    return f"Mathematics<{cpp_type(dtype)}, {str(correct).lower()}>"
 
 
 def _linear_shape(

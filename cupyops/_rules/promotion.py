@@ -79,10 +79,8 @@ def loop_dtype(
 def check_rounding(rounding: str, number: DType) -> None:
     if rounding not in ("faithful", "correct"):
         raise ValueError(f"rounding must be 'faithful' or 'correct', not {rounding!r}")
-    if rounding == "correct" and (number.kind == "c" or number == np.float64):
-        raise ValueError(
-            f"rounding='correct' is for float16, bfloat16 and float32 results, not {number}"
-        )
+    if rounding == "correct" and number.kind == "c":
+        raise ValueError(f"rounding='correct' is for real results, not {number}")
 
 
 def may_be_negative(exponent: Kind, number: DType) -> bool:

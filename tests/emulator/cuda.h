@@ -45,6 +45,8 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
   return (unsigned __int128)a * b >> 64;
 }
 inline int __clz(unsigned bits) { return __builtin_clz(bits); }
+inline int __clzll(unsigned long long bits) { return __builtin_clzll(bits); }
+inline int __ffsll(unsigned long long bits) { return __builtin_ffsll(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
   const unsigned long long bytes = (unsigned long long)high << 32 | low;
