@@ -9,7 +9,7 @@
 #define __global__
 #define __grid_constant__
 #define __forceinline__ inline
-#define __noinline__ static __attribute__((noinline))
+#define __noinline__ inline __attribute__((noinline))
 #define __launch_bounds__(threads, blocks)
 #define __shared__ static
 

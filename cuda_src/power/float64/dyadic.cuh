@@ -16,7 +16,7 @@ struct Dyadic {
   }
 
   // Once, with ties to even, for a positive number under 2^2000.
-  INLINE double rounded() const {
+  __device__ __noinline__ double rounded() const {
     const int zeros = __clzll(digits);
     const uint64 full = digits << zeros;
     const int ulp_exponent = max(exponent - zeros + 11, -1074);

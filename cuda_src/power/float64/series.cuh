@@ -4,65 +4,91 @@
 #include "power/float64/dyadic.cuh"
 #include "power/float64/fixed.cuh"
 
+// Replaces x with the polynomial's value there.
 template <int Words>
-INLINE Fixed<Words> sum_series(const LongRow* coefficients, int terms, Fixed<Words> x) {
-  Fixed<Words> sum = Fixed<Words>::of(coefficients[terms - 1]);
+__device__ __noinline__ void sum_series(const LongRow* coefficients, int terms, Fixed<Words>& x) {
+  Fixed<Words> sum(0);
 #pragma unroll 1
-  for (int i = terms - 2; i >= 0; --i) sum = sum * x + Fixed<Words>::of(coefficients[i]);
-  return sum;
+  for (int i = terms - 1; i > 0; --i) {
+    sum += coefficients[i];
+    sum *= x;
+  }
+  x.combine(0, 1, sum);
+  x += coefficients[0];
 }
 
 // For 0 <= x < 0.7. Never high, and low by under 1,300 units, relatively.
 template <int Words>
-__device__ __noinline__ Fixed<Words> long_exp(Fixed<Words> x) {
+__device__ __noinline__ void exponentiate(Fixed<Words>& x) {
   constexpr int terms = long_exp_terms[Words];
-  x = x * Fixed<Words>::of(1.0 / (1 << long_exp_halvings));
-  Fixed<Words> result = sum_series(inverse_factorials, terms, x);
+  x *= Fixed<Words>(1.0 / (1 << long_exp_halvings));
+  sum_series(inverse_factorials, terms, x);
 #pragma unroll 1
-  for (int i = 0; i < long_exp_halvings; ++i) result = result * result;
-  return result;
+  for (int i = 0; i < long_exp_halvings; ++i) x *= x;
 }
 
 template <int Words>
-INLINE Fixed<Words> multiple_of_ln2(int n) {
-  return (Fixed<Words>::of(long_ln2) * Fixed<Words>::of(double(abs(n)))).negated_if(n < 0);
+__device__ __noinline__ void add_multiple_of_ln2(int n, Fixed<Words>& sum) {
+  Fixed<Words> multiple(abs(n));
+  multiple *= long_ln2;
+  sum.combine(1, n < 0 ? -1 : 1, multiple);
+}
+
+// Just short of -ln z, for 1/2 <= z < 1.
+__device__ __noinline__ double guess_minus_log(double z) {
+  const Sum<double> rough = log_as_sum(z);
+  return fmax(-(rough.high + rough.low) - 0x1p-50, 0.0);
 }
 
 // ln x = k ln 2 - guess + ln(1 - rest), where x = 2^k z, z < 1, and 1 - rest = z exp(guess).
-// The guess is just short of -ln z, so that 0 <= rest < 2^-49 and no factor is negative.
+// The guess makes 0 <= rest < 2^-49, so that no factor is negative.
 template <int Words>
-INLINE Fixed<Words> long_log(double x) {
+INLINE void add_logarithm(double x, Fixed<Words>& sum) {
   using Number = Fixed<Words>;
   int k;
   const double z = frexp(x, &k);
-  const Sum<double> rough = log_as_sum(z);
-  const Number guess = Number::of(fmax(-(rough.high + rough.low) - 0x1p-50, 0.0));
-  const Number rest = Number::of(1.0) - Number::of(z) * long_exp(guess);
-  const Number correction = rest * sum_series(inverse_counts, Number::fraction_bits / 49, rest);
-  return multiple_of_ln2<Words>(k) - guess - correction;
+  add_multiple_of_ln2(k, sum);
+  Number guess(guess_minus_log(z));
+  sum -= guess;
+
+  exponentiate(guess);
+  guess *= Number(z);
+  Number rest(1), correction(1);
+  rest -= guess, correction -= guess;
+  sum_series(inverse_counts, Number::fraction_bits / 49, correction);
+  correction *= rest;
+  sum -= correction;
 }
 
 // x^y = significand 2^exponent, for a positive x other than 1 and |y ln x| < 748.
 template <int Words>
 struct LongPower {
   using Number = Fixed<Words>;
-  Number significand;  // from 1 to just over 2
+  Number significand{0};  // from 1 to just over 2
   int exponent;
   double error;  // of the significand, absolutely
 
   INLINE LongPower(double x, double y) {
+    Number& argument = significand;  // y ln x, until it is exponentiated
+    add_logarithm(x, argument);
+    argument.negate_if(x < 1);
     // |y| can pass 2^32, but only where the logarithm is small enough to take a part of it.
-    const double part = fabs(y) < 0x1p31 ? 1 : 0x1p31;
-    const Number size = long_log<Words>(x).negated_if(x < 1) * Number::of(part);
-    const Number argument = (size * Number::of(fabs(y) / part)).negated_if((x < 1) != (y < 0));
-    exponent = int(floor(argument.roughly() / ln2().high - 0x1p-20));
-    significand = long_exp(argument - multiple_of_ln2<Words>(exponent));
-    error = ldexp(fabs(y) + 4, 12 - Number::fraction_bits);
+    const bool huge = fabs(y) >= 0x1p31;
+    if (huge) argument *= Number(0x1p31);
+    argument *= Number(fabs(y) * (huge ? 0x1p-31 : 1));
+    argument.negate_if((x < 1) != (y < 0));
+
+    constexpr double log2_of_e = 1.4426950408889634;
+    exponent = int(floor(argument.roughly() * log2_of_e - 0x1p-20));
+    add_multiple_of_ln2(-exponent, argument);
+    exponentiate(argument);
+    error = (fabs(y) + 4) * from_top<double>((1023 + 12 - Number::fraction_bits) << 20);
   }
 
   INLINE Bracket bracket() const {
-    const Number reach = Number::of(error);
-    const Number lower = significand - reach, upper = significand + reach;
+    Number lower(error), upper(error);
+    lower.combine(-1, 1, significand);
+    upper += significand;
     return Bracket::of(lower.top_digits(), upper.top_digits(), exponent - 62);
   }
 };
