@@ -1,9 +1,11 @@
 """Measure power's accuracy on a GPU, and fail if a bound is broken: python -m tools.accuracy"""
 
 import argparse
+import multiprocessing
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 
 import cupyops
 
-from . import oracle, samples
+from . import float64_samples, oracle, phases, samples
 from .oracle import Score
 
 Finding = tuple[str, Any, bool]  # what was tried, the figure, and whether the bound held
@@ -97,6 +99,33 @@ def float64() -> Iterator[Finding]:
     yield float64_pairs("exact results", *samples.exact_pairs(53, np.float64), bound=0.5)
 
 
+def float64_correct_pairs(name: str, x: np.ndarray, y: np.ndarray, wanted: np.ndarray) -> Finding:
+    result = power(cupy.asarray(x), cupy.asarray(y), "correct").get()
+    wrong = int((~oracle.same_values(result, wanted)).sum())
+    return f"float64 correct, {name}", f"{len(x):>14,} powers, {wrong} wrong", not wrong
+
+
+def float64_correct() -> Iterator[Finding]:
+    """MPFR takes most of the time, so other processes work out its answers."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        for kind in float64_samples.KINDS:
+            seeds = range(200 if kind == "random pairs" else 10)
+            batches = pool.map(partial(float64_samples.with_answers, kind, 50_000), seeds)
+            yield float64_correct_pairs(kind, *map(np.concatenate, zip(*batches)))
+
+
+def each_phase(name: str, x: np.ndarray, y: np.ndarray) -> Iterator[Finding]:
+    for phase in phases.PHASES:
+        found = phases.judge(phase, x, y)
+        held = found.worst_share < 1 and not found.misrounded
+        yield f"{phase.lower()} phase, {name}", found, held
+
+
+def float64_phases() -> Iterator[Finding]:
+    for kind, draw in float64_samples.KINDS.items():
+        yield from each_phase(kind, *draw(np.random.default_rng(0), 50_000))
+
+
 def complex_numbers() -> Iterator[Finding]:
     for dtype in map(np.dtype, (np.complex64, np.complex128)):
         z, w = samples.complex_pairs(np.random.default_rng(0), dtype, 20_000)
@@ -124,7 +153,10 @@ def integers() -> Iterator[Finding]:
 
 def hard_cases(folder: Path) -> Iterator[Finding]:
     yield from float32_pairs("hard cases", [samples.hard_cases(folder / "hard_powers_float32.csv")])
-    yield float64_pairs("hard cases", *samples.hard_cases(folder / "hard_powers_float64.csv")[:2])
+    x, y, wanted = samples.hard_cases(folder / "hard_powers_float64.csv")
+    yield float64_pairs("hard cases", x, y)
+    yield float64_correct_pairs("hard cases", x, y, wanted)
+    yield from each_phase("hard cases", x, y)
 
 
 PARTS = {
@@ -132,6 +164,8 @@ PARTS = {
     "float32-bases": float32_all_bases,
     "float32-pairs": float32_random,
     "float64": float64,
+    "float64-correct": float64_correct,
+    "float64-phases": float64_phases,
     "complex": complex_numbers,
     "integers": integers,
 }
