@@ -300,7 +300,7 @@ class FirstCall(_OnGpu):
 
     def track_time(self, results: Results, work: str) -> float:
         """From an empty kernel cache."""
-        return float(results["cold"][work]["seconds"])
+        return float(results["cold"].get(work, {}).get("seconds", math.nan))
 
 
 class Streamed(_OnGpu):

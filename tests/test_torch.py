@@ -125,6 +125,14 @@ def test_the_backward_pass_is_one_accurate_launch(draw, layout, launches, reques
     assert [name.partition("<")[0] for name in launches] == ([] if on_host else ["power", "slopes"])
 
 
+@pytest.mark.parametrize("device", ["kernels"], indirect=True)
+@pytest.mark.parametrize("grad", [False, True])
+def test_correct_rounding_reaches_the_kernel(device, grad):
+    whole = range(208_065, 209_065)  # half of whose cubes are ties
+    x = torch.tensor(whole, dtype=torch.float64, device=device, requires_grad=grad)
+    assert power(x, 3, rounding="correct").tolist() == [float(n**3) for n in whole]
+
+
 def test_a_tangent_is_not_dropped(device):
     with forward_ad.dual_level():
         primal = torch.tensor([0.0, 3.0], device=device)

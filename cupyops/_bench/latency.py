@@ -21,7 +21,13 @@ from .timing import side_by_side, wait_for_device
 
 SWEEP_BYTES = tuple(4 << 10 << step for step in range(15))  # 4 KiB to 64 MiB
 OPERATIONS = ("transpose", "array**array", "array**scalar")
-COLD_STARTS = ("first transpose", "first power", "1000 new shapes")
+_COLD_CALLS: dict[str, Callable[[Any, Shape], Any]] = {
+    "first transpose": lambda x, perm: cupyops.transpose(x, perm),
+    "first power": lambda x, _: cupyops.power(x, 2.2),
+    "1000 new shapes": lambda x, perm: cupyops.transpose(x, perm),
+    "first correct float64 power": lambda x, _: cupyops.float_power(x, 2.2, rounding="correct"),
+}
+COLD_STARTS = tuple(_COLD_CALLS)
 
 
 def _at_size(shape: tuple[int, int]) -> dict[str, dict[str, float]]:
@@ -67,9 +73,7 @@ def _first_calls(name: str) -> dict[str, float]:
     start = perf_counter()
     for shape, perm in shapes:
         x = buffer[: np.prod(shape)].reshape(shape)
-        wait_for_device(
-            cupyops.power(x, 2.2) if name == "first power" else cupyops.transpose(x, perm)
-        )
+        wait_for_device(_COLD_CALLS[name](x, perm))
     return {"seconds": perf_counter() - start, "kernels": compiled.cache_info().currsize}
 
 

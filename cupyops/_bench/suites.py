@@ -187,14 +187,15 @@ def _powers() -> list[PowerCase]:
 
 
 def _power_modes() -> list[Case]:
-    """The contiguous float32 cases correctly rounded, and signed exponent arrays checked."""
+    """Contiguous float32 and float64 cases correctly rounded; signed exponent arrays checked."""
     cases: list[Case] = []
     for case in _powers():
-        if case.name.startswith("float32") and "array" in case.name:
+        if case.name.startswith(("float32", "float64")) and "array" in case.name:
             cases.append(replace(case, name=f"{case.name}, correct", rounding="correct"))
         elif isinstance(case.exponent, Values) and case.exponent.dtype.startswith("int"):
             cases.append(replace(case, name=f"{case.name}, checked", check=True))
-    return cases
+    whole = Values((2**26,), "float64", -200_000, 200_000, whole=True)  # every cube is exact
+    return [*cases, PowerCase("float64 whole**3, correct", whole, 3, rounding="correct")]
 
 
 def twins() -> dict[str, str]:
