@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from tools import make_tables, oracle, samples
+from tools import brackets, make_tables, oracle, samples
 
 from .helpers import BFLOAT16, COMPLEXES, INTEGERS, REALS, ROOT, assert_same, gpu, host
 
@@ -82,6 +82,14 @@ def test_results_very_near_a_boundary():
     x = np.concatenate([1 + steps * 2.0**-23, 1 - steps * 2.0**-24]).astype("f4")
     for exponent in (0.5, -0.5, 1.5, 0.25, -1):
         assert_within(0.5, x, np.full_like(x, exponent), "correct")
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16], ids=str)
+def test_no_conforming_gpu_misrounds_16_bits(dtype):
+    # The first needs room for the rounding of a bracket's ends. The next two make subnormal ties.
+    chosen = [float.fromhex("-0x1.7f4p-2"), -134, 67, 2.2, 0, 1e-7, -60_000]
+    exponents = np.array([*chosen, *np.random.default_rng(0).uniform(-9, 9, 9)]).astype(dtype)
+    assert brackets.judge(exponents) == (0, 0)
 
 
 def c99_power(x, y):

@@ -13,6 +13,7 @@ from cupyops._plan.copy_kernel import plan_copy
 from cupyops._plan.policy import Target
 
 from .families import families
+from .helpers import ROOT
 from .nvrtc import compile_for
 
 
@@ -39,6 +40,24 @@ def test_ptxas_takes_the_register_caps(architecture, threads):
 
     assert "ignored" in complaints(H100)
     assert not complaints(H100._replace(threads_per_multiprocessor=threads))
+
+
+@pytest.mark.parametrize(
+    ("probe", "subject"), [("phases", "First"), ("phases", "Last"), ("brackets", "Bfloat")]
+)
+def test_the_accuracy_commands_probes_compile(probe, subject):
+    kernel = families()["float64"].kernel._replace(
+        source=str(ROOT / "tools" / f"{probe}.cu"), expression=f"probe<{subject}, void>"
+    )
+    assert compile_for(kernel, 90).cubin.startswith(b"\x7fELF")
+
+
+def test_correct_float64_needs_no_more_than_the_default_stack(monkeypatch):
+    """For a larger one, the driver would wait for the GPU and take more of its memory."""
+    options = sources.nvrtc_options
+    monkeypatch.setattr(sources, "nvrtc_options", lambda kernel: (*options(kernel), "-Xptxas=-v"))
+    log = compile_for(families()["float64 correct"].kernel, 90).log
+    assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) <= 1024
 
 
 def test_every_source_file_is_in_some_family():

@@ -15,7 +15,7 @@ import numpy as np
 
 import cupyops
 
-from . import float64_samples, oracle, phases, samples
+from . import brackets, float64_samples, oracle, phases, samples
 from .oracle import Score
 
 Finding = tuple[str, Any, bool]  # what was tried, the figure, and whether the bound held
@@ -55,6 +55,12 @@ def sixteen_bit() -> Iterator[Finding]:
             differing += int((by_scalar.view(np.uint16) != result.view(np.uint16)).sum())
         yield verdict(f"{dtype}, all pairs", score, 0.5)
         yield f"{dtype}, scalar exponents", f"{differing} differ from arrays", not differing
+
+
+def sixteen_bit_brackets() -> Iterator[Finding]:
+    for dtype in map(np.dtype, (np.float16, ml_dtypes.bfloat16)):
+        found = brackets.judge(np.arange(2**16, dtype=np.uint16).view(dtype))
+        yield f"{dtype}, all pairs on the worst GPU", found, not any(found)
 
 
 def float32_all_bases() -> Iterator[Finding]:
@@ -161,6 +167,7 @@ def hard_cases(folder: Path) -> Iterator[Finding]:
 
 PARTS = {
     "16-bit": sixteen_bit,
+    "16-bit-brackets": sixteen_bit_brackets,
     "float32-bases": float32_all_bases,
     "float32-pairs": float32_random,
     "float64": float64,

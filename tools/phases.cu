@@ -31,12 +31,12 @@ struct Slow {
 using Second = Slow<second_phase_words>;
 using Last = Slow<last_phase_words>;
 
-struct Pairs {
+struct Rows {
   uint32 count;
 };
 
 template <class Phase, class>
-__global__ void probe(Pairs plan, char* outcomes, const char* pairs) {
+__global__ void probe(Rows plan, char* outcomes, const char* pairs) {
   Mathematics<double, true>::prepare();
   const uint64 index = blockIdx.x * blockDim.x + threadIdx.x;
   if (index >= plan.count) return;

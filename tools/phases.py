@@ -10,21 +10,13 @@ from typing import NamedTuple
 import gmpy2
 import numpy as np
 
-from cupyops._adapters.cupy_arrays import CUPY
-from cupyops._core.layout import ceil_div
-from cupyops._exec import launcher
-from cupyops._exec.runtime import runtime
-from cupyops._ops.call import Buffer, Step
-from cupyops._plan.launch import Traversal, launch_of
-from cupyops._plan.parameters import Struct
-
 from . import oracle
+from .probes import probe
 
 PHASES = ("First", "Second", "Last")
 _OUTCOME = np.dtype(
     [("below", "f8"), ("above", "f8"), ("exponent", "f8"), ("error", "f8"), ("terms", "f8", 12)]
 )
-_THREADS = 128
 
 
 class Verdict(NamedTuple):
@@ -40,25 +32,13 @@ class Verdict(NamedTuple):
         )
 
 
-def _outcomes(phase: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    cupy = runtime().cupy
-    arrays = cupy.empty((len(x), _OUTCOME.itemsize), np.uint8), cupy.asarray(np.stack([x, y], 1))
-    buffers = tuple(Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(arrays))
-    layouts, grid = [buffer.layout for buffer in buffers], ceil_div(len(x), _THREADS)
-    walk = Struct("Pairs", {"count": len(x)})
-    traversal = Traversal("flat", walk, (), layouts, (16, 16), grid, _THREADS)
-    launch = launch_of(traversal, str(Path(__file__).with_suffix(".cu")), "probe", [phase], {})
-    probe = launcher.Launcher(Step(launch, buffers), [0, 1], runtime().current_device())
-    probe.run([array.data.ptr for array in arrays], 0)
-    return np.asarray(arrays[0].get()).view(_OUTCOME)[:, 0]
-
-
 def judge(phase: str, x: np.ndarray, y: np.ndarray) -> Verdict:
     """On those of the pairs that are neither special nor far out of range."""
     with np.errstate(all="ignore"):
         ordinary = (abs(y * np.log(abs(x))) < 747) & (abs(x) != 1)
     x, y = abs(x[ordinary]), y[ordinary]
-    outcomes, shares = _outcomes(phase, x, y), []
+    outcomes = probe(Path(__file__).with_suffix(".cu"), phase, np.stack([x, y], 1), _OUTCOME)
+    shares = []
     with gmpy2.context(precision=420):
         for base, exponent, outcome in zip(x.tolist(), y.tolist(), outcomes):
             wanted = gmpy2.mul_2exp(gmpy2.mpfr(base) ** exponent, 1100 - int(outcome["exponent"]))

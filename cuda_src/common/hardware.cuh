@@ -178,9 +178,9 @@ __device__ __forceinline__ unsigned short saturate_to_float8s(float low, float h
 #endif
 
 // ---- The special function unit ----
-// log2 errs by at most 2^-22 absolutely on [0.5, 2] and by 2 ulp elsewhere; exp2 by 2 ulp.
-// Keeping subnormals costs three more instructions each.
 
+// Errs by at most 2^-22: absolutely between 0.5 and 2, and relatively elsewhere. Keeping
+// subnormals costs three more instructions.
 template <bool KeepSubnormals>
 __device__ __forceinline__ float approximate_log2_of_abs(float a) {
   if constexpr (KeepSubnormals) {
@@ -191,13 +191,9 @@ __device__ __forceinline__ float approximate_log2_of_abs(float a) {
   return a;
 }
 
-template <bool KeepSubnormals>
+// Within 2 ulp of the correctly rounded result, or 0 if that is subnormal.
 __device__ __forceinline__ float approximate_exp2(float a) {
-  if constexpr (KeepSubnormals) {
-    asm("ex2.approx.f32 %0, %0;" : "+f"(a));
-  } else {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
-  }
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
   return a;
 }
 

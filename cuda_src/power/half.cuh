@@ -27,16 +27,26 @@ INLINE T careful_half_power(float x, float y) {
   return correct_narrow_power<T>(float_to_double(x), float_to_double(y));
 }
 
-// The interval that holds |x|^y, given the hardware's error bounds. If the upper end is infinite,
-// the lower is NaN.
-template <class T>
-INLINE Pack<float, 2> bracket_power(float x, float y) {
+// The hardware's. tools/brackets.cu puts the worst that are allowed in their place.
+struct ApproximateFunctions {
+  template <bool KeepSubnormals>
+  INLINE float log2_of_abs(float x) const {
+    return approximate_log2_of_abs<KeepSubnormals>(x);
+  }
+  INLINE float exp2(float t) const { return approximate_exp2(t); }
+};
+
+// The interval that holds |x|^y, given the hardware's error bounds; docs/accuracy.md derives it.
+// If the upper end is infinite, the lower is NaN.
+template <class T, class Functions = ApproximateFunctions>
+INLINE Pack<float, 2> bracket_power(float x, float y, Functions functions = {}) {
   constexpr bool subnormals = same<T, Bfloat>;  // float16's are normal in float32
-  // bfloat16's is doubled to cover the coarse rounding of subnormal float32 values.
+  const float t = ieee_multiply(y, functions.template log2_of_abs<subnormals>(x));
+  // A square is rounded once where it is subnormal, but doubles the error of exp2.
+  const float root = functions.exp2(subnormals ? 0.5f * t : t);
+  const float power = subnormals ? ieee_multiply(root, root) : root;
   constexpr float unit = subnormals ? 0x1p-21f : 0x1p-22f;
-  const float t = ieee_multiply(y, approximate_log2_of_abs<subnormals>(x));
-  const float power = approximate_exp2<subnormals>(t);
-  const float error = saturating_abs_fma(t, 0.87f * unit, fma(fabs(y), 0.7f * unit, 1.25f * unit));
+  const float error = saturating_abs_fma(t, 0.87f * unit, fma(fabs(y), 0.7f * unit, 1.5f * unit));
   return {ieee_shrink(power, error), ieee_grow(power, error)};
 }
 

@@ -1,0 +1,30 @@
+"""Launches a kernel that looks inside the power's mathematics, with a thread for each input row."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cupyops._adapters.cupy_arrays import CUPY
+from cupyops._core.dtypes import DType
+from cupyops._core.layout import ceil_div
+from cupyops._exec import launcher
+from cupyops._exec.runtime import runtime
+from cupyops._ops.call import Buffer, Step
+from cupyops._plan.launch import Traversal, launch_of
+from cupyops._plan.parameters import Struct
+
+_THREADS = 128
+
+
+def probe(source: Path, subject: str, rows: np.ndarray, outcome: DType) -> np.ndarray:
+    """The source defines `probe<Subject, class>(Rows plan, char* outcomes, const char* rows)`."""
+    cupy = runtime().cupy
+    arrays = cupy.empty((len(rows), outcome.itemsize), np.uint8), cupy.asarray(rows)
+    buffers = tuple(Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(arrays))
+    layouts, grid = [buffer.layout for buffer in buffers], ceil_div(len(rows), _THREADS)
+    walk = Struct("Rows", {"count": len(rows)})
+    traversal = Traversal("flat", walk, (), layouts, (16, 16), grid, _THREADS)
+    launch = launch_of(traversal, str(source), "probe", [subject], {})
+    kernel = launcher.Launcher(Step(launch, buffers), [0, 1], runtime().current_device())
+    kernel.run([array.data.ptr for array in arrays], 0)
+    return np.asarray(arrays[0].get()).view(outcome)[:, 0]
