@@ -5,6 +5,7 @@ Each folder of tests/released holds files that the release itself wrote. They ar
 
 import json
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -50,3 +51,14 @@ def test_a_saved_benchmark_opens_whole(release, monkeypatch):
     modes = dashboard.PowerModes()
     for name, case in saved["suites"]["modes"].items():
         assert modes.track_time(modes.setup_cache(), name, "cupyops") == case["seconds"]["cupyops"]
+
+
+def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, monkeypatch):
+    monkeypatch.setenv(dashboard.SAVED_RUN, str(release / "bench.json"))
+    figures = []
+    for benchmark in (kind() for kind in vars(dashboard).values() if hasattr(kind, "setup_cache")):
+        (track,) = (getattr(benchmark, name) for name in dir(benchmark) if name.startswith("track"))
+        if results := benchmark.setup_cache():
+            figures += [track(results, *case) for case in product(*benchmark.params)]
+    assert np.nanmin(figures) > 0
+    assert np.isnan(figures).any()
