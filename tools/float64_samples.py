@@ -67,6 +67,11 @@ def near_ties(rng: np.random.Generator, count: int) -> Pairs:
     parts += [(bases, np.full_like(bases, y)) for y in (0.25, -0.25, -0.5, 0.75, 1.5, -1.5, -3)]
     # In x**-x the second term vanishes.
     parts.append((bases, -bases))
+    # A few of these need the last phase, and lie on either side of their ties.
+    few = np.arange(1, 13)
+    closest = np.concatenate([(2 * few - 1) * 2.0**-53, (1 - 2 * few) * 2.0**-54])
+    x, aims = np.meshgrid(np.concatenate([1 + few * 2.0**-52, 1 - few * 2.0**-53]), closest)
+    parts.append(_aimed(x.ravel(), lambda i: gmpy2.log1p(aims.flat[i])))
     return np.concatenate([x for x, _ in parts]), np.concatenate([y for _, y in parts])
 
 
