@@ -292,6 +292,8 @@ class FirstRuns(_OnGpu):
 
 
 class FirstCall(_OnGpu):
+    # asv would take a hash of the code, and hide the results that an earlier wording gave.
+    version = "dc5d8ee3897d566bf05d332ab4f18eef20b4e84a6019b819ca86dbb4fadddd47"
     params = (latency.COLD_STARTS,)
     param_names = ("work",)
 
