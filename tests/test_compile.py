@@ -11,9 +11,9 @@ from cupyops._core.layout import contiguous
 from cupyops._exec import sources
 from cupyops._plan.copy_kernel import plan_copy
 from cupyops._plan.policy import Target
+from tools import probes
 
 from .families import families
-from .helpers import ROOT
 from .nvrtc import compile_for
 
 
@@ -42,12 +42,10 @@ def test_ptxas_takes_the_register_caps(architecture, threads):
     assert not complaints(H100._replace(threads_per_multiprocessor=threads))
 
 
-@pytest.mark.parametrize(
-    ("probe", "subject"), [("phases", "First"), ("phases", "Last"), ("brackets", "Bfloat")]
-)
-def test_the_accuracy_commands_probes_compile(probe, subject):
+@pytest.mark.parametrize("subject", ["First", "Last", "Brackets<Bfloat>"])
+def test_the_accuracy_commands_probes_compile(subject):
     kernel = families()["float64"].kernel._replace(
-        source=str(ROOT / "tools" / f"{probe}.cu"), expression=f"probe<{subject}, void>"
+        source=probes.SOURCE, expression=f"probe<{subject}, void>"
     )
     assert compile_for(kernel, 90).cubin.startswith(b"\x7fELF")
 

@@ -61,7 +61,7 @@ def test_the_first_phase_decides_exact_results():
         (208_067, 3, Fraction(208_067**3)),  # a tie that goes up
         (208_065, 3, Fraction(208_065**3)),  # and one that goes down
         (208_067**2, 1.5, Fraction(208_067**3)),
-        (-3, 35, Fraction(-(3**35))),
+        (-3, 35, Fraction(-(3**35))),  # no tie, but short enough to be found exactly
         (2, -1075, Fraction(1, 2**1075)),
         (3 * 2.0**-215, 5, Fraction(3**5, 2**1075)),
     ],

@@ -4,7 +4,6 @@ Trying every pair on one GPU speaks for that GPU's log2 and exp2 alone. Here the
 the ends of their documented intervals, and the rest is the kernels' own code.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,5 +26,5 @@ class Verdict(NamedTuple):
 def judge(exponents: np.ndarray) -> Verdict:
     """With every positive, finite base of the exponents' dtype."""
     finite = exponents[np.isfinite(exponents)]
-    found = probe(Path(__file__).with_suffix(".cu"), cpp_type(finite.dtype), finite, _OUTCOME)
+    found = probe(f"Brackets<{cpp_type(finite.dtype)}>", finite, _OUTCOME)
     return Verdict(int(found["escaped"].sum()), int(found["mistaken"].sum()))

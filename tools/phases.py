@@ -4,7 +4,6 @@ Random pairs hardly reach the slow phases, and a bound that is too tight seldom 
 So this compares each phase's unrounded value with MPFR's, and the error with the phase's bound.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 import gmpy2
@@ -37,7 +36,7 @@ def judge(phase: str, x: np.ndarray, y: np.ndarray) -> Verdict:
     with np.errstate(all="ignore"):
         ordinary = (abs(y * np.log(abs(x))) < 747) & (abs(x) != 1)
     x, y = abs(x[ordinary]), y[ordinary]
-    outcomes = probe(Path(__file__).with_suffix(".cu"), phase, np.stack([x, y], 1), _OUTCOME)
+    outcomes = probe(phase, np.stack([x, y], 1), _OUTCOME)
     shares = []
     with gmpy2.context(precision=420):
         for base, exponent, outcome in zip(x.tolist(), y.tolist(), outcomes):

@@ -13,18 +13,19 @@ from cupyops._ops.call import Buffer, Step
 from cupyops._plan.launch import Traversal, launch_of
 from cupyops._plan.parameters import Struct
 
+SOURCE = str(Path(__file__).with_suffix(".cu"))
 _THREADS = 128
 
 
-def probe(source: Path, subject: str, rows: np.ndarray, outcome: DType) -> np.ndarray:
-    """The source defines `probe<Subject, class>(Rows plan, char* outcomes, const char* rows)`."""
+def probe(subject: str, rows: np.ndarray, outcome: DType) -> np.ndarray:
+    """Each row's outcome. The subject names a struct in probes.cu."""
     cupy = runtime().cupy
     arrays = cupy.empty((len(rows), outcome.itemsize), np.uint8), cupy.asarray(rows)
     buffers = tuple(Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(arrays))
     layouts, grid = [buffer.layout for buffer in buffers], ceil_div(len(rows), _THREADS)
     walk = Struct("Rows", {"count": len(rows)})
     traversal = Traversal("flat", walk, (), layouts, (16, 16), grid, _THREADS)
-    launch = launch_of(traversal, str(source), "probe", [subject], {})
+    launch = launch_of(traversal, SOURCE, "probe", [subject], {})
     kernel = launcher.Launcher(Step(launch, buffers), [0, 1], runtime().current_device())
     kernel.run([array.data.ptr for array in arrays], 0)
     return np.asarray(arrays[0].get()).view(outcome)[:, 0]

@@ -43,9 +43,9 @@ class Recorded:
         return any(self._entries(benchmark))
 
     def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
-        if not self.has(benchmark):
-            raise LookupError(f"no recorded run has {benchmark}")
-        return next(self._entries(benchmark))
+        if newest := next(self._entries(benchmark), None):
+            return newest
+        raise LookupError(f"no recorded run has {benchmark}")
 
     def commit(self, benchmark: str) -> str:
         return self._find(benchmark)[0]

@@ -27,7 +27,7 @@ INLINE T careful_half_power(float x, float y) {
   return correct_narrow_power<T>(float_to_double(x), float_to_double(y));
 }
 
-// The hardware's. tools/brackets.cu puts the worst that are allowed in their place.
+// The hardware's. tools/probes.cu puts the worst that are allowed in their place.
 struct ApproximateFunctions {
   template <bool KeepSubnormals>
   INLINE float log2_of_abs(float x) const {

@@ -22,9 +22,9 @@ from .timing import side_by_side, wait_for_device
 SWEEP_BYTES = tuple(4 << 10 << step for step in range(15))  # 4 KiB to 64 MiB
 OPERATIONS = ("transpose", "array**array", "array**scalar")
 _COLD_CALLS: dict[str, Callable[[Any, Shape], Any]] = {
-    "first transpose": lambda x, perm: cupyops.transpose(x, perm),
+    "first transpose": cupyops.transpose,
     "first power": lambda x, _: cupyops.power(x, 2.2),
-    "1000 new shapes": lambda x, perm: cupyops.transpose(x, perm),
+    "1000 new shapes": cupyops.transpose,
     "first correct float64 power": lambda x, _: cupyops.float_power(x, 2.2, rounding="correct"),
 }
 COLD_STARTS = tuple(_COLD_CALLS)

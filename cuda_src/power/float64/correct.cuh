@@ -5,13 +5,13 @@
 #include "power/float64/exact.cuh"
 #include "power/float64/series.cuh"
 
-constexpr int second_phase_words = 6, last_phase_words = 12;
+constexpr int second_phase_words = 6, last_phase_words = sizeof(LongRow) / sizeof(uint32);
 
 // For a positive x and |y ln x| < 747, where the usual path could not round.
 __device__ __noinline__ double decided_power(double x, double y) {
   if (const Dyadic exact = short_power(x, y); exact.digits) return exact.rounded();
   // Again, since it decides nearly all of the results that are subnormal or about to overflow.
-  Bracket bracket = Estimate(close_log(Faithful<double>::normalized(x)), y).bracket();
+  Bracket bracket = Estimate::of(x, y).bracket();
   if (!bracket.decided()) bracket = long_bracket<second_phase_words>(x, y);
   if (!bracket.decided()) bracket = long_bracket<last_phase_words>(x, y);
   return bracket.below;

@@ -68,6 +68,11 @@ struct Estimate {
     argument = product.high;
   }
 
+  // For any positive, finite x.
+  static INLINE Estimate of(double x, double y) {
+    return {close_log(Faithful<double>::normalized(x)), y};
+  }
+
   // The low parts of the interval's ends.
   INLINE double least() const { return fma(-error, high, low); }
   INLINE double most() const { return fma(error, high, low); }
