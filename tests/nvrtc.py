@@ -9,13 +9,13 @@ from cupyops._exec import sources
 Compiled = namedtuple("Compiled", "cubin ptx log")
 
 
-def compile_for(kernel, architecture):
+def compile_for(kernel, architecture, *more_options):
     """Under the options that cupy.RawModule would use."""
     program = nvrtc.createProgram(sources.code(kernel), kernel.source, (), ())
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     try:
         nvrtc.addNameExpression(program, kernel.expression)
-        nvrtc.compileProgram(program, sources.nvrtc_options(kernel) + added)
+        nvrtc.compileProgram(program, sources.nvrtc_options(kernel) + added + more_options)
         ptx = nvrtc.getPTX(program).decode()
         return Compiled(nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:

@@ -50,12 +50,22 @@ def test_the_accuracy_commands_probes_compile(subject):
     assert compile_for(kernel, 90).cubin.startswith(b"\x7fELF")
 
 
-def test_correct_float64_needs_no_more_than_the_default_stack(monkeypatch):
+def most_bytes(kernel, use):
+    log = compile_for(kernel, 90, "-Xptxas=-v").log
+    return max(map(int, re.findall(rf"(\d+) bytes {use}", log)))
+
+
+def test_correct_float64_needs_no_more_than_the_default_stack():
     """For a larger one, the driver would wait for the GPU and take more of its memory."""
-    options = sources.nvrtc_options
-    monkeypatch.setattr(sources, "nvrtc_options", lambda kernel: (*options(kernel), "-Xptxas=-v"))
-    log = compile_for(families()["float64 correct"].kernel, 90).log
-    assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) <= 1024
+    assert most_bytes(families()["float64 correct"].kernel, "stack frame") <= 1024
+
+
+@pytest.mark.parametrize("index_bits", [32, 64])
+@pytest.mark.parametrize("family", ["tile", "turned tile"])
+def test_tiles_spill_no_registers(family, index_bits):
+    """A few spilled words, even in a block's set-up, cost a tile of bytes a tenth of its speed."""
+    kernel = families()[family].kernel._replace(index_bits=index_bits)
+    assert most_bytes(kernel, "spill stores") == 0
 
 
 def test_every_source_file_is_in_some_family():

@@ -67,12 +67,15 @@ struct Runs : Operand<T> {
   }
 
   INLINE void copy_elements(int target, const char* data, Offset chunk) const {
-    // All are read before any is stored, or the whole block would wait for each in turn.
-    constexpr int count = 16 / sizeof(T);
-    store_shared(target, generate<count>([&](int i) {
-                   const Offset at = chunk + i * int(sizeof(T));
-                   return bounds.hold(at, sizeof(T)) ? load<T>(data + at) : T{};
-                 }));
+    // The whole block waits for each turn; but more than four loads at once spill registers.
+    constexpr int size = sizeof(T), count = size < 4 ? 4 : 16 / size;
+#pragma unroll 1
+    for (int part = 0; part < 16; part += count * size) {
+      store_shared(target + part, generate<count>([&](int i) {
+                     const Offset at = chunk + part + i * size;
+                     return bounds.hold(at, size) ? load<T>(data + at) : T{};
+                   }));
+    }
   }
 
   INLINE void start_loads() const {

@@ -29,7 +29,7 @@ struct Staged : Runs<T, Width> {
       }
     }
 #pragma unroll 1
-    for (int row = threadIdx.x; row < int(row_count); row += block_threads()) {
+    for (int row = own_row(); row < int(row_count); row += block_threads()) {
       store_shared(int(rows_at) + 4 * row, shared_address(0) + int(row_offset(row)));
     }
   }

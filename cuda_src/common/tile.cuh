@@ -5,7 +5,8 @@
 // elements within such a row. Runs, in runs.cuh, is the input's side.
 //
 // Working out where a tile lies takes more instructions than moving a thread's share of it. So the
-// first few warps do that, and leave tables in shared memory for the rest.
+// first few warps do that for the runs and the last few for the rows, and leave tables in shared
+// memory for the rest.
 #pragma once
 #include "common/operands.cuh"
 
@@ -36,6 +37,9 @@ struct TilePlace {
   INLINE Index flat() const { return row_flat + position; }
 };
 
+// The first row that this thread describes.
+INLINE int own_row() { return block_threads() - 1 - int(threadIdx.x); }
+
 // The output of a tile, whose offsets the tile has already worked out.
 template <class T>
 struct Tiled : Operand<T> {
@@ -56,7 +60,7 @@ struct Tile {
   Index sector_mask, halo;
   Index inner_vectors, last_vectors;  // TileWork's, before the last tile along and in it
   Index ragged;                       // whether rows may start or end inside a vector
-  Index describers;                   // the threads that fill in a run or a row
+  Index locators;                     // the threads that locate a run
   Index flats_at;                     // in shared memory
   SmallDivisor lanes;                 // neighbouring threads that share a row
   SmallDivisor by_rows;
@@ -67,17 +71,15 @@ struct Tile {
 
   template <class Job>
   INLINE void run(const Job& job) const {
-    const bool describes = threadIdx.x < describers;
-    Window window;
-    if (describes) {
-      window = find_window();
+    if (threadIdx.x < locators) {
+      const Window window = find_window();
       for_staged(job, [&](const auto& input, const char* data) { input.locate(data, window); });
     }
     __syncthreads();
     for_staged(job, [](const auto& input, const char*) { input.start_loads(); });
     job.prepare();
     for_staged(job, [](const auto& input, const char*) { input.build_tables(); });
-    if (describes) describe_rows<sizeof(typename Job::Result)>(job.out, window);
+    if (own_row() < int(by_rows.value)) describe_rows<sizeof(typename Job::Result)>(job.out);
     finish_copies();
     __syncthreads();
     for_staged(job, [](const auto& input, const char*) { input.rearrange(); });
@@ -102,13 +104,14 @@ struct Tile {
   }
 
   template <int ItemSize>
-  INLINE void describe_rows(const char* out, const Window& window) const {
+  INLINE void describe_rows(const char* out) const {
+    const Window window = find_window();  // again, since keeping it would spill registers
     const int rows = window.across_count * int(core_rows);
     const int positions = window.along_count * int(core_positions);
     const Index first_row = window.across * core_rows, skipped = window.along * core_positions;
     const Offset origin = block_offset(blockIdx.x) + Offset(skipped) * step;
 #pragma unroll 1
-    for (int r = threadIdx.x; r < int(by_rows.value); r += block_threads()) {
+    for (int r = own_row(); r < int(by_rows.value); r += block_threads()) {
       TileRow row = {origin + row_offset(first_row + r), 0, 0};
       const auto border = [&](int position) {
         const char* address = out + row.offset + position * ItemSize;
@@ -124,7 +127,7 @@ struct Tile {
         store_shared(int(flats_at) + r * sizeof(Index), flat);
       }
     }
-    if (threadIdx.x == 0) {
+    if (own_row() == 0) {
       const int ends = ragged && (window.first || window.last) ? rows * 2 * Width : 0;
       store_shared(0, TileWork{int(window.last ? last_vectors : inner_vectors), ends});
     }

@@ -79,7 +79,7 @@ def _staged(
     return Struct(f"Staged{arguments}", fields), end
 
 
-def _walk(tiling: Tiling, order: TileOrder, lanes: int, describers: int) -> dict[str, Field]:
+def _walk(tiling: Tiling, order: TileOrder, lanes: int) -> dict[str, Field]:
     frame, out = tiling.frame, tiling.frame.out
     flat = contiguous(out.shape, anonymous(1), range(len(out.shape)))  # strides in elements
     inner_vectors, last_vectors = (round_up(slots, lanes) * tiling.rows for slots in tiling.slots)
@@ -96,7 +96,7 @@ def _walk(tiling: Tiling, order: TileOrder, lanes: int, describers: int) -> dict
         "inner_vectors": inner_vectors,
         "last_vectors": last_vectors,
         "ragged": tiling.ragged,
-        "describers": describers,
+        "locators": tiling.runs,
         "flats_at": ENTRY_BYTES * (1 + tiling.rows),
         "lanes": SmallDivisor(lanes),
         "by_rows": SmallDivisor(tiling.rows),
@@ -132,7 +132,7 @@ def tiled(
         variant="tile",
         walk=Struct(
             f"Tile<{frame.width}, {resident}, {str(needs_flats).lower()}>",
-            _walk(tiling, order, arrangement.lanes, max(tiling.rows, tiling.runs)),
+            _walk(tiling, order, arrangement.lanes),
         ),
         operands=[structs[index] for index in range(len(layouts))],
         layouts=layouts,
