@@ -45,8 +45,8 @@ INLINE Pack<float, 2> bracket_power(float x, float y, Functions functions = {}) 
   // A square is rounded once where it is subnormal, but doubles the error of exp2.
   const float root = functions.exp2(subnormals ? 0.5f * t : t);
   const float power = subnormals ? ieee_multiply(root, root) : root;
-  constexpr float unit = subnormals ? 0x1p-21f : 0x1p-22f;
-  const float error = saturating_abs_fma(t, 0.87f * unit, fma(fabs(y), 0.7f * unit, 1.5f * unit));
+  constexpr float unit = 0x1p-22f, of_exp2 = (subnormals ? 3 : 1.5f) * unit;
+  const float error = saturating_abs_fma(t, 0.87f * unit, fma(fabs(y), 0.7f * unit, of_exp2));
   return {ieee_shrink(power, error), ieee_grow(power, error)};
 }
 
