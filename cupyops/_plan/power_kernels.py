@@ -12,10 +12,13 @@ from .parameters import cpp_type
 from .policy import LinearShape, Policy, Target
 
 
+def _rounds_apart(dtype: DType, correct: bool) -> bool:
+    """Whether to round correctly by a second method. The other dtypes have one for both."""
+    return correct and dtype.name in ("float32", "float64")
+
+
 def mathematics(dtype: DType, correct: bool) -> str:
-    # The other dtypes have one method, and compile one kernel for both roundings.
-    correct = correct and dtype.name in ("float32", "float64")
-    return f"Mathematics<{cpp_type(dtype)}, {str(correct).lower()}>"
+    return f"Mathematics<{cpp_type(dtype)}, {str(_rounds_apart(dtype, correct)).lower()}>"
 
 
 def _linear_shape(
@@ -28,9 +31,9 @@ def _linear_shape(
         return policy.tabulated_linear
     if number.itemsize == 2 and len(arrays) == 1:
         return policy.half_and_scalar_linear
-    if number.name == "float32":
-        return policy.correct_linear if correct else policy.float32_linear
-    return policy.power_linear
+    if _rounds_apart(number, correct):
+        return policy.correct_linear
+    return policy.float32_linear if number.name == "float32" else policy.power_linear
 
 
 def plan_power(
