@@ -68,6 +68,13 @@ def test_tiles_spill_no_registers(family, index_bits):
     assert most_bytes(kernel, "spill stores") == 0
 
 
+def test_bricks_of_wide_elements_spill_no_registers():
+    out, mask = contiguous((300, 400), np.dtype("c16")), contiguous((400, 300), np.dtype("?"))
+    launch = plan_copy(out, out, mask.reversed(), Target.of(H100))
+    assert launch.traversal.variant == "bricks"
+    assert most_bytes(launch.kernel, "spill stores") == 0
+
+
 def test_every_source_file_is_in_some_family():
     files = {
         path.relative_to(sources.SOURCE_DIRECTORY).as_posix()

@@ -131,9 +131,11 @@ def bricks(
             used += round_up(_slot(box.size, layout.dtype.itemsize), VECTOR)
         else:
             structs.append(operands.source(layout, 1, 0, specialise=False))
+    widest = max(layout.dtype.itemsize for layout in layouts)
+    unroll = min(shape.unroll, box.turns, target.policy.brick_thread_bytes // widest)
     return Traversal(
         variant="bricks",
-        walk=Struct(f"Bricks<{min(shape.unroll, box.turns)}, {shape.resident}>", fields),
+        walk=Struct(f"Bricks<{unroll}, {shape.resident}>", fields),
         operands=structs,
         layouts=layouts,
         vector_bytes=(max(a.dtype.itemsize for a in layouts[1:]), out.dtype.itemsize),

@@ -99,6 +99,7 @@ class Policy(NamedTuple):
     masked_copy_width: int = 1
     masked_power_width: int = 4
     brick_bytes: int = 36 << 10  # of shared memory
+    brick_thread_bytes: int = 64  # of one array, that a thread takes at once; more would spill
     ragged_brick_rows: float = 2  # times as long as its runs, if they end inside sectors
     brick_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
 
