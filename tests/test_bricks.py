@@ -24,6 +24,19 @@ def test_any_masked_copy_matches_numpy(dtypes):
     assert variants >= {"flat", "rows", "gather", "bricks"}
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("share", [0, 0.001, 0.05])
+def test_a_mask_that_is_mostly_false(share, order):
+    x, y = numbers((203, 301)), numbers((203, 301), seed=1)
+    where = np.random.default_rng(0).random(x.shape) < share
+    mask = gpu(where) if order == "C" else gpu(where.T.copy()).T
+    copied, raised = gpu(y), gpu(y)
+    cupyops.copyto(copied, gpu(x), where=mask)
+    cupyops.power(gpu(x), gpu(y), out=raised, where=mask)
+    assert_same(copied, np.where(where, x, y))
+    assert_close(raised, np.where(where, x**y, y))
+
+
 @pytest.mark.parametrize("shape", [(32, 32, 32), (33, 47, 29), (3, 5, 2001), (129, 2, 131)])
 def test_operands_in_any_two_orders(shape):
     x, y = numbers(shape), numbers(shape, seed=1)

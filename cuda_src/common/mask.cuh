@@ -13,6 +13,16 @@ struct Everywhere : Operand<Bool> {
   }
 };
 
+// Such a thread reads nothing more, so a mask that is false over long stretches saves their time.
+template <int N, int Count>
+INLINE bool none_of(const Pack<Pack<Bool, N>, Count>& chosen) {
+  uint32 any = 0;
+  UNROLL for (int i = 0; i < Count; ++i) {
+    UNROLL for (int j = 0; j < N; ++j) any |= chosen[i][j].bits;
+  }
+  return !any;
+}
+
 template <class T, int N>
 INLINE void store_where(char* address, Pack<T, N> values, Pack<Bool, N> chosen) {
   bool all = true;

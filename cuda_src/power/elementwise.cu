@@ -18,6 +18,7 @@ struct PowerJob {
   using Exponent = decltype(Plan::exponent);
   using Number = typename Math::Number;
   using Result = typename decltype(Plan::target)::Element;
+  static constexpr bool masked = !same<decltype(Plan::mask), Everywhere>;
   // A byte has 256 values, so a block works out each one's power once: a gamma curve's usual case.
   static constexpr bool tabulated = sizeof(typename Base::Element) == 1 && !Base::uniform &&
                                     Exponent::uniform && !is_integer<Number>;
@@ -65,11 +66,14 @@ struct PowerJob {
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
     const auto chosen = plan.mask.template read<N>(mask, places);
+    if constexpr (FirstInBlock && masked)
+      prepare();  // it has a barrier, so before any thread leaves
+    if (none_of(chosen)) return;
     decltype(plan.base.template read<N>(base, places)) x;
     if constexpr (!Base::may_wait) x = plan.base.template read<N>(base, places);
     const auto y = plan.exponent.template read<N>(exponent, places);
     if constexpr (Base::may_wait) x = plan.base.template read<N>(base, places);
-    if constexpr (FirstInBlock) prepare();  // while those loads are in flight
+    if constexpr (FirstInBlock && !masked) prepare();  // while those loads are in flight
     UNROLL for (int i = 0; i < Count; ++i) {
       if (!live[i]) continue;
       if constexpr (is_integer<Number>) {

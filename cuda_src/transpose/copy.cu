@@ -30,6 +30,7 @@ struct CopyJob {
   template <int N, bool FirstInBlock, class Place, int Count>
   INLINE void process(const Pack<Place, Count>& places, const Pack<bool, Count>& live) const {
     const auto chosen = plan.mask.template read<N>(mask, places);
+    if (none_of(chosen)) return;
     const auto packs = plan.source.template read<N>(in, places);
     UNROLL for (int i = 0; i < Count; ++i) {
       char* address = out + plan.target.offset(places[i]);
