@@ -9,7 +9,7 @@ from ._api.explain import explain
 from ._api.powers import float_power, power
 from ._api.transposes import matrix_transpose, permute_dims, transpose
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 pow = power
 
