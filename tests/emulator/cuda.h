@@ -27,7 +27,7 @@ struct Coordinate {
 extern "C" {
 extern Coordinate threadIdx, blockIdx, blockDim;
 void __syncthreads();
-bool allow_global(const void* address, int size, bool writing);
+void check_global(const void* address, int size, bool writing);
 void* locate_shared(int offset, int size);
 void hold_back_copy(void* target, const void* bytes, int size);
 void finish_copies();
@@ -61,11 +61,13 @@ inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
 
 template <class Word>
 Word read_global(const char* address) {
-  return allow_global(address, sizeof(Word), false) ? *(const Word*)address : Word{};
+  check_global(address, sizeof(Word), false);
+  return *(const Word*)address;
 }
 template <class Word>
 void write_global(char* address, Word word) {
-  if (allow_global(address, sizeof(Word), true)) *(Word*)address = word;
+  check_global(address, sizeof(Word), true);
+  *(Word*)address = word;
 }
 template <class Word>
 void write_global_if(bool wanted, char* address, Word word) {

@@ -23,7 +23,7 @@ static ucontext_t scheduler, fibres[max_threads];
 static char stacks[max_threads][stack_bytes];
 static bool finished[max_threads];
 static std::vector<HeldCopy> held[max_threads];
-alignas(16) static char shared_memory[48 << 10], scrap[16];
+alignas(16) static char shared_memory[48 << 10];
 static char fault[200];
 
 static Entry entry;
@@ -34,7 +34,13 @@ static char* written;  // for each of its bytes
 static int plan_bytes, outputs, span_count, shared_bytes;
 
 static void report(const char* what, long place, int size) {
-  if (!fault[0]) snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
+  snprintf(fault, sizeof fault, "%s: %d bytes at %ld", what, size, place);
+}
+
+// Ends the grid from one of its threads, which might otherwise loop on rubbish for minutes.
+static void trap(const char* what, long place, int size) {
+  report(what, place, size);
+  setcontext(&scheduler);
 }
 
 // As compute-sanitizer's initcheck does.
@@ -42,7 +48,7 @@ static void follow_workspace(const char* address, int size, bool writing) {
   if (address < workspace.low || address >= workspace.high) return;
   char* marks = written + (address - workspace.low);
   if (writing) memset(marks, 1, size);
-  if (memchr(marks, 0, size)) report("read of unwritten workspace", address - workspace.low, size);
+  if (memchr(marks, 0, size)) trap("read of unwritten workspace", address - workspace.low, size);
 }
 
 extern "C" {
@@ -50,23 +56,20 @@ Coordinate threadIdx, blockIdx, blockDim;
 
 void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
 
-bool allow_global(const char* address, int size, bool writing) {
-  if ((unsigned long)address % size) return report("misaligned access", (long)address, size), false;
+void check_global(const char* address, int size, bool writing) {
+  if ((unsigned long)address % size) trap("misaligned access", (long)address, size);
   for (int i = 0; i < (writing ? outputs : span_count); ++i) {
     if (address < spans[i].low || address + size > spans[i].high) continue;
-    follow_workspace(address, size, writing);
-    return true;
+    return follow_workspace(address, size, writing);
   }
-  report(writing ? "write out of bounds" : "read out of bounds", (long)address, size);
-  return false;
+  trap(writing ? "write out of bounds" : "read out of bounds", (long)address, size);
 }
 
 void* locate_shared(int offset, int size) {
-  if (offset >= 0 && offset + size <= shared_bytes && offset % size == 0) {
-    return shared_memory + offset;
+  if (offset < 0 || offset > shared_bytes - size || offset % size) {
+    trap("bad shared access", offset, size);
   }
-  report("bad shared access", offset, size);
-  return scrap;
+  return shared_memory + offset;
 }
 
 // An asynchronous copy lands as late as the hardware may let it: when its own thread waits.
@@ -82,7 +85,7 @@ void finish_copies() {
 }
 
 static void run_thread() {
-  if (!entry(arguments, plan_bytes)) report("the parameters have the wrong size", 0, plan_bytes);
+  if (!entry(arguments, plan_bytes)) trap("the parameters have the wrong size", 0, plan_bytes);
   finished[threadIdx.x] = true;
 }
 
@@ -101,6 +104,7 @@ static void run_block() {
     done = 0;
     for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
       swapcontext(&scheduler, &fibres[threadIdx.x]);
+      if (fault[0]) return;
       done += finished[threadIdx.x];
     }
     if (done && done < blockDim.x) return report("a barrier that some threads miss", 0, 0);
