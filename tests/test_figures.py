@@ -6,10 +6,10 @@ from statistics import geometric_mean
 
 import pytest
 
-from cupyops._bench import report
+from cupyops._bench import report, survey
 from tools.figures import HEADLINE_SUITES
 from tools.recorded import Recorded
-from tools.tables import cupy_speed_up, results_page
+from tools.tables import cupy_speed_up, results_page, survey_cell
 
 from .helpers import ROOT
 
@@ -34,6 +34,14 @@ def test_the_readmes_suites(suite):
     assert max(peers, key=peers.get) == "torch.compile"
     shown = (columns[name] for name in ("cupyops", "cupy", "torch.compile"))
     assert " | ".join(f"{geometric_mean(x):.0f} / {min(x):.0f}" for x in shown) in README
+
+
+@pytest.mark.parametrize("size", survey.SIZES)
+def test_the_readmes_survey(size):
+    cells = (
+        survey_cell(x, size, "cupyops") for x in (RECORDED, Recorded("H200", with_peers=False))
+    )
+    assert f"| {size} | {' | '.join(cells)} |" in README
 
 
 @pytest.mark.parametrize(

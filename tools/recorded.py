@@ -39,9 +39,6 @@ class Recorded:
             if any(map(_is_figure, entry.get("result") or ())):
                 yield run["commit_hash"][:8], entry
 
-    def has(self, benchmark: str) -> bool:
-        return any(self._entries(benchmark))
-
     def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
         if newest := next(self._entries(benchmark), None):
             return newest
@@ -80,5 +77,5 @@ class Recorded:
                 for case, times in self.table(benchmark.__name__).items()
             }
             for benchmark in gpu._Suite.__subclasses__()
-            if self.has(benchmark.__name__)
+            if any(self._entries(benchmark.__name__))
         }

@@ -72,7 +72,7 @@ def _cases(cases: Table) -> str:
 def survey_cell(recorded: Recorded, group: str, library: str) -> str:
     speeds = recorded.survey()
     found = [speeds.get((group, summary, library)) for summary in report.SURVEY_SUMMARIES]
-    return " / ".join(f"{speed:.0f}" for speed in found if speed)
+    return " / ".join(f"{speed:.1f}" for speed in found if speed)
 
 
 def _survey(recorded: Recorded) -> str:
@@ -115,8 +115,6 @@ def _heading(recorded: Recorded, title: str, benchmark: str, words: str = "") ->
 def _section(
     recorded: Recorded, title: str, benchmark: str, body: Callable[[Recorded], str], words: str = ""
 ) -> str:
-    if not recorded.has(benchmark):
-        return f"## {title}\n\nNo recorded run has measured this.\n"
     return f"{_heading(recorded, title, benchmark, words)}\n{body(recorded)}"
 
 
