@@ -31,9 +31,10 @@ def test_the_charts_page_shows_every_recorded_suite():
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
     peers = {name: geometric_mean(column) for name, column in columns.items() if name != "cupyops"}
-    assert max(peers, key=peers.get) == "torch.compile"
-    shown = (columns[name] for name in ("cupyops", "cupy", "torch.compile"))
-    assert " | ".join(f"{geometric_mean(x):.0f} / {min(x):.0f}" for x in shown) in README
+    best = max(peers, key=peers.get)
+    shown = (columns[name] for name in ("cupyops", "cupy", best))
+    cells = " | ".join(f"{geometric_mean(x):.0f} / {min(x):.0f}" for x in shown)
+    assert f"{cells} (`{best}`)" in README
 
 
 @pytest.mark.parametrize("size", survey.SIZES)
