@@ -60,5 +60,6 @@ def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, m
         (track,) = (getattr(benchmark, name) for name in dir(benchmark) if name.startswith("track"))
         if results := benchmark.setup_cache():
             figures += [track(results, *case) for case in product(*benchmark.params)]
-    assert np.nanmin(figures) > 0
+    assert np.nanmin(figures) >= 0  # a square in place takes no workspace
+    assert np.nanmedian(figures) > 0
     assert np.isnan(figures).any()

@@ -7,6 +7,9 @@ from dataclasses import fields
 from typing import Any
 
 import cupyops
+from cupyops._accelerate.switch import Acceleration
+from cupyops._accelerate.tally import Report, Row
+from cupyops._api.plan import LaunchPlan, Plan
 from cupyops._commands import bench, demo, info, run
 
 
@@ -16,6 +19,10 @@ def _parameters(function: Any) -> list[str]:
         f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {p.default!r}")
         for p in inspect.signature(function).parameters.values()
     ]
+
+
+def _public(owner: Any) -> list[str]:
+    return [name for name in dir(owner) if not name.startswith("_")]
 
 
 def _flags(command: Any) -> list[str]:
@@ -34,12 +41,13 @@ def interface() -> dict[str, dict[str, list[str]]]:
     functions = {name: getattr(cupyops, name) for name in cupyops.__all__}
     names = {"cupyops": [*cupyops.__all__, "ndarray"]}
     for owner in ("power", "float_power"):
-        names[owner] = [name for name in dir(functions[owner]) if not name.startswith("_")]
+        names[owner] = _public(functions[owner])
         members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}
         functions |= {name: member for name, member in members.items() if callable(member)}
     functions |= {f"ndarray.{name}": getattr(cupyops.ndarray, name) for name in ("copy", "reshape")}
-    plan = cupyops.explain(cupyops.transpose, [1])
-    names["a plan"] = [field.name for field in fields(plan) if not field.name.startswith("_")]
+    for owner, kind in {"a plan": Plan, "a launch": LaunchPlan, "a report": Report}.items():
+        names[owner] = [field.name for field in fields(kind)]
+    names["a report's row"], names["a use of accelerate"] = list(Row._fields), _public(Acceleration)
     for name, command in {"bench": bench, "demo": demo, "info": info, "run": run}.items():
         names[f"python -m cupyops {name}"] = _flags(command)
     return {"names": names, "signatures": {name: _parameters(f) for name, f in functions.items()}}
