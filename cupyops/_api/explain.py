@@ -47,8 +47,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         - ``vector_bytes``: a thread's widest load and store.
         - ``grid``, ``threads``: the blocks, and the threads in each.
         - ``bytes_moved``: each input once and the result once.
-        - ``launches``: every launch in order, each with the fields above, and with its ``kernel``
-          and, if it only helps, its ``purpose``.
+        - ``launches``: every launch in order, each with the fields above, and with its ``kernel``,
+          ``shared_bytes``, ``index_bits`` and, if it only helps, its ``purpose``.
         - ``temporaries``: the shape and dtype of each array that the call makes and drops.
         - ``workspace_bytes``: the memory that those take.
 
