@@ -1,6 +1,6 @@
 """The manual's page of results, as tables that read well in a clone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import truediv
 from statistics import geometric_mean
@@ -85,15 +85,6 @@ def _survey(recorded: Recorded) -> str:
     return _markdown(["Arrays", *libraries], rows)
 
 
-def _awkward(recorded: Recorded) -> str:
-    chains = _scaled(recorded.table("Chains"), "float32, ms", 1e3)
-    return f"{_cases(recorded.speeds()['awkward'])}\n{chains}"
-
-
-def _fused(recorded: Recorded) -> str:
-    return _cases(recorded.speeds()["fused"])
-
-
 def _in_place(recorded: Recorded) -> str:
     peaks = recorded.values("InPlaceMemory")
     rows = (
@@ -103,27 +94,16 @@ def _in_place(recorded: Recorded) -> str:
     return _markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
 
 
-def _second_machine(recorded: Recorded) -> str:
-    rate = f"A copy ran at {recorded.copy_rate() / 1e9:,.0f} GB/s.\n"
-    return "\n".join([rate, _survey(recorded), _suites(recorded.speeds())])
-
-
 def _heading(recorded: Recorded, title: str, benchmark: str, words: str = "") -> str:
     return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
 
 
-def _section(
-    recorded: Recorded, title: str, benchmark: str, body: Callable[[Recorded], str], words: str = ""
-) -> str:
-    return f"{_heading(recorded, title, benchmark, words)}\n{body(recorded)}"
-
-
 def results_page() -> str:
-    recorded = Recorded()
+    recorded, h200 = Recorded(), Recorded("H200", with_peers=False)
     speeds, facts = recorded.speeds(), recorded.facts
     machine = facts.pop("machine").replace("-", " ")
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
-    heading, section = partial(_heading, recorded), partial(_section, recorded)
+    heading = partial(_heading, recorded)
 
     parts = [
         "<!-- Written by python -m tools.figures -->\n",
@@ -134,16 +114,20 @@ def results_page() -> str:
         "[Performance](performance.md) has the method.\n",
         heading("Suites", "Power", "Percent of the memory limit: geometric mean / worst case."),
         _suites(speeds),
-        section(
+        heading(
             "Survey",
             "Survey",
-            _survey,
             "Random permutations, in percent of a flat copy's speed: "
             "geometric mean / tenth percentile / worst case.",
         ),
-        section("Masks, gaps and mixed orders", "Awkward", _awkward, _PERCENT),
-        section("Arithmetic on the way", "Fused", _fused, _PERCENT),
-        section("In place", "InPlace", _in_place),
+        _survey(recorded),
+        heading("Masks, gaps and mixed orders", "Awkward", _PERCENT),
+        _cases(speeds["awkward"]),
+        _scaled(recorded.table("Chains"), "float32, ms", 1e3),
+        heading("Arithmetic on the way", "Fused", _PERCENT),
+        _cases(speeds["fused"]),
+        heading("In place", "InPlace"),
+        _in_place(recorded),
         "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
         _losses(speeds),
         heading(
@@ -170,6 +154,9 @@ def results_page() -> str:
         _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
         heading("Streaming from the host", "Streamed"),
         _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
-        _section(Recorded("H200", with_peers=False), "On an H200", "Survey", _second_machine),
+        _heading(h200, "On an H200", "Survey"),
+        f"A copy ran at {h200.copy_rate() / 1e9:,.0f} GB/s.\n",
+        _survey(h200),
+        _suites(h200.speeds()),
     ]
     return "\n".join(parts)
