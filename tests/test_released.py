@@ -55,11 +55,12 @@ def test_a_saved_benchmark_opens_whole(release, monkeypatch):
 
 def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, monkeypatch):
     monkeypatch.setenv(dashboard.SAVED_RUN, str(release / "bench.json"))
-    figures = []
+    figures, workspaces = [], []
     for benchmark in (kind() for kind in vars(dashboard).values() if hasattr(kind, "setup_cache")):
         (track,) = (getattr(benchmark, name) for name in dir(benchmark) if name.startswith("track"))
         if results := benchmark.setup_cache():
-            figures += [track(results, *case) for case in product(*benchmark.params)]
-    assert np.nanmin(figures) >= 0  # a square in place takes no workspace
-    assert np.nanmedian(figures) > 0
+            found = workspaces if isinstance(benchmark, dashboard.InPlaceMemory) else figures
+            found += [track(results, *case) for case in product(*benchmark.params)]
+    assert np.nanmin(figures) > 0
+    assert all(size >= 0 for size in workspaces)  # a square takes none
     assert np.isnan(figures).any()
