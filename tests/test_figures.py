@@ -7,9 +7,8 @@ from statistics import geometric_mean
 import pytest
 
 from cupyops._bench import report, survey
-from tools.figures import HEADLINE_SUITES
 from tools.recorded import Recorded
-from tools.tables import cupy_speed_up, results_page, survey_cell
+from tools.tables import HEADLINE_SUITES, cupy_speed_up, results_page, survey_cell
 
 from .helpers import ROOT
 

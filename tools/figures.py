@@ -14,14 +14,9 @@ from cupyops._bench import latency, report
 from cupyops._bench.report import Table
 
 from .recorded import Recorded
-from .tables import results_page
+from .tables import HEADLINE_SUITES, results_page
 
 ROOT = Path(__file__).parents[1]
-# Those that the README shows, with their labels.
-HEADLINE_SUITES = {
-    **{name: f"transpose\n{name}" for name in ("ttc57", "real", "random", "views")},
-    "power": "power",
-}
 STYLES = {
     "cupyops": ("#d62728", "o"),
     "cupy": ("#7f7f7f", "s"),

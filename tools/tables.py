@@ -10,6 +10,11 @@ from cupyops._bench.report import Table
 
 from .recorded import Recorded
 
+# Those that the README shows, with their labels.
+HEADLINE_SUITES = {
+    **{name: f"transpose\n{name}" for name in ("ttc57", "real", "random", "views")},
+    "power": "power",
+}
 _PERCENT = "Percent of the memory limit."
 
 
