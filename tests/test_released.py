@@ -64,3 +64,16 @@ def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, m
     assert np.nanmin(figures) > 0
     assert all(size >= 0 for size in workspaces)  # a square takes none
     assert np.isnan(figures).any()
+
+
+def test_saved_pytorch_programs_run(release):
+    torch = pytest.importorskip("torch")
+    if release.name == "0.1.0":
+        pytest.skip("it had no operators")
+    saved, named = torch.load(release / "programs.pt"), set()
+    cupyops.power(saved["inputs"][0], 2)  # registers the operators
+    for name, wanted in saved["results"].items():
+        program = torch.export.load(release / f"{name}.pt2")
+        torch.testing.assert_close(program.module()(*saved["inputs"]), wanted, check_stride=True)
+        named |= {str(node.target) for node in program.graph.nodes}
+    assert sum(name.startswith("cupyops.") for name in named) >= 9  # all that 0.2.0 had
