@@ -1,10 +1,14 @@
 import os
+import threading
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
 import pytest
 
 import cupyops
+from cupyops._exec import background
+from cupyops._exec.keeper import keeper
 from cupyops._exec.runtime import runtime
 
 from .conftest import EMULATED
@@ -92,3 +96,55 @@ def test_eight_threads_from_a_cold_cache(tmp_path):
     done = python("-c", THREADS, env=os.environ | {"CUPY_CACHE_DIR": str(tmp_path)})
     assert done.stdout == "8\n", done.stderr
     assert EMULATED or list(tmp_path.glob("*.cubin"))
+
+
+def test_our_threads_take_their_callers_gpu_before_all_else(monkeypatch):
+    if not EMULATED:
+        pytest.skip("watches the emulator's two GPUs")
+    seen, done = [], threading.Event()
+
+    def note(*_):
+        seen.append(runtime().current_device())
+        done.set()
+
+    monkeypatch.setattr(background, "compiled", note)
+    monkeypatch.setattr(background, "_threads", {})
+    monkeypatch.setattr(runtime(), "mark", lambda stream: SimpleNamespace(synchronize=note))
+    with runtime().on_device(1):
+        for start in (lambda: background.is_ready(None, 1), lambda: keeper().keep(None, 0)):
+            done.clear()
+            start()
+            assert done.wait(10)
+    assert seen == [1, 1]
+
+
+EXITS = """
+import atexit, threading
+from cupyops._exec import background, runtime
+from tests import emulator, families, nvrtc
+
+emulator.install_if_no_gpu()
+kernel, began = families.families()["float64 correct"].kernel, threading.Event()
+
+def compile(kernel):
+    began.set()
+    nvrtc.compile_for(kernel, 90)
+    print("compiled")
+
+runtime.runtime().compile = compile
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "background.is_ready(kernel, 0)",
+        "threading.Thread(target=runtime.compiled, args=(kernel, 0), daemon=True).start()\n"
+        "began.wait()",
+        "atexit.register(lambda: background.is_ready(kernel, 0) and runtime.compiled(kernel, 0))",
+    ],
+    ids=["in the background", "on a daemon", "in an exit handler"],
+)
+def test_a_process_that_exits_during_a_compile(ending):
+    done = python("-c", EXITS + ending)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "compiled\n", "")

@@ -93,7 +93,7 @@ def interrupts() -> str:
         lambda: cupyops.power(x, 3, out=out, device="cuda"),
         lambda: cupyops.transpose(x, out=out, device="cuda"),
         lambda: cupyops.power(x, x, out=out, device="cuda"),  # looks for negative exponents first
-        lambda: cupyops.transpose(out, out=out, device="cuda"),  # copies its input first
+        lambda: cupyops.transpose(out[::-1], out=out, device="cuda"),  # copies its input first
     ]
     slowest = 0.0
     for call in calls[:2]:  # compiles
@@ -107,3 +107,23 @@ def interrupts() -> str:
             assert np.count_nonzero(out[::64]) == written, "a lane went on writing"
     assert slowest < 0.3, slowest
     return f"each call stopped within {slowest:.3f} s, with no lane still writing"
+
+
+def interrupts_in_place(tries: int = 20) -> str:
+    """Ctrl-C at rising delays, during a transpose in place that takes many launches."""
+    original = cupy.arange(12001 * 17003, dtype=np.uint32).reshape(12001, 17003)
+    x, finished = original.copy(), 0
+    out = cupyops.transpose(x, out=x.reshape(17003, 12001))  # compiles
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for turn in range(tries):
+        x[...] = original
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 2e-5 * (1 + turn))
+            cupyops.transpose(x, out=out)
+            time.sleep(1)
+        except KeyboardInterrupt:
+            whole = bool((out == original.T).all())
+            assert whole or (x == original).all(), turn
+            finished += whole
+    assert finished
+    return f"of {tries} interrupted calls, {finished} finished and the rest had not begun"

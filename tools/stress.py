@@ -211,6 +211,7 @@ PARTS: dict[str, Any] = {
     "graphs": lifetimes.graphs,
     "streaming": lifetimes.streaming,
     "interrupts": lifetimes.interrupts,
+    "interrupts-in-place": lifetimes.interrupts_in_place,
 }
 
 

@@ -16,6 +16,7 @@ class Device(NamedTuple):
     shared_per_block: int
     shared_per_multiprocessor: int
     l2_bytes: int
+    nvrtc: int = 13  # the major version that compiles for it
 
 
 H100 = Device(

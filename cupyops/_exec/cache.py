@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Hashable
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 MAX_ENTRIES = 24_000
@@ -12,7 +12,7 @@ Entry = TypeVar("Entry")
 # functions turn each argument into its one normal form first.
 entries: dict[Hashable, Any] = {}
 _keys: list[Hashable] = []
-_lock = Lock()
+_lock = RLock()  # a signal handler or a finaliser may come in while it is held
 _random = random.Random(0)
 
 
@@ -20,11 +20,12 @@ def remember(key: Hashable, entry: Entry) -> Entry:
     """When full it forgets at random. Forgetting the oldest would lose all of a longer cycle."""
     with _lock:
         if key not in entries:
-            if len(_keys) >= MAX_ENTRIES:
+            if len(_keys) < MAX_ENTRIES:
+                _keys.append(key)
+            else:
                 place = _random.randrange(len(_keys))
-                _keys[place], _keys[-1] = _keys[-1], _keys[place]
-                entries.pop(_keys.pop(), None)
-            _keys.append(key)
+                forgotten, _keys[place] = _keys[place], key
+                entries.pop(forgotten, None)
         entries[key] = entry
     return entry
 

@@ -15,6 +15,7 @@ from .._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, reso
 from .._rules.overlap import clobbers
 from . import cache
 from .host_shuffles import permute_in_place
+from .signals import signals_deferred
 
 _BLOCK_ELEMENTS = 1 << 24  # for each call of NumPy's, during which Ctrl-C goes unheard
 
@@ -175,11 +176,12 @@ def power(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
         return np.power(base, exponent, out=out, where=where, order=order, subok=subok, **keywords)
     # Plain views, since a subclass may index in its own way.
     inputs = [apart_from(out, x) for x in (base, exponent, where)]
-    for box in leading_boxes(out.shape, resolved.count):
-        x, y, chosen = (spread(x, out.shape, box) for x in inputs)
-        np.power(x, y, out=np.asarray(out)[box], where=chosen, **keywords)
-    if isinstance(out, np.ma.MaskedArray):
-        _mask_leading(out, inputs, resolved.count)
+    with signals_deferred():  # so that all of the boxes are written, or none
+        for box in leading_boxes(out.shape, resolved.count):
+            x, y, chosen = (spread(x, out.shape, box) for x in inputs)
+            np.power(x, y, out=np.asarray(out)[box], where=chosen, **keywords)
+        if isinstance(out, np.ma.MaskedArray):
+            _mask_leading(out, inputs, resolved.count)
     return out
 
 

@@ -10,6 +10,7 @@ from .._core.views import host_layout, host_view
 from .._plan.policy import POLICIES
 from .._plan.shuffle import Move, Shuffle, workspace_bound
 from .._rules.overlap import reorders
+from .signals import signals_deferred
 
 
 def _exchange(shuffle: Shuffle, in_array: np.ndarray, overflow: np.ndarray) -> None:
@@ -28,15 +29,22 @@ def _exchange(shuffle: Shuffle, in_array: np.ndarray, overflow: np.ndarray) -> N
             parcel(place)[...], sources[place] = held, place
 
 
+def is_in_place(out: Any, view: np.ndarray) -> bool:
+    """Whether `view` is the very bytes of `out`, in another order."""
+    if not isinstance(out, np.ndarray) or out.dtype != view.dtype:
+        return False
+    return reorders(host_layout(out), host_layout(view), out.ctypes.data - view.ctypes.data)
+
+
 def permute_in_place(out: Any, view: np.ndarray, copy: Callable[[Any, Any], Any]) -> bool:
     """Move `view` into `out` by many a ``copy(target, source)``; or return False if one will do."""
     policy = next(iter(POLICIES.values()))  # the bound is the same in all
     if type(out) is not np.ndarray or out.nbytes <= workspace_bound(out.nbytes, policy):
         return False
     is_bytes = not out.dtype.hasobject and owned_spans(out.dtype) == [range(out.itemsize)]
-    layouts, start = (host_layout(out), host_layout(view)), out.ctypes.data
-    if not (is_bytes and out.dtype == view.dtype and reorders(*layouts, start - view.ctypes.data)):
+    if not (is_bytes and is_in_place(out, view)):
         return False
+    layouts, start = (host_layout(out), host_layout(view)), out.ctypes.data
     shuffle = Shuffle(*layouts, policy)
     overflow = np.empty(shuffle.overflow_bytes, np.uint8)
 
@@ -45,10 +53,11 @@ def permute_in_place(out: Any, view: np.ndarray, copy: Callable[[Any, Any], Any]
         unpacked = host_view(start + move.array_offset, move.unpacked)
         return unpacked, host_view(memory + move.packed_offset, move.packed)
 
-    for unpacked, packed in map(places, shuffle.packing()):
-        copy(packed, unpacked)
     in_array = out.ravel("K").view(np.uint8)[shuffle.shift :]
-    _exchange(shuffle, in_array[: shuffle.parcels_in_array * shuffle.parcel_bytes], overflow)
-    for unpacked, packed in map(places, shuffle.unpacking()):
-        copy(unpacked, packed)
+    with signals_deferred():  # half way, the array is neither what it was nor the result
+        for unpacked, packed in map(places, shuffle.packing()):
+            copy(packed, unpacked)
+        _exchange(shuffle, in_array[: shuffle.parcels_in_array * shuffle.parcel_bytes], overflow)
+        for unpacked, packed in map(places, shuffle.unpacking()):
+            copy(unpacked, packed)
     return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 from .graphs import Capture
 from .runtime import runtime
@@ -13,9 +13,16 @@ from .runtime import runtime
 _GRAPH_POLL_SECONDS = 0.05
 
 
+class _Wait(NamedTuple):
+    event: Any
+    device: int
+    held: Any
+
+
 @dataclass
 class _Graph:
     capture: Capture
+    device: int
     held: list[Any] = field(default_factory=list)
     workspaces: dict[int, tuple[int, int]] = field(default_factory=dict)  # stream: address, size
 
@@ -24,7 +31,7 @@ class Keeper:
     """Finalisers call it, so it takes no lock."""
 
     def __init__(self) -> None:
-        self._waiting: SimpleQueue[tuple[Any, Any] | None] = SimpleQueue()  # event, what it holds
+        self._waiting: SimpleQueue[_Wait | None] = SimpleQueue()
         self._graphs: dict[int, _Graph] = {}
         # A daemon, and no executor: those refuse work once the main thread has ended.
         Thread(target=self._release_when_free, name="cupyops-keeper", daemon=True).start()
@@ -34,7 +41,7 @@ class Keeper:
         if runtime().capturing(stream):
             self._graph_of(stream).held.append(thing)
         else:
-            self._waiting.put((runtime().mark(stream), thing))
+            self._waiting.put(_Wait(runtime().mark(stream), runtime().current_device(), thing))
 
     def graph_workspace(self, size: int, stream: int) -> int:
         """The address of memory that lasts as long as the graph. A stream's calls share it."""
@@ -50,7 +57,7 @@ class Keeper:
         capture = runtime().capture_of(stream)
         if capture.number not in self._graphs:
             capture.watch()
-            self._graphs[capture.number] = _Graph(capture)
+            self._graphs[capture.number] = _Graph(capture, runtime().current_device())
             self._waiting.put(None)  # wakes the thread, to begin polling
         return self._graphs[capture.number]
 
@@ -58,10 +65,12 @@ class Keeper:
         # An error of the GPU's is raised to whoever next uses it.
         with suppress(Empty, RuntimeError):
             if waiting := self._waiting.get(timeout=_GRAPH_POLL_SECONDS if self._graphs else None):
-                event, _ = waiting
-                event.synchronize()
+                runtime().set_device(waiting.device)  # or CUDA would open a context on GPU 0
+                waiting.event.synchronize()
         for number, graph in self._graphs.copy().items():
             if graph.capture.ended():
+                with suppress(RuntimeError):
+                    runtime().set_device(graph.device)
                 del self._graphs[number]
 
     def _release_when_free(self) -> None:

@@ -6,9 +6,9 @@ third's host copies. The whole process shares the lanes, which is what bounds th
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from threading import BoundedSemaphore, Event, Thread
+from threading import BoundedSemaphore, Event, Thread, local
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from .._core.dtypes import native
 from .._core.layout import Layout, dense_like
 from .._core.views import host_layout
 from .runtime import runtime
+from .signals import signals_deferred
 
 # With at most four arrays a call, these keep both GPU and pinned memory within 512 MiB.
 CHUNK_BYTES = 8 << 20
 MAX_LANES = 16
 
 _free_lanes = BoundedSemaphore(MAX_LANES)
+_caller = local()
 
 
 @cache
@@ -54,34 +56,42 @@ class Lane:
 
 
 @contextmanager
-def _lanes(wanted: int, arrays: int, device: int) -> Iterator[list[Lane]]:
+def _permits(wanted: int) -> Iterator[int]:
     """As many as are free, after waiting for one."""
-    cuda, count = runtime(), 0
-    lanes: list[Lane] = []
+    if getattr(_caller, "has_lanes", False):
+        yield 1  # for a signal handler, which would wait for ever for the call that it interrupted
+        return
+    count = 0
     try:
+        _caller.has_lanes = True
         while count < wanted and _free_lanes.acquire(blocking=not count):
             count += 1
-        with cuda.on_device(device):
-            current = cuda.current_stream(device)
-            # Not `with`, which would end by undoing a caller's own .use().
-            _pool_stream(device).use()
-            try:
-                lanes += (Lane(arrays) for _ in range(count))
-            finally:
-                current.use()
-            cuda.synchronize(_pool_stream(device).ptr)  # an allocator may work in its stream
-        yield lanes
+        yield count
     finally:
-        for lane in lanes:
-            lane.shuttles.clear()  # a traceback may keep the lanes themselves
         if count:
             _free_lanes.release(count)
+        _caller.has_lanes = False
 
 
-def _wait_through_interrupts(done: Event) -> None:
-    while not done.is_set():
-        with suppress(KeyboardInterrupt):
-            done.wait()
+@contextmanager
+def _lanes(wanted: int, arrays: int, device: int) -> Iterator[list[Lane]]:
+    cuda = runtime()
+    lanes: list[Lane] = []
+    with _permits(wanted) as count:
+        try:
+            with signals_deferred(), cuda.on_device(device):  # a handler would see our stream
+                current = cuda.current_stream(device)
+                # Not `with`, which would end by undoing a caller's own .use().
+                _pool_stream(device).use()
+                try:
+                    lanes += (Lane(arrays) for _ in range(count))
+                finally:
+                    current.use()
+                cuda.synchronize(_pool_stream(device).ptr)  # an allocator may work in its stream
+            yield lanes
+        finally:
+            for lane in lanes:
+                lane.shuttles.clear()  # a traceback may keep the lanes themselves
 
 
 def carry(
@@ -115,8 +125,9 @@ def carry(
                 done.wait()
         finally:
             stop.set()  # so a lane that has not begun by now will do nothing
-            for began, done in signals:
-                if began.is_set():
-                    _wait_through_interrupts(done)
+            with signals_deferred():
+                for began, done in signals:
+                    if began.is_set():
+                        done.wait()
     if errors:
         raise errors[0]

@@ -17,16 +17,21 @@ _TABLE_AT = _MAX_ARGUMENTS * _ARGUMENT_BYTES
 _OLD_LIMIT_BYTES, _FIRST_ROOMY_DRIVER = 4096, 12010
 
 
+def _new_buffer() -> tuple[bytearray, int]:
+    """Room for the arguments, and the address of the table of theirs that the driver reads."""
+    memory = bytearray(_TABLE_AT + 8 * (1 + _MAX_ARGUMENTS))
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    places = range(start, start + _TABLE_AT, _ARGUMENT_BYTES)
+    struct.pack_into(f"{_MAX_ARGUMENTS}Q", memory, _TABLE_AT + 8, *places)
+    return memory, start + _TABLE_AT
+
+
 class _Scratch(threading.local):
-    """Each thread's arguments, followed by the table of their addresses that the driver reads."""
+    """Each thread's free buffers. A signal handler's launch may come in the middle of another."""
 
     def __init__(self) -> None:
         runtime().set_device(runtime().current_device())  # gives a new thread its CUDA context
-        memory = bytearray(_TABLE_AT + 8 * (1 + _MAX_ARGUMENTS))
-        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-        places = range(start, start + _TABLE_AT, _ARGUMENT_BYTES)
-        struct.pack_into(f"{_MAX_ARGUMENTS}Q", memory, _TABLE_AT + 8, *places)
-        self.memory_and_table = memory, start + _TABLE_AT
+        self.free: list[tuple[bytearray, int]] = []
 
 
 _scratch = cache(_Scratch)
@@ -71,7 +76,8 @@ class Launcher:
         )
 
     def run(self, values: list[Any], stream: int) -> None:
-        memory, table = self._scratch.memory_and_table
+        free = self._scratch.free
+        memory, table = buffer = free.pop() if free else _new_buffer()
         self._pack(memory, 0, *self._pick(values), self._address)
         self._launch_kernel(
             self._handle,
@@ -86,3 +92,4 @@ class Launcher:
             table,
             0,
         )
+        free.append(buffer)

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._ops.call import WORKSPACE, Buffer, Call, Scalar
+from .._ops.call import RESULT, WORKSPACE, Buffer, Call, Scalar
 from . import launcher
 from .keeper import keeper
 from .runtime import runtime
+from .signals import signals_deferred
 
 # Takes bytes and a device, and returns an address with the object that owns it. The memory must
 # be safe to drop as soon as the work has been queued, as that of a stream-ordered pool is.
@@ -72,6 +73,10 @@ class Program:
                 if step.refusal
                 else launch
             )
+        writes = sum(
+            x.slot == RESULT for step in call.steps for x in step.arguments[: step.outputs] if x
+        )
+        self._writes_in_parts = writes > 1
         self._steps, self._offsets, self._allocate = tuple(steps), tuple(offsets), allocate
         # Takes the values, which it uses up, and a stream. The device must be current.
         self.run: Callable[[list[Any], int], None]
@@ -93,6 +98,15 @@ class Program:
         if self._loses_imaginary:
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        # An interrupt would leave the result in pieces; and a handler's own call would use the
+        # workspace that a graph's calls share.
+        if self._writes_in_parts or (self._workspace_bytes and runtime().capturing(stream)):
+            with signals_deferred():
+                self._launch_steps(values, stream)
+        else:
+            self._launch_steps(values, stream)
+
+    def _launch_steps(self, values: list[Any], stream: int) -> None:
         if self._workspace_bytes or self._offsets:
             address, _owner = self._workspace(stream)
             values.append(address)

@@ -3,10 +3,13 @@
 Addresses and streams are plain integers, so that any library's will do.
 """
 
+import atexit
+import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache
+from threading import Event
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +17,7 @@ import numpy as np
 from .._core.device import Device
 from .._plan.launch import Kernel
 from . import graphs, sources
+from .signals import signals_deferred
 
 Array: TypeAlias = Any  # a cupy.ndarray; CuPy is optional, and has no annotations for it
 
@@ -103,6 +107,7 @@ class Runtime:
             shared_per_block=attributes["MaxSharedMemoryPerBlock"],
             shared_per_multiprocessor=attributes["MaxSharedMemoryPerMultiprocessor"],
             l2_bytes=attributes["L2CacheSize"],
+            nvrtc=self.cupy.cuda.nvrtc.getVersion()[0],
         )
 
     def compile(self, kernel: Kernel) -> Any:
@@ -183,7 +188,29 @@ def device_facts(index: int) -> Device:
     return runtime().facts(index)
 
 
+_compilations: set[Event] = set()  # under way; each is set at its end
+
+
+@atexit.register
+def _wait_for_compilations() -> None:
+    """NVRTC crashes if the process exits under it, as it would under a daemon or after Ctrl-C."""
+    if _compilations:
+        with signals_deferred():
+            for done in _compilations.copy():
+                done.wait()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_compilations.clear)
+
+
 @lru_cache(maxsize=512)
 def compiled(kernel: Kernel, device: int) -> Any:
-    with runtime().on_device(device):
-        return runtime().compile(kernel)
+    done = Event()
+    try:
+        _compilations.add(done)
+        with runtime().on_device(device):
+            return runtime().compile(kernel)
+    finally:
+        done.set()
+        _compilations.discard(done)

@@ -19,9 +19,10 @@ from .._rules import promotion, shapes
 from .._rules.blending import BlendOptions
 from .._rules.elementwise import PowerOptions
 from . import cache, host, host_blends, lanes
-from .host_shuffles import permute_in_place
+from .host_shuffles import is_in_place, permute_in_place
 from .prepared import Prepared
 from .runtime import runtime
+from .signals import signals_deferred
 
 
 def _run_length(layout: Layout, box: Sequence[int]) -> int:
@@ -146,11 +147,11 @@ def transpose(options: tuple[Any, ...], operands: Sequence[Any], device: int) ->
     def copy(written: np.ndarray, read: np.ndarray) -> None:
         _stream(prepare_copyto, ("unsafe",), written, [read], None, device)
 
-    with _saying_what_was_written(out):
-        in_place = permute_in_place(out, source, copy)
-    if not in_place:
+    if not permute_in_place(out, source, copy):
+        # In place, the array is the only copy of its values, so an interrupt has to wait.
+        guard = signals_deferred() if is_in_place(out, source) else _saying_what_was_written(out)
         source = host.apart_from(out, source)
-        with _saying_what_was_written(out):
+        with guard:
             copy(np.asarray(result), source)
     return result
 
@@ -166,7 +167,8 @@ def blend(given: tuple[Any, ...], operands: Sequence[Any], device: int) -> Any:
         add = np.zeros((), add.dtype)[()]  # only its dtype counts
     inputs = np.asarray(a).transpose(options.axes), alpha, add, beta
     spread = [host.spread(host.apart_from(out, x), layout.shape, (...,)) for x in inputs]
-    in_order = options._replace(axes=tuple(range(a.ndim)), dtype=layout.dtype, adds_a=False)
+    on_gpu = None if options.dtype is None else layout.dtype  # in its byte order
+    in_order = options._replace(axes=tuple(range(a.ndim)), dtype=on_gpu, adds_a=False)
     with _saying_what_was_written(out):
         _stream(prepare_chunk, in_order, np.asarray(result), spread, None, device)
     return result

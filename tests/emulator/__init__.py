@@ -109,18 +109,20 @@ class BoundedLauncher(launcher.Launcher):
         self.argument_count, self.outputs = len(step.arguments), step.outputs
 
     def run(self, values, stream):
-        _state.spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
-        _state.sizes = [len(self._parameters)] + [16] * self.argument_count
-        _state.outputs = self.outputs
-        _state.workspace = values[self.in_workspace[0]] if self.in_workspace else None
+        spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
+        sizes = [len(self._parameters)] + [16] * self.argument_count
+        workspace = values[self.in_workspace[0]] if self.in_workspace else None
+        outer = getattr(_state, "launch", None)  # that a signal handler has interrupted
+        _state.launch = sizes, spans, self.outputs, workspace
         super().run(values, stream)
+        _state.launch = outer
 
 
 def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, table, _extra):
-    spans, sizes = _state.spans, _state.sizes
+    sizes, spans, outputs, workspace = _state.launch
     addresses = (ctypes.c_void_p * len(sizes)).from_address(table)
     arguments = list(map(ctypes.string_at, addresses, sizes))
-    memory = spans, _state.outputs, _state.workspace
+    memory = spans, outputs, workspace
     work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, *memory)
     if recording := streams.by_number(stream).recording:
         used = [weakref.ref(b) for b in map(_block_at, spans[::2]) if b is not None]
