@@ -14,6 +14,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 REALS = [np.dtype("f2"), BFLOAT16, np.dtype("f4"), np.dtype("f8")]
 INTEGERS = [np.dtype(code) for code in "bBhHiIlL"]
 COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
+FLOAT8 = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
 DTYPES = [np.dtype(bool), *INTEGERS, *REALS, *COMPLEXES]
 
 
@@ -36,6 +37,34 @@ def host(array):
 
 def numbers(shape, dtype="f4", low=0.5, high=3, seed=0):
     return np.random.default_rng(seed).uniform(low, high, shape).astype(dtype)
+
+
+def hard_to_convert(dtype):
+    """Values that show a second rounding or a flushed subnormal. For a narrow dtype, all."""
+    dtype = np.dtype(dtype)
+    if dtype.itemsize <= 2:
+        return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
+    if dtype.kind == "c":
+        parts = hard_to_convert(f"f{dtype.itemsize // 2}")
+        pairs = [(parts, parts[::-1]), (parts, np.zeros_like(parts)), (np.zeros_like(parts), parts)]
+        return np.concatenate([np.stack(pair, 1).view(dtype)[:, 0] for pair in pairs])
+    ties = [1 + 2.0**-digits for digits in (8, 11, 24, 53)] + [1, 1 - 2.0**-25, 1.5]
+    if dtype.kind in "iu":
+        whole = [int(tie * 2**e) + step for tie in ties for e in range(63) for step in (-1, 0, 1)]
+        return np.array(whole + [-n for n in whole]).astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = np.outer(ties, 2.0 ** np.array([*range(-152, 130), -1074, -1030])).ravel()
+        exact = np.concatenate([exact, -exact, [0, -0.0, np.inf, np.nan]]).astype(dtype)
+        return np.concatenate([np.nextafter(exact, to) for to in (-np.inf, exact, np.inf)])
+
+
+def assert_same_bits(got, wanted):
+    """But for NaNs' payloads."""
+    got, wanted = _alike_on_host(got, wanted)
+    if got.dtype.kind in "biu":
+        np.testing.assert_array_equal(got.view(f"u{got.itemsize}"), wanted.view(f"u{got.itemsize}"))
+    else:
+        assert_same(got, wanted)
 
 
 def _alike_on_host(*arrays):

@@ -3,16 +3,13 @@
 import warnings
 from random import Random
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import cupyops
 from tools.cases import check_blend
 
-from .helpers import BFLOAT16, assert_close, assert_same, gpu, host, numbers
-
-FLOAT8 = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
+from .helpers import BFLOAT16, FLOAT8, assert_close, assert_same, gpu, host, numbers
 
 
 def on_gpu(x, *arguments, **keywords):
@@ -89,6 +86,31 @@ def test_each_operation_promotes_and_rounds_as_in_numpy(transpose, dtype, alpha,
 
 
 @everywhere
+@pytest.mark.parametrize(
+    ("value", "keywords", "wanted"),
+    [
+        (np.uint8(200), {"alpha": 2}, np.float32(400)),
+        (np.uint8(200), {"add": -128}, np.float32(72)),
+        (np.uint8(200), {"add": np.uint8([100]), "beta": 3}, np.int16(500)),
+        (np.True_, {"add": np.array([True])}, np.uint8(2)),
+        (FLOAT8[0].type(2), {"alpha": 5e-4}, np.float32(1e-3)),
+        (np.float16(3), {"alpha": 0.1}, np.float32(np.float16(0.1) * 3)),  # no narrow arithmetic
+    ],
+)
+def test_narrow_arithmetic_is_done_in_a_dtype_that_holds_the_result(
+    transpose, value, keywords, wanted
+):
+    result = transpose(np.full((2, 3), value), dtype=wanted.dtype, **keywords)
+    assert_same(result, np.full((3, 2), wanted))
+
+
+@everywhere
+def test_without_a_dtype_it_wraps_as_in_numpy(transpose):
+    x = np.full((2, 3), 200, "u1")
+    assert_same(transpose(x, alpha=2, add=np.float32(1)), 2 * x.T + np.float32(1))
+
+
+@everywhere
 @pytest.mark.parametrize("beta", [0, -0.0, np.float64(0), np.zeros((), "f8")], ids=repr)
 def test_a_beta_of_zero_hides_add_but_for_its_dtype(transpose, beta):
     x, poison = np.array([[-0.0, 1.5]], "f4"), np.full((2, 1), np.nan)
@@ -156,6 +178,8 @@ def test_pandas_does_its_own_arithmetic():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame(numbers((3, 2)), columns=["a", "b"])
     pandas.testing.assert_frame_equal(cupyops.transpose(frame, alpha=2, add=1), 2 * frame.T + 1)
+    narrow = pandas.DataFrame(np.full((3, 2), 200, "u1"))
+    assert (cupyops.transpose(narrow, alpha=2, add=-128, dtype="f4") == 272).all(axis=None)
 
 
 def beside_ties(values):

@@ -1,4 +1,6 @@
 import os
+import sys
+from types import ModuleType
 
 import cupy
 import numpy as np
@@ -148,6 +150,13 @@ def test_without_cupy_the_host_works_and_the_gpu_says_what_to_install():
     assert done.stdout == "[8] (2, 1) flat\n"
     assert "needs CuPy" in done.stderr
     assert "pip install cupy-cuda13x" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["torch", "jax", "scipy.sparse", "xarray", "pandas", "dask.array"])
+def test_a_library_that_another_thread_is_importing_breaks_no_call(monkeypatch, name):
+    monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    for x in (np.ones((2, 3), "f4"), gpu(np.ones((2, 3), "f4"))):
+        assert cupyops.transpose(cupyops.power(x, 2)).shape == (3, 2)
 
 
 def test_optional_libraries_are_not_imported():

@@ -135,13 +135,25 @@ wanted = jax.tree.leaves(loss(jax.numpy.power, jax.numpy.transpose, True))
 for sharded in (True, False):
     got = jax.tree.leaves(loss(cupyops.power, cupyops.transpose, sharded))
     print(all(np.allclose(*pair) for pair in zip(got, wanted)))
+
+def blend_gradients(blend):
+    specs = {"in_specs": (P("rows"), P(), P()), "out_specs": P(None, "rows")}
+    loss = lambda *given: (jax.shard_map(blend, **specs)(*given) ** 2).sum()
+    return jax.jit(jax.grad(loss, (0, 1, 2)))(x, p[:, None], p[0])
+
+got = blend_gradients(lambda a, b, c: cupyops.transpose(a, alpha=c, add=b, beta=c))
+wanted = blend_gradients(lambda a, b, c: c * a.T + c * b)
+print(all(np.allclose(*pair) for pair in zip(got, wanted)))
+got = blend_gradients(lambda a, b, c: cupyops.transpose(a, add=b))
+wanted = blend_gradients(lambda a, b, c: a.T + b)
+print(all(np.allclose(*pair) for pair in zip(got, wanted)))
 print(np.array_equal(cupyops.transpose(x), np.asarray(x).T))
 """
 
 
 def test_shard_map_and_sharded_arrays():
     done = python("-c", SHARDED)
-    assert done.stdout == "True\n" * 3, done.stderr
+    assert done.stdout == "True\n" * 5, done.stderr
 
 
 def test_shard_map_runs_the_kernels(place):
@@ -190,7 +202,8 @@ def test_an_operand_can_be_donated_at_once(place, call):
     "call",
     [
         lambda n: power(n, 30, dtype=np.int64),
-        lambda n: power(n, 0.5),
+        lambda n: power(n, np.float32(0.5)),
+        lambda n: transpose(n, alpha=0.5, add=n.astype("f4")),
         lambda n: cupyops.float_power(n, 2),
         lambda n: transpose(n, dtype="f8"),
     ],
@@ -198,6 +211,54 @@ def test_an_operand_can_be_donated_at_once(place, call):
 def test_a_result_is_never_narrowed(place, transform, call):
     with pytest.raises(TypeError, match="x64"):
         transform(call)(place([3]))
+
+
+either_way = pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@either_way
+@pytest.mark.parametrize(
+    ("dtype", "call", "wanted"),
+    [
+        ("f2", lambda x: power(x, jnp.asarray(2.0)), np.float16(9)),
+        ("f2", lambda x: power(jnp.full((1, 1), 2.0), x), np.float16(8)),
+        ("u1", lambda x: power(x, jnp.asarray(2)), np.uint8(9)),
+        ("i4", lambda x: power(x, 2.0), np.float32(9)),
+        ("i4", lambda x: power(x, 2 + 0j), np.complex64(9)),
+        ("?", lambda x: power(x, 2), np.int32(1)),
+        ("f2", lambda x: power(jnp.full((1, 1), 2.0), 3), np.float32(8)),
+        ("u1", lambda x: transpose(x, alpha=0.5), np.float32(1.5)),
+        ("i4", lambda x: transpose(x, alpha=2, add=x, beta=0.5), np.float32(7.5)),
+        ("f2", lambda x: transpose(x, alpha=jnp.asarray(0.5)), np.float16(1.5)),
+        ("f2", lambda x: transpose(jnp.full((1, 1), 2.0), add=x), np.float16(5)),
+        ("u1", lambda x: transpose(x, alpha=100, dtype="f4"), np.float32(300)),
+        ("u1", lambda x: transpose(x, alpha=100, add=x.astype("f4")), np.float32(47)),
+    ],
+)
+def test_weak_arrays_count_as_python_scalars(place, transform, dtype, call, wanted):
+    result = transform(call)(place(np.full((1, 1), 3, dtype)))
+    assert_same(np.asarray(result), np.full((1, 1), wanted))
+
+
+def test_weak_arrays_beside_out():
+    with jax.default_device(jax.devices("cpu")[0]):
+        two, out = jnp.asarray(2), np.zeros(1, "u1")
+    assert power(np.uint8([3]), two, out=out).tolist() == [9]
+    cupyops.copyto(out, two)
+    assert out.tolist() == [2]
+
+
+def test_a_gradient_at_a_python_scalar(place):
+    assert_same(np.asarray(jax.grad(lambda x: power(x, 3))(2.0)), np.float32(12))
+    with jax.enable_x64():
+        assert power(place(np.int32([3])), 0.5).dtype == np.float64
+
+
+def test_subnormals_are_kept_inside_jit(place):
+    tiny = place(np.float32([2**-70, 2**-140]))
+    assert np.asarray(jax.jit(power)(tiny, place(np.float32([2, 1])))).tolist() == [2**-140] * 2
+    moved = jax.jit(lambda x: transpose(x, alpha=2.0))(tiny)
+    assert np.asarray(moved).tolist() == [2**-69, 2**-139]
 
 
 def test_integer_exponents(place):
@@ -272,6 +333,20 @@ class TestBlends:
             *(jax.tree.leaves(derivatives(f)) for f in (self.ours, self.theirs))
         ):
             np.testing.assert_allclose(got, wanted, 1e-4)
+
+    @pytest.mark.parametrize("linear", [(0, 2), (1, 2), (0, 3)], ids=str)
+    def test_linear_transpose(self, inputs, linear):
+        def transposed(blend):
+            def function(*changed):
+                return blend(*(dict(enumerate(inputs)) | dict(zip(linear, changed))).values())
+
+            return jax.linear_transpose(function, *(inputs[i] for i in linear))(blend(*inputs))
+
+        for got, wanted in zip(transposed(self.ours), transposed(self.theirs), strict=True):
+            np.testing.assert_allclose(got, wanted, 1e-5)
+        m = inputs[2]
+        (back,) = jax.linear_transpose(lambda a: transpose(a, alpha=2.0), m)(m.T)
+        assert_same(np.asarray(back), np.asarray(2 * m))
 
     @pytest.mark.parametrize("batched", range(4))
     def test_vmap(self, inputs, batched):

@@ -144,6 +144,24 @@ def test_a_tangent_is_not_dropped(device):
             power.reduce(d)
 
 
+@pytest.mark.parametrize("beta", [None, 1])
+def test_a_tangent_is_the_results_own(draw, beta):
+    with forward_ad.dual_level():
+        b = forward_ad.make_dual(draw(3, 3), torch.ones_like(draw(3, 3)))
+        y = transpose(draw(3, 3), add=b, beta=beta)
+        y *= 2
+        assert forward_ad.unpack_dual(y + b).tangent.unique().tolist() == [3]
+
+
+def test_derivatives_of_narrow_arithmetic_are_wide_too(draw):
+    def scaled(a, add):
+        return transpose(a, alpha=5e-4, add=add, beta=1e-4, dtype=torch.float32)
+
+    narrow = tuple((2 + 0 * draw(2, 2)).to(torch.float8_e5m2) for _ in range(2))
+    for found in torch.func.jvp(scaled, narrow, narrow):
+        torch.testing.assert_close(found, torch.full_like(found, 1.2e-3), rtol=1e-6, atol=0)
+
+
 def composed(pow_, x, y):
     return (pow_(x, y) * pow_(2.0, x) * pow_(y, 3)).sum()
 
@@ -226,6 +244,8 @@ def test_the_operators_pass_opcheck(draw):
         (ops.power, (x.T, None, y.T, None, *options)),
         (ops.power, (None, 2.5, x, None, *options)),
         (ops.slopes, (draw(4, 3, grad=True), x, None, y, None, True, True)),
+        (ops.derivative, (draw(4, 3, grad=True), x, y, 2, 1)),
+        (ops.copy_out_functional, (draw(4, 3), y.detach(), None, None, "safe")),
         (ops.transpose, (x, [1, 0], torch.float32, None)),
         (ops.power_out, (draw(4, 3), x.detach() > 1, None, x.detach(), None, None, 2, *options)),
         (ops.transpose_out, (draw(3, 4), x.detach(), [1, 0], None, None)),

@@ -1,6 +1,5 @@
 """pandas' and SciPy's containers, which np.transpose keeps by calling their own method."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from .base import is_instance
 
 
 def is_sparse(x: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
+    return any(is_instance(x, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
 
 
 def is_pandas(x: Any) -> bool:

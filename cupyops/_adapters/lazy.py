@@ -58,6 +58,7 @@ def blend(function: partial[Any], a: Any, options: BlendOptions, *given: Any) ->
     order = shapes.permutation(options.axes, a.shape)
     for name, term in zip(NAMES, terms):
         check_fits(name, getattr(term, "shape", ()), [a.shape[axis] for axis in order])
-    steps = steps_for(native(a.dtype), *(None if x is None else native_kind_of(x) for x in terms))
+    alpha, add, beta = (None if x is None else native_kind_of(x) for x in terms)
+    steps = steps_for(native(a.dtype), alpha, add, beta, options.dtype)
     dtype = steps.total if options.dtype is None else options.dtype
     return _blockwise(function, order, dtype, a, *terms)

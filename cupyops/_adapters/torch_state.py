@@ -56,6 +56,19 @@ def hide_from_compiler(function: Callable[..., Any]) -> None:
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
 
 
+def constant_to_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compiler.assume_constant_result, without the seconds that it takes to import."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_functionalizing() -> bool:
+    """Whether the call is under torch.func.functionalize."""
+    functorch = torch._C._functorch
+    transforms = functorch.get_interpreter_stack() or ()
+    return any(level.key() == functorch.TransformType.Functionalize for level in transforms)
+
+
 def has_tangent(tensor: Any) -> bool:
     # Level 0 is the only one, and the compiler opens it behind forward_ad's back.
     return torch._unpack_dual(tensor, 0)[1] is not None

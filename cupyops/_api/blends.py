@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 
 from .._adapters import containers, labelled, lazy
+from .._adapters.base import is_instance
 from .._adapters.operations import BLEND
 from .._adapters.registry import Wrapper, is_scalar
 from .._adapters.stand_ins import StandIn
 from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._rules.blending import BlendOptions
+from .._rules.blending import BlendOptions, widened
 from .dispatch import Route, run
+
+
+def _widened(x: Any, dtype: DType | None) -> Any:
+    """`x`, with any integers in a dtype whose arithmetic does not wrap short of `dtype`."""
+    if is_instance(x, "pandas", "DataFrame"):
+        return x.apply(_widened, dtype=dtype)
+    own = getattr(x, "dtype", None)
+    if not isinstance(own, np.dtype) or widened(own, dtype) == own:
+        return x
+    return x.astype(widened(own, dtype))
 
 
 def _by_own_operators(options: BlendOptions, a: Any, alpha: Any, add: Any, beta: Any) -> Any:
@@ -22,9 +33,10 @@ def _by_own_operators(options: BlendOptions, a: Any, alpha: Any, add: Any, beta:
     value = containers.view(a, options.axes) if is_container else np.transpose(a, options.axes)
     value = value.copy() if alpha is None and add is None else value
     value = np.conjugate(value) if options.conj else value
-    value = value if alpha is None else alpha * value
+    value = value if alpha is None else alpha * _widened(value, options.dtype)
     if add is not None and not options.skips_add:
-        value = value + (add if beta is None else beta * add)
+        add = add if beta is None else beta * _widened(add, options.dtype)
+        value = _widened(value, options.dtype) + add
     return value if options.dtype is None else value.astype(options.dtype)
 
 

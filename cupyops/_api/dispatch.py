@@ -21,7 +21,11 @@ class Route(NamedTuple):
 def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None) -> Any:
     """The options are in their normal forms. The operands begin with `out`; None is absent."""
     torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_dynamo_compiling():
+    try:
+        is_traced = torch is not None and torch.compiler.is_dynamo_compiling()
+    except AttributeError:  # another thread is still importing it, so there is no tensor yet
+        torch, is_traced = None, False
+    if torch is not None and is_traced:
         from .._frameworks.torch import front
 
         if front.can_trace(route.operation, operands):
@@ -64,7 +68,9 @@ def _run_anew(route: Route, options: tuple[Any, ...], operands: Sequence[Any], d
             return in_torch.run(operation, options, operands, device)
     if any(map(is_jax, operands)):
         from .._frameworks.jax import front as in_jax
+        from .._frameworks.jax import promotion
 
+        options, operands = promotion.settled(operation, options, operands)
         if in_jax.takes(operation, operands):
             return in_jax.run(operation, options, operands, device)
     return placement.run(operation, options, operands, device)

@@ -1,44 +1,57 @@
-"""A power's second derivatives, in terms of operations that can be differentiated again."""
+"""A power's higher derivatives, each in closed form.
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+Differentiating one formula to get the next would multiply 0 by infinity at a base of zero, where
+the derivative itself is finite. So a framework only ever raises the order.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import comb
+from operator import mul
+from typing import Any, TypeAlias
+
+Order: TypeAlias = tuple[int, int]  # how often by the base, and how often by the exponent
+BY_BASE, BY_EXPONENT = (1, 0), (0, 1)
 
 
-class Calculus(NamedTuple):
-    """A framework's own forms of what the formulas need. None of them conjugates."""
+def raised(order: Order, by: Order) -> Order:
+    return order[0] + by[0], order[1] + by[1]
 
-    power: Callable[[Any, Any], Any]
-    # (base, exponent) -> the slopes y x^(y-1) and x^y ln x
-    slopes: Callable[[Any, Any], tuple[Any, Any]]
-    log: Callable[[Any], Any]
-    where: Callable[[Any, Any, Any], Any]
 
-    def change_of_slopes(
-        self, x: Any, y: Any, dx: Any, dy: Any, wanted: tuple[bool, bool]
-    ) -> tuple[Any, Any]:
-        """The Hessian times (dx, dy), in the `wanted` rows. None stands for zero.
+def _falling_factorial(y: Any, length: int, derivatives: int) -> list[Any]:
+    """y (y - 1) ... (y - length + 1), and so many of its derivatives. Its zeros are exact."""
+    values: list[Any] = [1] + [0] * derivatives
+    for root in range(length):
+        lower = [0, *values]
+        values = [(y - root) * value + j * lower[j] for j, value in enumerate(values)]
+    return values
 
-        The Hessian is symmetric, so this serves the reverse mode too.
-        """
-        lower_by_base, lower_by_exponent = self.slopes(x, y - 1)
 
-        def twice_by_base() -> Any:
-            return self.where(y == 0, 0, y * lower_by_base)
+def derivative(xp: Any, power: Callable[[Any, Any], Any], x: Any, y: Any, order: Order) -> Any:
+    """By Leibniz's rule, from P(y) x^(y - a) for `a` times by the base. `xp` is the framework."""
+    by_base, by_exponent = order
+    lowered, logarithm = power(x, y - by_base), xp.log(x) if by_exponent else None
+    result = xp.zeros_like(lowered)
+    factors = _falling_factorial(y, by_base, min(by_base, by_exponent))
+    for j, factor in enumerate(factors):
+        term = comb(by_exponent, j) * factor * lowered
+        for _ in range(by_exponent - j):
+            term = term * logarithm
+        result = result + xp.where((lowered == 0) | (factor == 0), 0, term)
+    if not by_base:  # 0**y jumps at 0, where the first derivative is taken to be 0
+        return xp.where((x == 0) & (y == 0), 0, result)
+    return result
 
-        def mixed() -> Any:
-            return self.power(x, y - 1) + y * lower_by_exponent
 
-        def twice_by_exponent() -> Any:
-            return self.slopes(x, y)[1] * self.log(self.where(x == 0, 1, x))
+def weighted(xp: Any, weights: Sequence[Any], value: Any, order: Order) -> Any:
+    """Tangents or gradients, times the `value` of a derivative of this order.
 
-        shared: Callable[[], Any] = cache(mixed)  # both rows have it, and it launches a power
-        rows = (twice_by_base, shared), (shared, twice_by_exponent)
-        by_base, by_exponent = (
-            total([entry() * d for entry, d in zip(row, (dx, dy)) if d is not None and is_wanted])
-            for row, is_wanted in zip(rows, wanted)
-        )
-        return by_base, by_exponent
+    Those by the exponent have logarithms, which are infinite at 0 even for a whole exponent. With
+    no weight, they must not spoil a derivative in another direction.
+    """
+    weight = reduce(mul, weights)
+    product = weight * value
+    return xp.where(weight == 0, 0, product) if order[1] and sum(order) > 1 else product
 
 
 def total(terms: list[Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import CONVERTIBLE, FLOAT8, DType, Kind
+from .._core.dtypes import CONVERTIBLE, FLOAT8, DType, Kind, native
 from .._core.layout import Layout, Shape
 from . import promotion
 from .copying import resolve_transpose
@@ -37,11 +37,26 @@ def _promoted(operation: Callable[..., Any], *kinds: Kind) -> DType:
     return np.dtype(operation(*samples).dtype)
 
 
-def steps_for(source: DType, alpha: Kind | None, add: Kind | None, beta: Kind | None) -> Steps:
+def widened(number: DType, dtype: DType | None) -> DType:
+    """Arithmetic that would wrap or underflow is done in a dtype that holds `dtype` too."""
+    if dtype is None or not (number.kind in "biu" or number.name in FLOAT8):
+        return number
+    promotion.check_conversion(number, native(dtype))
+    return _promoted(np.add, number, native(dtype))  # result_type, and for ml_dtypes' floats too
+
+
+def steps_for(
+    source: DType, alpha: Kind | None, add: Kind | None, beta: Kind | None, dtype: DType | None
+) -> Steps:
+    """`dtype` is the argument of that name."""
     for kind in (source, alpha, add, beta):
         if isinstance(kind, np.dtype):
             promotion.check_number(kind, "do arithmetic in", CONVERTIBLE)
-    scaled = source if alpha is None else _promoted(np.multiply, alpha, source)
+
+    def number_of(operation: Callable[..., Any], *kinds: Kind) -> DType:
+        return widened(_promoted(operation, *kinds), dtype)
+
+    scaled = source if alpha is None else number_of(np.multiply, alpha, source)
     if add is None:
         return Steps(scaled, scaled, scaled)
     terms = [add] if beta is None else [beta, add]
@@ -49,9 +64,10 @@ def steps_for(source: DType, alpha: Kind | None, add: Kind | None, beta: Kind | 
         total = scaled
         for kind in terms:  # Python's scalars, whose product is weak too
             total = _promoted(np.add, total, kind)
+        total = widened(total, dtype)
         return Steps(scaled, total, total)
-    weighted: Any = add if beta is None else _promoted(np.multiply, beta, add)
-    total = _promoted(np.add, scaled, weighted)
+    weighted: Any = add if beta is None else number_of(np.multiply, beta, add)
+    total = number_of(np.add, scaled, weighted)
     return Steps(scaled, total if beta is None else weighted, total)
 
 
@@ -68,7 +84,8 @@ def resolve_blend(
     out: Layout | None, source: Layout, terms: Sequence[Layout | Kind | None], options: BlendOptions
 ) -> tuple[Layout, Layout, Steps]:
     """The result's layout, the source's as seen through the permutation, and the dtypes."""
-    steps = steps_for(source.dtype, *(x.dtype if isinstance(x, Layout) else x for x in terms))
+    alpha, add, beta = (x.dtype if isinstance(x, Layout) else x for x in terms)
+    steps = steps_for(source.dtype, alpha, add, beta, options.dtype)
     dtype = steps.total if options.dtype is None else options.dtype
     promotion.check_conversion(steps.total, dtype)
     result, view = resolve_transpose(out, source, options.axes, dtype)

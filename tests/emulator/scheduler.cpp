@@ -1,4 +1,5 @@
 // Runs a grid on the CPU: one block at a time, a fibre for each thread, switching at barriers.
+#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
@@ -89,10 +90,19 @@ static void run_thread() {
   finished[threadIdx.x] = true;
 }
 
+// A GPU does not flush subnormals just because its caller's thread does.
+static void capture_default_context(ucontext_t& fibre) {
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  getcontext(&fibre);
+  fesetenv(&callers);
+}
+
 static void run_block() {
   memset(shared_memory, 0xcd, shared_bytes);
   for (unsigned t = 0; t < blockDim.x; ++t) {
-    if (!fibres[t].uc_link) getcontext(&fibres[t]);
+    if (!fibres[t].uc_link) capture_default_context(fibres[t]);
     fibres[t].uc_stack.ss_sp = stacks[t];
     fibres[t].uc_stack.ss_size = stack_bytes;
     fibres[t].uc_link = &scheduler;

@@ -15,6 +15,7 @@ from ..._core.views import host_view
 from ..._exec import cache
 from ..._exec.prepared import Prepared
 from ..._exec.runtime import runtime
+from .float_mode import current_mode, in_mode
 
 # From the results' buffers and the inputs' to an operation's operands, with None and scalars.
 Arrange = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
@@ -77,12 +78,14 @@ def call(
     kinds = tuple(x if x is None or isinstance(x, Layout) else type(x) for x in arrange(*layouts))
     if on_gpu or placement.parse_device(device)[0]:
         runtime()  # says what is missing now, and not from inside XLA
+    callers_mode = current_mode()
 
     def callback(context: Any, outs: Sequence[Any], *buffers: Any) -> None:
         if on_gpu:
             _run_on_gpu(operation, options, kinds, context, arrange(outs, buffers))
         else:
-            _run_on_host(operation, options, kinds, device, arrange(outs, buffers))
+            with in_mode(callers_mode):
+                _run_on_host(operation, options, kinds, device, arrange(outs, buffers))
 
     shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
     return buffer_callback(callback, shapes, command_buffer_compatible=on_gpu)(*inputs)

@@ -11,13 +11,12 @@ from ..._adapters.cupy_arrays import check_unmasked
 from ..._adapters.jax_arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
 from ..._adapters.operations import Operation
 from ..._adapters.registry import home_of, is_jax, lender_of
-from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, native, native_kind_of
+from ..._core.dtypes import PYTHON_SCALARS, DType, native, native_kind_of
 from ..._rules import promotion, shapes
 from ..._rules.blending import NAMES, BlendOptions, check_fits, steps_for
 from ..._rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, number_for
 
 _OLDEST = (0, 10)  # whose interfaces for primitives are those used here
-_WEAK_KINDS = {"i": int, "f": float, "c": complex}
 
 
 def takes(operation: Operation, operands: Sequence[Any]) -> bool:
@@ -36,17 +35,9 @@ def takes(operation: Operation, operands: Sequence[Any]) -> bool:
     return jax.__version_info__ >= _OLDEST and not on_host
 
 
-def _kind(x: Any) -> Kind:
-    """jit makes a Python scalar a weakly typed tracer, which stays weak here."""
-    if is_tracer(x) and x.weak_type and not x.ndim:
-        return _WEAK_KINDS.get(x.dtype.kind, x.dtype)
-    return native_kind_of(x)
-
-
-def _as_array_or_scalar(x: Any) -> Any:
-    x = x if is_jax(x) or type(x) in PYTHON_SCALARS else np.asanyarray(x)
+def _as_array(x: Any) -> Any:
     check_unmasked(x)
-    return x
+    return x if is_jax(x) else np.asarray(x)
 
 
 def _refuse_negative(exponent: Any, number: DType) -> None:
@@ -77,11 +68,11 @@ def _power(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) 
     if options.count is not None:
         raise ValueError(COUNT_NEEDS_OUT)
     shapes.order_letter(options.order)  # JAX's arrays have no order of their own
-    x, y = map(_as_array_or_scalar, operands[1:3])
-    number = number_for(_kind(x), _kind(y), None, options)
+    x, y = (x if type(x) in PYTHON_SCALARS else _as_array(x) for x in operands[1:3])
+    number = number_for(native_kind_of(x), native_kind_of(y), None, options)
     check_not_narrowed(number)
     shape = shapes.broadcast([np.shape(x), np.shape(y)])
-    if options.check and promotion.may_be_negative(_kind(y), number) and 0 not in shape:
+    if options.check and promotion.may_be_negative(native_kind_of(y), number) and 0 not in shape:
         _refuse_negative(y, number)
     return primitives.power(
         _operand(x, number), _operand(y, number), number, options.rounding, device
@@ -107,24 +98,20 @@ def _blend(given: tuple[Any, ...], operands: Sequence[Any], device: str | None) 
     from . import primitives
 
     options = BlendOptions(*given)
-    terms = [x if x is None else _as_array_or_scalar(x) for x in operands[2:]]
-    a: Any = operands[1] if is_jax(operands[1]) else np.asarray(_as_array_or_scalar(operands[1]))
+    terms = [x if x is None else _as_array(x) for x in operands[2:]]
+    a = _as_array(operands[1])
     order = shapes.permutation(options.axes, a.shape)
-    steps = steps_for(native(a.dtype), *(None if x is None else _kind(x) for x in terms))
-    dtype = steps.total if options.dtype is None else options.dtype
-    promotion.check_conversion(steps.total, dtype)
-    present = {}
-    for name, term, number in zip(NAMES, terms, (steps.scaled, steps.weighted, steps.weighted)):
-        if term is not None:
-            check_fits(name, np.shape(term), [a.shape[axis] for axis in order])
-            # Scalars too become arrays, so that a new value compiles nothing.
-            is_strong = is_jax(term) and isinstance(_kind(term), np.dtype)
-            if not is_strong:
-                check_not_narrowed(number)
-                term = term.astype(number) if is_jax(term) else promotion.as_number(term, number)
-            present[name] = term
+    alpha, add, beta = (None if x is None else native(x.dtype) for x in terms)
+    number = steps_for(native(a.dtype), alpha, add, beta, options.dtype).total
+    dtype = number if options.dtype is None else options.dtype
+    promotion.check_conversion(number, dtype)
     check_not_narrowed(dtype)
-    return primitives.blend(a, present, order, dtype, options.conj, device)
+    # Scalars too are arrays by now, so that a new value compiles nothing.
+    present = {name: term for name, term in zip(NAMES, terms) if term is not None}
+    for name, term in present.items():
+        check_fits(name, term.shape, [a.shape[axis] for axis in order])
+        check_not_narrowed(native(term.dtype))
+    return primitives.blend(a, present, order, options.dtype, options.conj, device)
 
 
 def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:

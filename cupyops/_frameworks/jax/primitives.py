@@ -15,24 +15,30 @@ from ..._core.layout import Shape
 from ..._rules.blending import NAMES, BlendOptions, steps_for
 from ..._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions
 from ..._rules.shapes import behind_batch, inverse
-from ..calculus import Calculus, total
+from .. import calculus
+from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
 from . import callbacks
 
-power_p, slopes_p, transpose_p, blend_p = (
-    Primitive(f"cupyops_{name}") for name in ("power", "slopes", "transpose", "blend")
+power_p, slopes_p, weighted_p, transpose_p, blend_p = (
+    Primitive(f"cupyops_{name}") for name in ("power", "slopes", "weighted", "transpose", "blend")
 )
+_PARTNERS = {"a": "alpha", "alpha": "a", "add": "beta", "beta": "add"}  # in a blend's products
+
+
+def _varying_alike(*arrays: Any) -> list[Any]:
+    """Under shard_map, a replicated operand is first made to vary, which sums its gradient."""
+    varying = [jax.typeof(x).manual_axis_type.varying for x in arrays]
+    axes = frozenset[Any]().union(*varying)
+    return [
+        jax.lax.pcast(x, tuple(axes - own), to="varying") if own != axes else x
+        for x, own in zip(arrays, varying)
+    ]
 
 
 def power(
     x: Any, y: Any, number: DType, rounding: str = "faithful", device: str | None = None
 ) -> Any:
-    return power_p.bind(x, y, number=number, rounding=rounding, device=device)[0]
-
-
-def _slopes(x: Any, y: Any, number: DType, wanted: tuple[bool, bool]) -> list[Any]:
-    """By the base and by the exponent; None for one that is not wanted."""
-    found = iter(slopes_p.bind(x, y, number=number, wanted=wanted))
-    return [next(found) if is_wanted else None for is_wanted in wanted]
+    return power_p.bind(*_varying_alike(x, y), number=number, rounding=rounding, device=device)[0]
 
 
 def transpose(a: Any, axes: Shape, dtype: DType, device: str | None = None) -> Any:
@@ -40,11 +46,20 @@ def transpose(a: Any, axes: Shape, dtype: DType, device: str | None = None) -> A
 
 
 def blend(
-    a: Any, terms: dict[str, Any], axes: Shape, dtype: DType, conj: bool, device: str | None
+    a: Any, terms: dict[str, Any], axes: Shape, dtype: DType | None, conj: bool, device: str | None
 ) -> Any:
     """`terms` are those of alpha, add and beta that are given, in that order."""
     options = {"axes": axes, "dtype": dtype, "conj": conj, "device": device}
-    return blend_p.bind(a, *terms.values(), names=tuple(terms), **options)[0]
+    return blend_p.bind(*_varying_alike(a, *terms.values()), names=tuple(terms), **options)[0]
+
+
+def _weighted(value: Any, x: Any, y: Any, *weights: Any, order: Order) -> Any:
+    """The `weights` times `value`, which is the derivative of that order at `x` and `y`.
+
+    As a primitive it can be differentiated by raising the order, whatever gave the value.
+    """
+    arrays = jnp.broadcast_arrays(*_varying_alike(value, x, y, *weights))
+    return weighted_p.bind(*arrays, order=order)[0]
 
 
 # ---- Types. JAX's own operations work out the shape, the sharding and the varying axes. ----
@@ -69,7 +84,18 @@ def _transpose_types(*types: Any, axes: Shape, dtype: DType, **_: Any) -> list[A
     return [_type_of(lambda a: a.transpose(axes), types, dtype)]
 
 
-def _blend_types(*types: Any, axes: Shape, dtype: DType, **_: Any) -> list[Any]:
+def _weighted_types(*types: Any, order: Order) -> list[Any]:
+    return [_type_of(jnp.logical_and, types[:2], types[0].dtype)]
+
+
+def _blend_number(types: Sequence[Any], names: Sequence[str], dtype: DType | None) -> DType:
+    """The dtype of the sum, before any conversion."""
+    alpha, add, beta = map({name: t.dtype for name, t in zip(names, types[1:])}.get, NAMES)
+    return steps_for(types[0].dtype, alpha, add, beta, dtype).total
+
+
+def _blend_types(*types: Any, names: Any, axes: Shape, dtype: DType | None, **_: Any) -> list[Any]:
+    dtype = _blend_number(types, names, None) if dtype is None else dtype
     return [
         _type_of(lambda a, *terms: reduce(jnp.logical_and, terms, a.transpose(axes)), types, dtype)
     ]
@@ -114,6 +140,11 @@ def _stage_blend(
     return callbacks.call(BLEND, BlendOptions(**options), arrange, results, inputs, on_gpu, device)
 
 
+def _stage_weighted(results: Any, on_gpu: bool, *inputs: Any, order: Order) -> Any:
+    value, _, _, *weights = inputs
+    return [calculus.weighted(jnp, weights, value, order)]
+
+
 def _lower(stage: Any, on_gpu: bool, context: Any, *inputs: Any, **parameters: Any) -> Any:
     staged = partial(stage, context.avals_out, on_gpu)
     return mlir.lower_fun(staged, multiple_results=True)(context, *inputs, **parameters)
@@ -133,7 +164,8 @@ def _run_eagerly(primitive: Any, *inputs: Any, **parameters: Any) -> Any:
 
 
 def _as(x: Any, dtype: DType) -> Any:
-    return (x if jnp.issubdtype(dtype, jnp.complexfloating) else x.real).astype(dtype)
+    x = x if jnp.issubdtype(dtype, jnp.complexfloating) else jnp.real(x)
+    return jax.lax.convert_element_type(x, dtype)
 
 
 def _given(tangents: Sequence[Any], dtype: DType) -> list[Any]:
@@ -149,30 +181,47 @@ def _power_jvp(primals: Any, tangents: Any, *, number: DType, **rest: Any) -> An
     result = power(x, y, number, **rest)
     if not jnp.issubdtype(number, jnp.inexact):
         return [result], [_no_tangent(result)]
-    dx, dy = _given(tangents, number)
-    by_base, by_exponent = _slopes(x, y, number, (dx is not None, dy is not None))
+    changes = _given(tangents, number)
+    wanted = changes[0] is not None, changes[1] is not None
+    fixed_x, fixed_y, fixed_result = jax.lax.stop_gradient((x, y, result))
+    slopes = iter(slopes_p.bind(fixed_x, fixed_y, number=number, wanted=wanted))
+    at, terms = (_as(x, number), _as(y, number)), []
     # The slopes are PyTorch's at a base of zero. These are JAX's.
-    terms = []
-    if dx is not None:
+    if wanted[0]:
         undefined = (x == 0) & (y == 0) & jnp.issubdtype(y.dtype, jnp.inexact)
-        terms.append(dx * jnp.where(undefined, jnp.nan, by_base))
-    if dy is not None:
-        terms.append(dy * jnp.where(x == 0, 0 * jax.lax.stop_gradient(result), by_exponent))
+        slope = jnp.where(undefined, jnp.nan, next(slopes))
+        terms.append(_weighted(slope, *at, changes[0], order=BY_BASE))
+    if wanted[1]:
+        slope = jnp.where(x == 0, 0 * fixed_result, next(slopes))
+        terms.append(_weighted(slope, *at, changes[1], order=BY_EXPONENT))
     return [result], [total(terms)]
 
 
-def _slopes_jvp(primals: Any, tangents: Any, *, number: DType, wanted: tuple[bool, bool]) -> Any:
-    calculus = Calculus(
-        power=partial(power, number=number),
-        slopes=lambda x, y: tuple(_slopes(x, y, number, (True, True))),
-        log=jnp.log,
-        where=jnp.where,
-    )
-    x, y = (_as(primal, number) for primal in primals)
-    dx, dy = _given(tangents, number)
-    changes = calculus.change_of_slopes(x, y, dx, dy, wanted)
-    results = slopes_p.bind(*primals, number=number, wanted=wanted)
-    return results, [change for change in changes if change is not None]
+def _weighted_jvp(primals: Any, tangents: Any, *, order: Order) -> Any:
+    value, x, y, *weights = primals
+    _, dx, dy, *dweights = _given(tangents, value.dtype)
+    terms = [
+        _weighted(value, x, y, *weights[:i], change, *weights[i + 1 :], order=order)
+        for i, change in enumerate(dweights)
+        if change is not None
+    ]
+    wide = jnp.promote_types(value.dtype, jnp.float32)
+    fixed_x, fixed_y = jax.lax.stop_gradient((_as(x, wide), _as(y, wide)))
+    for change, higher in ((dx, raised(order, BY_BASE)), (dy, raised(order, BY_EXPONENT))):
+        if change is not None:
+            found = calculus.derivative(jnp, partial(power, number=wide), fixed_x, fixed_y, higher)
+            terms.append(_weighted(_as(found, value.dtype), x, y, *weights, change, order=higher))
+    (result,) = weighted_p.bind(*primals, order=order)
+    return [result], [total(terms) if terms else _no_tangent(result)]
+
+
+def _weighted_back(cotangents: Any, *inputs: Any, order: Order) -> Any:
+    """It is linear in one of its weights, whose place the cotangent takes."""
+    (cotangent,), is_linear = cotangents, list(map(ad.is_undefined_primal, inputs))
+    if isinstance(cotangent, ad.Zero):
+        return [None] * len(inputs)
+    found = _weighted(*(cotangent if own else x for x, own in zip(inputs, is_linear)), order=order)
+    return [found if own else None for own in is_linear]
 
 
 def _transpose_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
@@ -190,30 +239,56 @@ def _transpose_back(cotangents: Any, a: Any, *, axes: Shape, dtype: DType, devic
     return [transpose(cotangent, inverse(axes), wanted, device)]
 
 
-def _blend_jvp(primals: Any, tangents: Any, **parameters: Any) -> Any:
-    """XLA does the arithmetic on the tangents, so that it can transpose those steps."""
-    (result,) = blend_p.bind(*primals, **parameters)
-    if not jnp.issubdtype(result.dtype, jnp.inexact):
-        return [result], [_no_tangent(result)]
-    given = dict(zip(("a", *parameters["names"]), primals))
-    number = steps_for(
-        primals[0].dtype, *(getattr(given.get(n), "dtype", None) for n in NAMES)
-    ).total
-    changes = dict(zip(given, _given(tangents, number)))
-    values = {name: x.astype(number) for name, x in given.items()}
+def _permuted(x: Any, number: DType, axes: Shape, conj: bool, device: Any) -> Any:
+    moved = transpose(x, axes, number, device)
+    return jnp.conj(moved) if conj else moved
 
-    def permuted(x: Any) -> Any:
-        moved = transpose(x, parameters["axes"], number, parameters["device"])
-        return jnp.conj(moved) if parameters["conj"] else moved
+
+def _blend_change(
+    primals: dict[str, Any], changes: dict[str, Any], shape: Shape, number: DType, **options: Any
+) -> Any:
+    """In XLA's own arithmetic, which it can transpose. Both dicts are by name."""
+
+    def factor(name: str, x: Any) -> Any:
+        return _permuted(x, number, **options) if name == "a" else _as(x, number)
 
     terms = []
-    for name, partner in (("a", "alpha"), ("alpha", "a"), ("add", "beta"), ("beta", "add")):
-        if (change := changes.get(name)) is not None:
-            term = permuted(change) if name == "a" else change
-            if partner in values:
-                term = term * (permuted(values["a"]) if partner == "a" else values[partner])
-            terms.append(jnp.broadcast_to(term, result.shape))
-    return [result], [_as(total(terms), result.dtype)]
+    for name, change in changes.items():
+        term, partner = factor(name, change), _PARTNERS[name]
+        term = term * factor(partner, primals[partner]) if partner in primals else term
+        terms.append(jnp.broadcast_to(term, shape))
+    return total(terms)
+
+
+def _blend_jvp(primals: Any, tangents: Any, *, names: Any, dtype: Any, **options: Any) -> Any:
+    (result,) = blend_p.bind(*primals, names=names, dtype=dtype, **options)
+    if not jnp.issubdtype(result.dtype, jnp.inexact):
+        return [result], [_no_tangent(result)]
+    number = jax.dtypes.canonicalize_dtype(_blend_number(primals, names, dtype))
+    changes = {n: t for n, t in zip(("a", *names), tangents) if not isinstance(t, ad.Zero)}
+    given = dict(zip(("a", *names), primals))
+    change = _blend_change(given, changes, result.shape, number, **options)
+    return [result], [_as(change, result.dtype)]
+
+
+def _blend_back(cotangents: Any, *inputs: Any, names: Any, dtype: Any, **options: Any) -> Any:
+    """For linear_transpose. A gradient transposes the steps of the rule above."""
+    (cotangent,), given = cotangents, dict(zip(("a", *names), inputs))
+    if isinstance(cotangent, ad.Zero):
+        return [None] * len(inputs)
+    linear = {name: x.aval for name, x in given.items() if ad.is_undefined_primal(x)}
+    if any(_PARTNERS[name] in linear for name in linear):
+        raise TypeError("transpose is not linear in both factors of a product")
+    types = [linear.get(name, x) for name, x in given.items()]
+    number = jax.dtypes.canonicalize_dtype(_blend_number(types, names, dtype))
+
+    def linear_part(changes: dict[str, Any]) -> Any:
+        change = _blend_change(given, changes, cotangent.shape, number, **options)
+        return _as(change, cotangent.dtype)
+
+    zeros = {name: ad.zeros_like_aval(aval) for name, aval in linear.items()}
+    (found,) = jax.linear_transpose(linear_part, zeros)(cotangent)
+    return [found.get(name) for name in given]
 
 
 # ---- Batching: one launch for the whole batch, whose axis comes first ----
@@ -235,6 +310,10 @@ def _batch_broadcasting(primitive: Any, inputs: Any, dims: Any, **parameters: An
     return results, [0] * len(results)
 
 
+def _batch_weighted(inputs: Any, dims: Any, *, order: Order) -> Any:
+    return [_weighted(*_behind_batch(inputs, dims), order=order)], [0]
+
+
 def _batch_transpose(inputs: Any, dims: Any, *, axes: Shape, **rest: Any) -> Any:
     return [transpose(inputs[0], behind_batch(axes, dims[0]), **rest)], [0]
 
@@ -248,16 +327,20 @@ def _batch_blend(inputs: Any, dims: Any, *, axes: Shape, **rest: Any) -> Any:
 
 for _primitive, _stage, _types, _jvp, _batch in (
     (power_p, _stage_power, _power_types, _power_jvp, partial(_batch_broadcasting, power_p)),
-    (slopes_p, _stage_slopes, _slopes_types, _slopes_jvp, partial(_batch_broadcasting, slopes_p)),
+    (slopes_p, _stage_slopes, _slopes_types, None, partial(_batch_broadcasting, slopes_p)),
+    (weighted_p, _stage_weighted, _weighted_types, _weighted_jvp, _batch_weighted),
     (transpose_p, _stage_transpose, _transpose_types, _transpose_jvp, _batch_transpose),
     (blend_p, _stage_blend, _blend_types, _blend_jvp, _batch_blend),
 ):
     _primitive.multiple_results = True
     _primitive.def_impl(partial(_run_eagerly, _primitive))
     _primitive.def_abstract_eval(_types)
-    ad.primitive_jvps[_primitive] = _jvp
+    if _jvp:  # the slopes are only ever taken of fixed values
+        ad.primitive_jvps[_primitive] = _jvp
     batching.primitive_batchers[_primitive] = _batch
     for _platform in ("cpu", "cuda"):
         _rule = partial(_lower, _stage, _platform == "cuda")
         mlir.register_lowering(_primitive, _rule, platform=_platform)
 ad.primitive_transposes[transpose_p] = _transpose_back
+ad.primitive_transposes[weighted_p] = _weighted_back
+ad.primitive_transposes[blend_p] = _blend_back

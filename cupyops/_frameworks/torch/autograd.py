@@ -71,6 +71,7 @@ def _node(name: str, rules: Rules) -> Any:
             return rules.forward(primals, tangents, *results)
 
     methods = {"forward": forward, "backward": backward, "jvp": jvp}
+    methods["_compiled_autograd_key"] = torch.autograd.Function._compiled_autograd_key
     namespace = {key: staticmethod(method) for key, method in methods.items()}
     return type(f"Cupyops{name.title()}", (_SingleLevelFunction,), namespace)
 
@@ -96,19 +97,24 @@ def power(x1: Any, s1: Any, x2: Any, *rest: Any) -> Any:
     return _NODES["power"].apply(run_power, x1, s1, x2, *rest)
 
 
-def _write(operator: Any, keys: Any, out: Any, *arguments: Any) -> None:
-    if _is_differentiated((out, *arguments)):
+def _write(operator: Any, keys: Any, out: Any, *arguments: Any) -> Any:
+    tensors = [x for x in (out, *arguments) if isinstance(x, torch.Tensor)]
+    # Looking for a tangent records an operator, and inductor allows none to appear here.
+    has_tangents = forward_ad._current_level >= 0 and any(map(has_tangent, tensors))
+    if has_tangents or (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
         raise RuntimeError(
             "a cupyops call that writes into a tensor cannot be differentiated, and an argument "
             "requires a gradient: leave out `out` and `where`, or pass tensor.detach()"
         )
-    _below_autograd(operator, keys, (out, *arguments))
-    torch.autograd.graph.increment_version(out)
+    copy = _below_autograd(operator, keys, (out, *arguments))
+    if copy is None:
+        torch.autograd.graph.increment_version(out)
+    return copy
 
 
 _NODES = {name: _node(name, rules) for name, rules in RULES.items()}
 for _name in RULES:
     _kernel = partial(_differentiate, getattr(ops, _name).default, _NODES[_name])
     library.impl(_name, _kernel, "Autograd", with_keyset=True)
-for _name in WRITERS:
+for _name in (*WRITERS, *WRITERS.values()):
     library.impl(_name, partial(_write, getattr(ops, _name).default), "Autograd", with_keyset=True)

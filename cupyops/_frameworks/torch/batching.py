@@ -1,12 +1,13 @@
 """The operators' rules for torch.vmap: one launch for the whole batch, whose axis comes first."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from ..._rules.shapes import behind_batch
-from .operators import library, ops
+from .operators import WRITERS, library, ops
 
 
 def _aligned(dims: Sequence[int | None], arguments: Sequence[Any]) -> list[Any]:
@@ -35,38 +36,30 @@ def _slopes(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
     return ops.slopes(*_aligned(dims, arguments)), tuple(0 if flag else None for flag in wanted)
 
 
+def _derivative(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    return ops.derivative(*_aligned(dims, arguments)), 0
+
+
 def _transpose(info: Any, dims: Sequence[Any], a: Any, axes: Sequence[int], *rest: Any) -> Any:
     return ops.transpose(a, behind_batch(axes, dims[0]), *rest), 0
 
 
-def _check_out(dims: Sequence[Any]) -> None:
-    if dims[0] is None:
-        raise RuntimeError(
-            "under vmap, `out` must be batched too: leave it out, and use the result"
-        )
-
-
-def _power_out(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
-    _check_out(dims)
+def _power_out(info: Any, dims: Sequence[Any], *arguments: Any) -> list[Any]:
     if arguments[2] is not None:
         raise RuntimeError("count= cannot be batched by vmap: pass where= instead")
-    return ops.power_out(*_aligned(dims, arguments)), None
+    return _aligned(dims, arguments)
 
 
-def _copy_out(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
-    _check_out(dims)
-    return ops.copy_out(*_aligned(dims, arguments)), None
+def _copy_out(info: Any, dims: Sequence[Any], *arguments: Any) -> list[Any]:
+    return _aligned(dims, arguments)
 
 
 def _transpose_out(
     info: Any, dims: Sequence[Any], out: Any, a: Any, axes: Sequence[int], *rest: Any
-) -> Any:
-    _check_out(dims)
+) -> list[Any]:
     if dims[1] is None:
         a = a.expand(info.batch_size, *a.shape)
-    return ops.transpose_out(
-        out.movedim(dims[0], 0), a, behind_batch(axes, dims[1] or 0), *rest
-    ), None
+    return [out.movedim(dims[0], 0), a, behind_batch(axes, dims[1] or 0), *rest]
 
 
 def _blend_arguments(info: Any, dims: Sequence[Any], a: Any, *rest: Any) -> list[Any]:
@@ -79,21 +72,22 @@ def _blend(info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
     return ops.blend(*_blend_arguments(info, dims, *arguments)), 0
 
 
-def _blend_out(info: Any, dims: Sequence[Any], out: Any, *arguments: Any) -> Any:
-    _check_out(dims)
-    batched = _blend_arguments(info, dims[1:], *arguments)
-    return ops.blend_out(out.movedim(dims[0], 0), *batched), None
+def _blend_out(info: Any, dims: Sequence[Any], out: Any, *arguments: Any) -> list[Any]:
+    return [out.movedim(dims[0], 0), *_blend_arguments(info, dims[1:], *arguments)]
 
 
-for _rule in (
-    _power,
-    _empty_power,
-    _slopes,
-    _transpose,
-    _blend,
-    _power_out,
-    _copy_out,
-    _transpose_out,
-    _blend_out,
-):
+def _write(name: str, batched: Any, info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
+    """`batched` gives the arguments of an operator that writes, or of its twin."""
+    if dims[0] is None:
+        raise RuntimeError(
+            "under vmap, `out` must be batched too: leave it out, and use the result"
+        )
+    copy = getattr(ops, name)(*batched(info, dims, *arguments))
+    return copy, None if copy is None else 0
+
+
+for _rule in (_power, _empty_power, _slopes, _derivative, _transpose, _blend):
     torch.library.register_vmap(f"cupyops::{_rule.__name__[1:]}", _rule, lib=library)
+for _rule in (_power_out, _copy_out, _transpose_out, _blend_out):
+    for _name in (_rule.__name__[1:], WRITERS[_rule.__name__[1:]]):
+        torch.library.register_vmap(f"cupyops::{_name}", partial(_write, _name, _rule), lib=library)

@@ -1,16 +1,20 @@
-"""The operators' derivatives, written with operators that have derivatives in turn."""
+"""The operators' derivatives, written with operators that have derivatives in turn.
+
+Compiled autograd traces the backward rules.
+"""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
 
 from ..._adapters.torch_state import is_watched
 from ..._rules.shapes import inverse
-from ..calculus import Calculus, total
+from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
 from .operators import blend_number, either, ops, run_slopes, terms_of
 
-_BOTH = (True, True)
+_ORDERS = (0, 0), BY_BASE, BY_EXPONENT  # what a change of the weight, base or exponent adds
 
 
 class Rules(NamedTuple):
@@ -24,26 +28,23 @@ class Rules(NamedTuple):
 def _slopes(weight: Any, base: Any, exponent: Any, wanted: tuple[bool, bool]) -> list[Any]:
     pairs = [(x, None) if isinstance(x, torch.Tensor) else (None, x) for x in (base, exponent)]
     # A plain backward pass has no use for the dispatcher, which takes longer than the kernel.
-    watched = any(is_watched(x) for x in (weight, base, exponent) if isinstance(x, torch.Tensor))
+    tensors = [x for x in (weight, base, exponent) if isinstance(x, torch.Tensor)]
+    watched = torch.compiler.is_compiling() or any(map(is_watched, tensors))
     results = (ops.slopes if watched else run_slopes)(weight, *pairs[0], *pairs[1], *wanted)
     return [result if is_wanted else None for result, is_wanted in zip(results, wanted)]
 
 
-def _calculus(one: Any) -> Calculus:
-    return Calculus(
-        power=lambda x, y: ops.power(
-            x, None, y, None, "unsafe", "K", one.dtype, "faithful", False, False, None
-        ),
-        slopes=lambda x, y: tuple(_slopes(one, x, y, _BOTH)),
-        log=torch.log,
-        where=torch.where,
+def _derivative(weight: Any, base: Any, exponent: Any, order: Order) -> Any:
+    """`weight` times a power's derivative of any order."""
+    if sum(order) == 1:
+        return _slopes(weight, base, exponent, (order == BY_BASE, order == BY_EXPONENT))[order[1]]
+    x, y = (
+        _as(x, weight)
+        if isinstance(x, torch.Tensor)
+        else torch.ones((), dtype=weight.dtype, device=weight.device) * x
+        for x in (base, exponent)
     )
-
-
-def _change_of_slopes(weight: Any, base: Any, exponent: Any, *rest: Any) -> tuple[Any, Any]:
-    one = torch.ones((), dtype=weight.dtype, device=weight.device)
-    x, y = (_as(x, one) if isinstance(x, torch.Tensor) else one * x for x in (base, exponent))
-    return _calculus(one).change_of_slopes(x, y, *rest)
+    return ops.derivative(weight, x, y, *order)
 
 
 def _as(x: Any, model: Any) -> Any:
@@ -60,15 +61,31 @@ def _gradient_for(operand: Any, holomorphic: Any) -> Any:
     return _as(holomorphic.conj().sum_to_size(operand.shape), operand)
 
 
-def _weighted_change(tangents: Sequence[Any], base: Any, exponent: Any, result: Any) -> Any:
-    """The sum of the base's and the exponent's tangents, each times its slope."""
-    return total(
-        [
-            _slopes(_as(tangent, result), base, exponent, (index == 0, index == 1))[index]
-            for index, tangent in enumerate(tangents)
-            if tangent is not None
-        ]
-    )
+def _tangent(primals: Sequence[Any], tangents: Sequence[Any], order: Order, result: Any) -> Any:
+    """Of weight * derivative. Both lists have the weight, or None for 1; the base; the exponent."""
+    (weight, base, exponent), terms = primals, []
+    for tangent, by in zip(tangents, _ORDERS):
+        if tangent is not None:
+            factor = _as(tangent, result)
+            factor = factor if weight is None or not any(by) else weight * factor
+            terms.append(_derivative(factor, base, exponent, raised(order, by)))
+    return total(terms)
+
+
+def _gradients(
+    primals: Sequence[Any], gradients: dict[Order, Any], needs: Sequence[bool]
+) -> list[Any]:
+    """For the weight, base and exponent, from those of weight * derivative at each order."""
+    weight, base, exponent = primals
+    found = []
+    for primal, by, is_needed in zip(primals, _ORDERS, needs):
+        terms = []
+        for order, gradient in gradients.items():
+            if gradient is not None and is_needed:
+                factor = gradient.conj() * weight if any(by) else gradient.conj()
+                terms.append(_derivative(factor, base, exponent, raised(order, by)))
+        found.append(_gradient_for(primal, total(terms)))
+    return found
 
 
 def _power_backward(
@@ -82,41 +99,36 @@ def _power_backward(
 
 def _power_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
     x1, s1, x2, s2 = arguments[:4]
-    return _weighted_change((tangents[0], tangents[2]), either(x1, s1), either(x2, s2), result)
+    primals = None, either(x1, s1), either(x2, s2)
+    return _tangent(primals, (None, tangents[0], tangents[2]), (0, 0), result)
 
 
 def _slopes_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     weight, x1, s1, x2, s2, *wanted = arguments
-    base, exponent = either(x1, s1), either(x2, s2)
-    given = [
-        g.conj() if g is not None and is_wanted else None for g, is_wanted in zip(gradients, wanted)
-    ]
-    found = (
-        {0: _gradient_for(weight, _weighted_change(given, base, exponent, weight))}
-        if needs[0]
-        else {}
-    )
-    changes = _change_of_slopes(weight, base, exponent, *given, (needs[1], needs[3]))
-    for place, change in zip((1, 3), changes):
-        found[place] = None if change is None else _gradient_for(arguments[place], weight * change)
-    return found
+    given = dict(compress(zip((BY_BASE, BY_EXPONENT), gradients), wanted))
+    primals, places = (weight, either(x1, s1), either(x2, s2)), (0, 1, 3)
+    return dict(zip(places, _gradients(primals, given, [needs[place] for place in places])))
 
 
 def _slopes_forward(arguments: Sequence[Any], tangents: Sequence[Any], *results: Any) -> Any:
-    weight, x1, s1, x2, s2, *flags = arguments
-    base, exponent, wanted = either(x1, s1), either(x2, s2), (flags[0], flags[1])
-    moved = [None if t is None else _as(t, weight) for t in (tangents[1], tangents[3])]
-    changes = _change_of_slopes(weight, base, exponent, *moved, wanted)
-    direct = [None, None] if tangents[0] is None else _slopes(tangents[0], base, exponent, wanted)
-    sums = (
-        total([own, None if change is None else weight * change])
-        for own, change in zip(direct, changes)
-    )
+    weight, x1, s1, x2, s2, *wanted = arguments
+    primals, moved = (weight, either(x1, s1), either(x2, s2)), (*tangents[:2], tangents[3])
     return tuple(
-        torch.zeros_like(result) if found is None else found for found, result in zip(sums, results)
+        _tangent(primals, moved, order, result) if is_wanted else torch.zeros_like(result)
+        for order, is_wanted, result in zip((BY_BASE, BY_EXPONENT), wanted, results)
     )
+
+
+def _derivative_backward(
+    arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
+) -> dict[int, Any]:
+    return dict(enumerate(_gradients(arguments[:3], {tuple(arguments[3:]): gradients[0]}, needs)))
+
+
+def _derivative_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
+    return _tangent(arguments[:3], tangents[:3], tuple(arguments[3:]), result)
 
 
 def _transpose_backward(
@@ -132,9 +144,14 @@ def _transpose_forward(arguments: Sequence[Any], tangents: Sequence[Any], result
     return ops.transpose(tangents[0], axes, result.dtype, device)
 
 
-def _scaled(a: Any, factor: Any, axes: Sequence[int], conj: bool, device: Any) -> Any:
+def _scaled(a: Any, factor: Any, axes: Sequence[int], dtype: Any, conj: bool, device: Any) -> Any:
     pair = (factor, None) if isinstance(factor, torch.Tensor) else (None, factor)
-    return ops.blend(a, *pair, None, None, None, None, axes, None, conj, device)
+    return ops.blend(a, *pair, None, None, None, None, axes, dtype, conj, device)
+
+
+def _in(x: Any, dtype: Any) -> Any:
+    """PyTorch promotes no 8-bit float by itself."""
+    return x.to(dtype) if isinstance(x, torch.Tensor) else x
 
 
 def _conjugate(x: Any) -> Any:
@@ -145,42 +162,52 @@ def _blend_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     a, *rest = arguments
-    (alpha, add, beta), (axes, _, conj, device) = terms_of(rest), rest[6:]
+    (alpha, add, beta), (axes, dtype, conj, device) = terms_of(rest), rest[6:]
     (gradient,), found = gradients, {}
-    gradient = _as(gradient, gradient.new_empty(0, dtype=blend_number(a, (alpha, add, beta))))
+    number = blend_number(a, (alpha, add, beta), dtype)
+    gradient = _as(gradient, gradient.new_empty(0, dtype=number))
     if needs[0]:
         back, factor = inverse(axes), alpha if conj else _conjugate(alpha)
         if isinstance(factor, torch.Tensor) and factor.ndim:
             factor = factor[(None,) * (a.ndim - factor.ndim)].permute(back)
-        found[0] = _as(_scaled(gradient, factor, back, conj, device), a)
+        found[0] = _as(_scaled(gradient, factor, back, None, conj, device), a)
     weight = gradient.conj()
     if needs[1]:
-        found[1] = _gradient_for(alpha, weight * _scaled(a, None, axes, conj, device))
+        found[1] = _gradient_for(alpha, weight * _scaled(a, None, axes, number, conj, device))
     if needs[3]:
-        found[3] = _gradient_for(add, weight if beta is None else weight * beta)
+        found[3] = _gradient_for(add, weight if beta is None else weight * _in(beta, number))
     if needs[5]:
-        found[5] = _gradient_for(beta, weight * add)
+        found[5] = _gradient_for(beta, weight * _in(add, number))
     return found
 
 
 def _blend_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
     a, *rest = arguments
-    (alpha, add, beta), (axes, _, conj, device) = terms_of(rest), rest[6:]
+    (alpha, add, beta), (axes, dtype, conj, device) = terms_of(rest), rest[6:]
+    number = blend_number(a, (alpha, add, beta), dtype)
     da, dalpha, dadd, dbeta = (tangents[place] for place in (0, 1, 3, 5))
+    dadd, dbeta, add, beta = (_in(x, number) for x in (dadd, dbeta, add, beta))
     change = total(
         [
-            None if da is None else _scaled(da, alpha, axes, conj, device),
-            None if dalpha is None else _scaled(a, dalpha, axes, conj, device),
+            None if da is None else _scaled(da, alpha, axes, number, conj, device),
+            None if dalpha is None else _scaled(a, dalpha, axes, number, conj, device),
             dadd if dadd is None or beta is None else beta * dadd,
             None if dbeta is None else dbeta * add,
         ]
     )
-    return _as(change, result).expand(result.shape).contiguous()
+    # The result's tangent is written along with it, so it must not be the memory of another's.
+    tangent = _as(change, result).expand(result.shape)
+    return (
+        tangent.clone(memory_format=torch.contiguous_format)
+        if change is dadd
+        else tangent.contiguous()
+    )
 
 
 RULES = {
     "power": Rules(_power_backward, _power_forward),
     "slopes": Rules(_slopes_backward, _slopes_forward),
+    "derivative": Rules(_derivative_backward, _derivative_forward),
     "blend": Rules(_blend_backward, _blend_forward),
     "transpose": Rules(_transpose_backward, _transpose_forward, linear=True),
 }

@@ -17,7 +17,7 @@ from ..._exec.runtime import gpu_array_type
 from ..._rules import shapes
 from ..._rules.elementwise import COUNT_NEEDS_OUT
 from . import autograd, batching  # noqa: F401  (they register themselves)
-from .operators import ops
+from .operators import WRITERS, ops
 
 _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
 
@@ -61,11 +61,15 @@ def _pair(x: Any) -> tuple[Any, Any]:
     return (None, x) if type(x) in _SCALARS else (_tensor(x), None)
 
 
-def _out(out: Any) -> Any:
+def _write(name: str, out: Any, *arguments: Any) -> Any:
     if not isinstance(out, torch.Tensor):
         raise TypeError(
             f"out must be a tensor here, for PyTorch to follow it, not a {type(out).__name__}"
         )
+    # The compiler finds its own way round a write, which spares the copy.
+    if not torch.compiler.is_dynamo_compiling() and torch_state.is_functionalizing():
+        return out.copy_(getattr(ops, WRITERS[name])(out, *arguments))
+    getattr(ops, name)(out, *arguments)
     return out
 
 
@@ -94,8 +98,7 @@ def _power(options: tuple[Any, ...], operands: Sequence[Any], device: str | None
         return autograd.power(*arguments)
     if out is None:
         out = ops.empty_power(_tensor(mask), *arguments)
-    ops.power_out(_out(out), _tensor(mask), count, *arguments)
-    return out
+    return _write("power_out", out, _tensor(mask), count, *arguments)
 
 
 def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
@@ -104,8 +107,7 @@ def _transpose(options: tuple[Any, ...], operands: Sequence[Any], device: str | 
     order = shapes.permutation(axes, tuple(a.shape))
     if out is None:
         return ops.transpose(a, order, _dtype(dtype), device)
-    ops.transpose_out(_out(out), a, order, _dtype(dtype), device)
-    return out
+    return _write("transpose_out", out, a, order, _dtype(dtype), device)
 
 
 def _blend(options: tuple[Any, ...], operands: Sequence[Any], device: str | None) -> Any:
@@ -115,15 +117,28 @@ def _blend(options: tuple[Any, ...], operands: Sequence[Any], device: str | None
     arguments = a, *_pair(alpha), *_pair(add), *_pair(beta), order, _dtype(dtype), conj, device
     if out is None:
         return ops.blend(*arguments)
-    ops.blend_out(_out(out), *arguments)
-    return out
+    return _write("blend_out", out, *arguments)
+
+
+def _is_contiguous(a: Any) -> bool:
+    """False where that depends on data, which costs only a copy."""
+    if not torch.compiler.is_compiling():
+        return a.is_contiguous()
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    step = 1
+    for axis in reversed(range(a.ndim)):
+        if not (guard_or_false(a.shape[axis] == 1) or guard_or_false(a.stride(axis) == step)):
+            return False
+        step *= a.shape[axis]
+    return True
 
 
 def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
     (order, dtype), (_, a) = options, operands
     a, dtype = a if a.ndim else a[None], _dtype(dtype)
     axes = list(range(a.ndim))[:: 1 if order == "C" else -1]
-    if a.permute(axes).is_contiguous() and dtype in (None, a.dtype):
+    if _is_contiguous(a.permute(axes)) and dtype in (None, a.dtype):
         return a
     moved = ops.transpose(a, axes, dtype, None)
     return moved if order == "C" else moved.permute(axes)
@@ -131,7 +146,7 @@ def _contiguous(options: tuple[Any, ...], operands: Sequence[Any], device: None)
 
 def _copyto(options: tuple[Any, ...], operands: Sequence[Any], device: None) -> Any:
     (casting,), (out, source, mask) = options, operands
-    ops.copy_out(_out(out), *_pair(source), _tensor(mask), casting)
+    _write("copy_out", out, *_pair(source), _tensor(mask), casting)
 
 
 _CALLS: dict[str, Callable[..., Any]] = {
