@@ -2,14 +2,17 @@
 
 import argparse
 import sys
+from importlib import import_module
 
-from ._commands import bench, demo, info, run
+_COMMANDS = ("demo", "info", "bench", "run")
 
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="python -m cupyops")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"demo": demo, "info": info, "bench": bench, "run": run}.items():
+    # The others import NumPy, which the program under `run` must be the first to do.
+    for name in ["run"] if sys.argv[1:2] == ["run"] else _COMMANDS:
+        module = import_module(f"cupyops._commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -79,5 +79,6 @@ def emulated_tensors(monkeypatch):
 def every_copy_taken(monkeypatch):
     """accelerate() takes copies of any size, and waits for their kernels."""
     monkeypatch.setattr(offers, "MIN_COPY_BYTES", 0)
+    monkeypatch.setattr(offers, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     cache.clear()

@@ -1,10 +1,12 @@
 """A launch of each kind of kernel."""
 
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 
 import cupyops
+from cupyops._adapters import stand_ins
 from cupyops._api.explain import call_of
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
@@ -27,12 +29,17 @@ def launch_of(function, *arguments, step=0, **keywords):
 
 
 @cache
-def families():
+def families(device=H100):
+    with patch.object(stand_ins, "H100", device):  # which `explain` plans for
+        return _families(Target.of(device))
+
+
+def _families(target):
     power, transpose = cupyops.power, cupyops.transpose
     flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
     turned = {"weight": None, "base": half.reversed(), "exponent": half}
     square = array("c8", (300, 300))
-    both, target = (True, True), Target.of(H100)
+    both = True, True
     return {
         "flat copy": launch_of(transpose, array("f8"), (0, 1), dtype=BFLOAT16),
         "rows": launch_of(transpose, array("u1", (9, 9, 2048)), (1, 0, 2)),

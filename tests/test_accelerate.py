@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from operator import methodcaller
 from types import SimpleNamespace
 
 import cupy
@@ -15,7 +16,17 @@ from cupyops._exec import background
 from cupyops._exec.runtime import runtime
 
 from . import programs
-from .helpers import BFLOAT16, DTYPES, assert_close, assert_same, gpu, host, numbers
+from .helpers import (
+    BFLOAT16,
+    DTYPES,
+    assert_close,
+    assert_same,
+    assert_same_bits,
+    gpu,
+    hard_to_convert,
+    host,
+    numbers,
+)
 
 VALUES = numbers((30, 20, 16))
 pytestmark = pytest.mark.usefixtures("every_copy_taken")
@@ -145,9 +156,9 @@ LEFT = [
 ]
 
 
-def outcome(call, *arguments):
+def outcome(call, *arguments, on_warning="error"):
     try:
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action=on_warning):
             return call(*arguments)
     except Exception as error:
         return type(error), str(error)
@@ -165,6 +176,36 @@ def test_what_would_change_is_left(reason, call, launches):
     else:
         assert_same(got, wanted)
     assert reason == "overlap" or not launches
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_conversions_have_cupys_bits(source):
+    x = gpu(np.tile(hard_to_convert(source), (2, 1)))
+    calls = [cupy.asfortranarray, *(methodcaller("astype", dtype, "F") for dtype in DTYPES)]
+    for call in calls:
+        wanted = outcome(call, x, on_warning="ignore")
+        with cupyops.accelerate("cupy"):
+            got = outcome(call, x, on_warning="ignore")
+        if type(wanted) is tuple:
+            assert got == wanted
+        else:
+            assert_same_bits(got, wanted)
+
+
+@pytest.mark.parametrize(
+    ("value", "wanted"),
+    [
+        (np.float32(1e-40), np.False_),
+        (np.float32(-1e-40), np.float64(-0.0)),
+        (np.complex128(1e-40 + 1j), np.complex64(1j)),
+        (np.float64(1 + 2**-8 + 2**-40), BFLOAT16.type(1)),
+    ],
+)
+def test_conversions_flush_and_round_as_cupys_do(value, wanted):
+    with cupyops.accelerate("cupy") as use:
+        assert_same(gpu([value]).astype(wanted.dtype), [wanted])
+    assert use.report().taken
 
 
 def test_a_copy_does_not_wait_for_its_kernel(monkeypatch, launches):

@@ -1,20 +1,39 @@
 """accelerate() on PyTorch. With no GPU it hooks the CPU's kernels, and the emulator runs ours."""
 
+import ctypes
+import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
+import cupy
 import numpy as np
 import pytest
 
 import cupyops
 from cupyops._accelerate import offers
+from cupyops._exec.prepared import Prepared
 
 from . import programs
 from .conftest import EMULATED
-from .helpers import numbers
+from .helpers import DTYPES, FLOAT8, assert_same_bits, hard_to_convert, numbers
 from .test_accelerate import outcome
 
 torch = pytest.importorskip("torch")
 DEVICE = "cpu" if EMULATED else "cuda"
+
+
+def fill_cpu_stubs():
+    """PyTorch leaves a stub's pointer for the CPU empty, and picks a kernel at each call."""
+    library = ctypes.CDLL(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so")
+    for name, arguments in {
+        "copy_stub": "14TensorIteratorEb",
+        "pow_tensor_tensor_stub": "18TensorIteratorBaseE",
+        "pow_tensor_scalar_stub": "18TensorIteratorBaseERKN3c106ScalarE",
+    }.items():
+        kind = f"{name}_DECLARE_DISPATCH_type"
+        default = f"_ZN2at6native12DispatchStubIPFvRNS_{arguments}ENS0_{len(kind)}{kind}EE7DEFAULTE"
+        stub = ctypes.c_void_p.in_dll(library, f"_ZN2at6native{len(name)}{name}E")
+        stub.value = ctypes.c_void_p.in_dll(library, default).value
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +42,8 @@ def _hooked_device(request, monkeypatch, every_copy_taken):
 
     if EMULATED:
         request.getfixturevalue("emulated_tensors")
-        monkeypatch.setattr(torch_hooks, "DISPATCH_KEY", "CPU")
+        monkeypatch.setattr(torch_hooks, "ON_CPU", True)
+        fill_cpu_stubs()
 
 
 def draw(*shape):
@@ -39,7 +59,7 @@ CALLS = {
     "channels last": ("copy", lambda x: x.contiguous(memory_format=torch.channels_last)),
     "clone of a slice": ("copy", lambda x: turned(x)[:, ::2].clone()),
     "reshape": ("copy", lambda x: turned(x).reshape(-1, 5)),
-    "to": ("copy", lambda x: turned(x).to(torch.float16)),
+    "to": ("copy", lambda x: turned(x).to(torch.float64)),
     "copy_": ("copy", lambda x: x[1:].copy_(x[0].flip(0))),
     "tensor ** tensor": ("power", lambda x: turned(x) ** turned(x)[0]),
     "tensor ** scalar": ("power", lambda x: turned(x) ** 2.2),
@@ -100,25 +120,21 @@ def test_compiled_code_and_what_runs_between_its_graphs():
 LEFT = [
     (offers.NOT_REAL, lambda x: x.long() ** -x.long()),
     (offers.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
-    (offers.NOT_REAL, lambda x: x.long() ** -1),
     (offers.NOT_REAL, lambda x: (1 + 1j) ** x),
     (offers.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
     (offers.UNUSUAL, lambda x: x.half() ** 1e6),
-    (offers.UNUSUAL, lambda x: x[0].pow_(x)),
-    (offers.UNUSUAL, lambda x: x[:1].expand(3, -1, -1, -1).copy_(x[3:])),
-    (offers.UNUSUAL, lambda x: torch.pow(x, x, out=x.new_empty(0))),
-    ("overlap", lambda x: x.flatten()[1:].pow_(x.flatten()[:-1])),
+    ("overlap", lambda x: turned(x)[1:, :, ::2].copy_(turned(x)[:-1, :, ::2])[:0]),
     ("floats to integers", lambda x: turned(x * -1e20).to(torch.int16)),
     (offers.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
-    (offers.NOT_PLAIN, lambda x: x.copy_(2.2)),
+    (offers.NOT_PLAIN, lambda x: turned(x.view(torch.complex32)).contiguous().view(torch.int32)),
 ]
 
 
 @pytest.mark.parametrize(("reason", "call"), LEFT)
 def test_what_would_change_is_left(reason, call):
-    wanted, x = outcome(call, draw()), draw()
+    wanted, x = outcome(call, draw(), on_warning="ignore"), draw()
     with cupyops.accelerate("torch") as use:
-        got = outcome(call, x)
+        got = outcome(call, x, on_warning="ignore")
     assert any(reason in row.reason for row in use.report().left)
     if type(wanted) is tuple:
         assert got == wanted
@@ -126,8 +142,109 @@ def test_what_would_change_is_left(reason, call):
         torch.testing.assert_close(got, wanted, rtol=0, atol=0, check_stride=True, equal_nan=True)
 
 
-@pytest.mark.parametrize("number", [1, 2.5, True])
-@pytest.mark.parametrize("dtype", [torch.int32, torch.float16])
+def zero_gradient(x):
+    w = x[0, 0].clone().requires_grad_()
+    for _ in range(3):
+        torch.sgn(w.T).sum().backward()
+    return w.grad
+
+
+def named(x):
+    result = (turned(x).refine_names("n", "h", "w", "c").contiguous() ** 2).to(torch.float64)
+    assert result.names == ("n", "h", "w", "c")
+    return result.rename(None)
+
+
+def traced(x):
+    with warnings.catch_warnings(action="error", category=torch.jit.TracerWarning):
+        function = torch.jit.trace(lambda a: torch.empty_like(a).copy_(a.flip(0)[:1]) ** 2, x)
+    return function(x + 1)
+
+
+AS_WITHOUT = {
+    "a gradient of zeros with no memory": zero_gradient,
+    "a number that does not fit": lambda x: torch.isin(300, x.new_tensor([44], dtype=torch.uint8)),
+    "an out that is resized": lambda x: torch.pow(turned(x), x.new_ones(5), out=x.new_empty(0)),
+    "its strides under a scalar": lambda x: torch.pow(2.0, (x * 0).mT + 3, out=x.new_empty(0)),
+    "named tensors": named,
+    "jit.trace": traced,
+    "a negative integer exponent": lambda x: x.long() ** -1,
+    "an out of the wrong shape": lambda x: x[0].pow_(x),
+    "a broadcast out": lambda x: x[:1].expand(3, -1, -1, -1).copy_(x[3:]),
+    "a partial overlap": lambda x: x.flatten()[1:].pow_(x.flatten()[:-1]),
+    "a number as the source": lambda x: x.copy_(2.2),
+    "an empty power": lambda x: x[:0] ** 2.5,
+    "a sparse tensor": lambda x: (x.to_sparse().double() ** 2).to_dense(),
+}
+
+
+@pytest.mark.parametrize("name", AS_WITHOUT)
+def test_pytorch_does_all_but_the_launch(name):
+    wanted, x = outcome(AS_WITHOUT[name], draw(), on_warning="ignore"), draw()
+    with cupyops.accelerate("torch"):
+        got = outcome(AS_WITHOUT[name], x, on_warning="ignore")
+    if type(wanted) is tuple:
+        assert got == wanted
+    else:
+        torch.testing.assert_close(got, wanted, rtol=0, atol=0, check_stride=True)
+
+
+def as_tensor(values):
+    raw = torch.from_numpy(values.view("u1")).to(DEVICE)
+    return raw.view(getattr(torch, values.dtype.name))
+
+
+@pytest.mark.parametrize("source", ["f8", "i4"] if EMULATED else [*DTYPES, *FLOAT8], ids=str)
+def test_conversions_have_pytorchs_bits(source):
+    x = as_tensor(hard_to_convert(source)).expand(2, -1)
+    names = ["float16", "bfloat16"] if EMULATED else [dtype.name for dtype in DTYPES]
+    for name in names:
+        with warnings.catch_warnings(action="ignore"):  # of imaginary parts
+            wanted = x.new_empty(x.T.shape, dtype=getattr(torch, name)).copy_(x.T)
+            with cupyops.accelerate("torch") as use:
+                got = torch.empty_like(wanted).copy_(x.T)
+        assert use.report().taken or not EMULATED
+        assert_same_bits(*(y.view(torch.uint8).cpu().numpy().view(name) for y in (got, wanted)))
+
+
+def test_an_interrupt_inside_the_hook_reaches_the_program(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Prepared, "program", interrupt)
+    x = draw()
+    with cupyops.accelerate("torch"), pytest.raises(KeyboardInterrupt):
+        x**2.5
+
+
+def test_without_a_compiler_pytorch_is_left_after_one_warning(monkeypatch, tmp_path, launches):
+    from cupyops._accelerate import tally, torch_filter
+
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(
+        torch_filter, "_library_or_error", torch_filter._library_or_error.__wrapped__
+    )
+    monkeypatch.setattr(tally, "counted_elsewhere", set())
+    with pytest.warns(RuntimeWarning, match="20 compiler") as caught, cupyops.accelerate("torch"):
+        assert torch.equal(draw() ** 2, draw() * draw())
+    assert ([warning.filename for warning in caught], launches) == ([__file__], [])
+
+
+@pytest.mark.gpu
+def test_a_transfer_lets_other_threads_run():
+    x, ticks = draw(2048, 2048), []
+    with cupyops.accelerate("torch"):
+        x.T.cpu()
+        torch.cuda._sleep(400_000_000)
+        # Queued behind that, it needs the interpreter while this thread waits for the copy.
+        cupy.cuda.Stream.null.launch_host_func(ticks.append, "ran")
+        assert torch.equal(x.T.cpu(), x.cpu().T)
+    assert ticks == ["ran"]
+
+
+@pytest.mark.parametrize("number", [1, 2.5, True, 300])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16])
 def test_operators_that_wrap_a_number_still_work(number, dtype):
     def work():
         edges = torch.arange(5, device=DEVICE, dtype=dtype)
@@ -145,7 +262,7 @@ def test_operators_that_wrap_a_number_still_work(number, dtype):
 
 
 def test_small_and_contiguous_copies_are_left(monkeypatch, launches):
-    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 5000)
+    monkeypatch.setattr(offers, "MIN_TENSOR_BYTES", 5000)
     x = draw()
     with cupyops.accelerate("torch") as use:
         assert torch.equal(turned(x)[:1].contiguous(), turned(x.clone())[:1])

@@ -1,10 +1,11 @@
-"""Every kernel family builds with NVRTC, for the oldest, the tuned and the newest architecture."""
+"""Every kernel family builds with NVRTC, for the oldest, the tuned and the newest architectures."""
 
 import re
 import shutil
 
 import numpy as np
 import pytest
+from cupy.cuda import nvrtc
 
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
@@ -16,12 +17,20 @@ from tools import probes
 from .families import families
 from .nvrtc import compile_for
 
+THREADS = {75: 1024, 90: 2048, 100: 2048, 120: 1536}  # on a multiprocessor, by architecture
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
+
+@pytest.mark.parametrize("architecture", THREADS)
 @pytest.mark.parametrize("family", families())
-def test_compiles(family, architecture):
-    cubin, ptx, _ = compile_for(families()[family].kernel, architecture)
+def test_compiles_with_no_spills(family, architecture):
+    device = H100._replace(
+        architecture=architecture,
+        threads_per_multiprocessor=THREADS[architecture],
+        nvrtc=nvrtc.getVersion()[0],
+    )
+    cubin, ptx, log = compile_for(families(device)[family].kernel, architecture, "-Xptxas=-v")
     assert cubin.startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes spill stores", log)) == {"0"}
     assert ("cp.async" in ptx) == (
         architecture >= 80 and bool(re.search("tile|bricks|pairs", family))
     )
@@ -60,11 +69,10 @@ def test_correct_float64_needs_no_more_than_the_default_stack():
     assert most_bytes(families()["float64 correct"].kernel, "stack frame") <= 1024
 
 
-@pytest.mark.parametrize("index_bits", [32, 64])
 @pytest.mark.parametrize("family", ["tile", "turned tile"])
-def test_tiles_spill_no_registers(family, index_bits):
+def test_tiles_with_wide_indices_spill_no_registers(family):
     """A few spilled words, even in a block's set-up, cost a tile of bytes a tenth of its speed."""
-    kernel = families()[family].kernel._replace(index_bits=index_bits)
+    kernel = families()[family].kernel._replace(index_bits=64)
     assert most_bytes(kernel, "spill stores") == 0
 
 

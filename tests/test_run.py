@@ -79,10 +79,26 @@ def test_the_script_is_accelerated_and_reported(project):
     ]
 
 
-def test_torch_is_imported_only_if_asked_for(project):
+def test_a_library_is_hooked_when_the_program_imports_it(project):
+    code = """
+import os, sys
+print({"numpy", "cupy", "torch"} & set(sys.modules))
+os.environ["CUPY_ACCELERATORS"] = ""
+import cupy
+print(cupy._core.get_reduction_accelerators(), "__pow__" in vars(cupy.ndarray))
+print(type(cupy.__loader__).__name__, type(cupy.__spec__.loader).__name__)
+"""
+    printed = "set()\n[] True\nSourceFileLoader SourceFileLoader\n"
+    assert project(code, "app/job.py", ours=RUN) == (0, printed, "")
+
+
+@pytest.mark.parametrize("flags", [(), ("--torch",)], ids=str)
+def test_the_report_names_the_flag_that_pytorch_needs(project, flags):
     pytest.importorskip("torch")
-    code = "import sys; print('cupyops._accelerate.torch_hooks' in sys.modules)"
-    assert project(code, "--torch", "app/job.py", ours=RUN) == (0, "True\n", "")
+    code = "import sys, torch\n"
+    code += "print('cupyops._accelerate.torch_hooks' in sys.modules, 'cupy' in sys.modules)"
+    status, printed, report = project(code, "--report", *flags, "app/job.py", ours=RUN)
+    assert (status, printed, "--torch" in report) == (0, f"{bool(flags)} False\n", not flags)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 import cupyops
 from cupyops._accelerate.switch import Acceleration
 from cupyops._accelerate.tally import Report, Row
+from cupyops._api import namespace
 from cupyops._api.plan import LaunchPlan, Plan
 from cupyops._commands import bench, demo, info, run
 
@@ -38,8 +39,8 @@ def _flags(command: Any) -> list[str]:
 
 
 def interface() -> dict[str, dict[str, list[str]]]:
-    functions = {name: getattr(cupyops, name) for name in cupyops.__all__}
-    names = {"cupyops": [*cupyops.__all__, "ndarray"]}
+    functions = {name: getattr(cupyops, name) for name in namespace.__all__}
+    names = {"cupyops": [*namespace.__all__, "ndarray"]}
     for owner in ("power", "float_power"):
         names[owner] = _public(functions[owner])
         members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}

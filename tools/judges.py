@@ -25,7 +25,7 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 
 def _take_everything() -> None:
-    offers.MIN_COPY_BYTES = 0
+    offers.MIN_COPY_BYTES = offers.MIN_TENSOR_BYTES = 0
     background._PATIENCE_SECONDS = 60
 
 

@@ -132,6 +132,10 @@ __device__ __forceinline__ float double_to_float(double a) {
   return result;
 }
 
+// The same two as CuPy's own kernels have them.
+__device__ __forceinline__ double flushing_float_to_double(float a) { return a; }
+__device__ __forceinline__ float flushing_double_to_float(double a) { return a; }
+
 // ---- Short floats, as bit patterns ----
 
 __device__ __forceinline__ float half_to_float(unsigned short bits) {

@@ -20,7 +20,7 @@ def _take_copy(
     if not is_number(source.dtype) or not is_number(out.dtype) or type(casting) is not str:
         return offers.UNUSUAL
     try:
-        resident.run(offers.offer_copy, (casting,), (out, source, _where), vetted=True)
+        resident.run(offers.offer_copy, (casting, "cupy"), (out, source, _where), vetted=True)
     except DeclinedError as declined:
         return str(declined)
     return TAKEN

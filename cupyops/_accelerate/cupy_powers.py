@@ -34,7 +34,7 @@ def _offer_power(spec: Spec) -> Call:
         raise DeclinedError(offers.UNUSUAL) from error
     if not offers.is_real_float(number) or any(map(is_complex, kinds)):
         raise DeclinedError(offers.NOT_REAL)
-    return offers.offer_power(spec._replace(options=(number, None, True)))
+    return offers.offer_power(spec._replace(options=(number, True)))
 
 
 def _is_scalar(x: Any) -> bool:

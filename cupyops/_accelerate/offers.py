@@ -3,21 +3,28 @@
 from collections.abc import Callable
 from functools import wraps
 
+import numpy as np
+
 from .._core.dtypes import FLOAT8, NUMBERS, DType
-from .._core.layout import Layout, contiguous
+from .._core.layout import Layout
 from .._ops import copies, powers
-from .._ops.call import RESULT, Call, DeclinedError, Spec
+from .._ops.call import Call, DeclinedError, Spec
 from .._rules import promotion, shapes
 from .._rules.elementwise import PowerOptions
 
 # Under this, a copy on the GPU takes less time than the host takes to launch it.
 MIN_COPY_BYTES = 1 << 20
+# PyTorch launches from C++, so it takes a larger copy to repay a visit to Python.
+MIN_TENSOR_BYTES = 8 << 20
 
-SMALL = "under 1 MiB"
+SMALL, SMALL_TENSOR = "under 1 MiB", "under 8 MiB"
 NOT_PLAIN = "an operand is not a plain array on the same GPU"
 NOT_REAL = "the result is not real floating-point"
 SQUARE_ROOT = "a square root, whose special values differ"
 UNUSUAL = "the library refuses it, or treats it specially"
+
+# In cuda_src/common/conversions.cuh. With the library's own bits, a copy can be left at any time.
+_CONVERSIONS = {"cupy": "AsCupy", "torch": "AsTorch"}
 
 
 def is_real_float(dtype: DType) -> bool:
@@ -43,8 +50,8 @@ def _decline_temporaries(call: Call) -> Call:
 
 @_leaving_errors
 def offer_copy(spec: Spec) -> Call:
-    """As copyto, with its options and operands."""
-    out, source, mask = spec.operands
+    """As copyto, with its operands. The options are `casting`, and the library's name."""
+    (out, source, mask), (casting, library) = spec.operands, spec.options
     if any(layout and len(layout.shape) > len(out.shape) for layout in (source, mask)):
         raise DeclinedError(UNUSUAL)
     if out.dtype.kind in "iu" and source.dtype.kind not in "biu":
@@ -54,22 +61,19 @@ def offer_copy(spec: Spec) -> Call:
     if promotion.loses_imaginary(source.dtype, out.dtype):
         raise DeclinedError(UNUSUAL)
     shapes.check_out(out, out.shape)
-    return _decline_temporaries(copies.prepare_copyto(spec))._replace(optional=True)
+    if library == "torch" and out.dtype == source.dtype == bool:
+        source = source._replace(dtype=np.dtype(np.uint8))  # PyTorch stores any true byte as 1
+    spec = spec._replace(options=(casting,), operands=(out, source, mask))
+    call = copies.prepare_copyto(spec, conversion=_CONVERSIONS[library])
+    return _decline_temporaries(call)._replace(optional=True)
 
 
 @_leaving_errors
 def offer_power(spec: Spec) -> Call:
-    """The options are the library's choices: the dtype, and a new result's strides or None for C's.
-
-    Then whether it copes with an `out` that overlaps an input.
-    """
-    (out, *inputs), (dtype, strides, may_overlap) = spec.operands, spec.options
+    """The options are the library's dtype, and whether it copes with an `out` on an input."""
+    (out, *inputs), (dtype, may_overlap) = spec.operands, spec.options
     shape = shapes.broadcast([x.shape for x in inputs if isinstance(x, Layout)])
     if out and (out.shape != shape or not is_real_float(out.dtype)):
         raise DeclinedError(UNUSUAL)
-    result = out or (contiguous(shape, dtype) if strides is None else Layout(shape, strides, dtype))
-    operands = list(spec.operands)
-    operands[RESULT] = result
-    options = PowerOptions("unsafe", dtype=dtype)
-    call = powers.prepare_power(spec._replace(options=options, operands=tuple(operands)))
+    call = powers.prepare_power(spec._replace(options=PowerOptions("unsafe", "C", dtype)))
     return call if may_overlap else _decline_temporaries(call)

@@ -1,53 +1,108 @@
-"""Puts a library's hooks in place for as long as anyone wants them."""
+"""Puts a library's hooks in place for as long as anyone wants them.
 
+It imports no array library, not even NumPy: `run` starts it before the program has set them up.
+"""
+
+import sys
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from threading import RLock
 from typing import Any, Self
 
 from . import tally
+from .imports import ImportWatch
 
 LIBRARIES = ("cupy", "torch")
 
 _lock = RLock()
-_users = Counter[str]()
-_undoings: dict[str, list[Callable[[], None]]] = {}
 
 
-def _install(library: str, hooks: dict[str, Callable[[], Callable[[], None]]]) -> None:
-    _undoings[library], missing = [], []
-    for name, hook in hooks.items():
+def _warn(message: str) -> None:
+    """At the program's own line, which may be a call of ours or an import."""
+    package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith((package, "<frozen importlib")):
+        frame = frame.f_back
+        level += not frame.f_code.co_filename.startswith("<frozen")  # `warn` skips those itself
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+class _Hooks:
+    """One library's, from its first use to the end of its last."""
+
+    def __init__(self, library: str) -> None:
+        self._library, self.users = library, 0
+        self._installed = False
+        self._undoings: list[Callable[[], None]] = []
+
+    def start(self) -> None:
+        if sys.modules.get(self._library):
+            self.install()
+        else:
+            self._undoings.append(ImportWatch(self._library, self.install).cancel)
+
+    def install(self) -> None:
+        name = f"{self._library} {import_module(self._library).__version__}"
         try:
-            _undoings[library].append(hook())
-        except (AttributeError, TypeError, RuntimeError):
-            missing.append(name)
-    if missing:
-        version = import_module(library).__version__
-        listed = ", ".join(missing)
-        message = f"cupyops cannot hook {listed} in {library} {version}; those calls are left"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+            hooks = import_module(f"{__package__}.{self._library}_hooks").hooks()
+        except RuntimeError as error:
+            return _warn(f"cupyops leaves {name} as it is: {error}")
+        missing = []
+        with _lock:
+            if self._installed or not self.users:
+                return None
+            self.stop()  # watching for the import
+            self._installed = True
+            for place, hook in hooks.items():
+                try:
+                    self._undoings.append(hook())
+                except (AttributeError, TypeError, RuntimeError):
+                    missing.append(place)
+        if missing:
+            _warn(f"cupyops cannot hook {', '.join(missing)} in {name}; those calls are left")
+        return None
+
+    def stop(self) -> None:
+        self._installed = False
+        while self._undoings:
+            self._undoings.pop()()
+
+
+_hooks = {library: _Hooks(library) for library in LIBRARIES}
+
+
+def _check_installed(libraries: set[str]) -> None:
+    """Now, and not in the middle of a program."""
+    if "torch" in libraries and not (sys.modules.get("torch") or find_spec("torch")):
+        raise ModuleNotFoundError("accelerating PyTorch needs it, and it is not installed")
+    if not (sys.modules.get("cupy") or find_spec("cupy")):
+        from .._exec.runtime import import_cupy
+
+        import_cupy()  # says how to install it
 
 
 class Acceleration:
     """What `accelerate` returns, which documents it."""
 
     def __init__(self, libraries: Iterable[str]) -> None:
-        hooks = {name: import_module(f"{__package__}.{name}_hooks").hooks() for name in libraries}
-        self._libraries: set[str] = set()
+        self._libraries = set(libraries)
+        _check_installed(self._libraries)
         self._start = tally.totals()
         self._end: tally.Totals | None = None
+        own = [_hooks[library] for library in sorted(self._libraries)]
         with _lock:
-            try:
-                for library, own in hooks.items():
-                    self._libraries.add(library)
-                    _users[library] += 1
-                    if _users[library] == 1:
-                        _install(library, own)
-            except BaseException:  # such as the warning, where warnings are errors
-                self.stop()
-                raise
+            for hooks in own:
+                hooks.users += 1
+            first = [hooks for hooks in own if hooks.users == 1]
+        try:
+            # Outside the lock, since it may wait for another thread's import.
+            for hooks in first:
+                hooks.start()
+        except BaseException:  # such as the warning, where warnings are errors
+            self.stop()
+            raise
 
     def stop(self) -> None:
         with _lock:
@@ -55,9 +110,9 @@ class Acceleration:
                 return
             self._end = tally.totals()
             for library in self._libraries:
-                _users[library] -= 1
-                for undo in [] if _users[library] else _undoings.pop(library):
-                    undo()
+                _hooks[library].users -= 1
+                if not _hooks[library].users:
+                    _hooks[library].stop()
 
     def report(self) -> tally.Report:
         end = tally.totals() if self._end is None else self._end

@@ -1,5 +1,6 @@
 """Counts the calls that the hooks take, and those that they leave."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,10 +28,17 @@ def count(library: str, operation: str, reason: str, size: int) -> None:
 
 
 Totals = dict[tuple[str, str, str], tuple[int, int]]
+# For the calls that compiled code leaves, and counts itself.
+counted_elsewhere: set[Callable[[], Totals]] = set()
 
 
 def totals() -> Totals:
-    return {key: (own.calls, own.bytes) for key, own in _tallies.copy().items()}
+    found = {key: (own.calls, own.bytes) for key, own in _tallies.copy().items()}
+    for counter in counted_elsewhere.copy():
+        for key, (calls, size) in counter().items():
+            own_calls, own_size = found.get(key, (0, 0))
+            found[key] = own_calls + calls, own_size + size
+    return found
 
 
 class Row(NamedTuple):

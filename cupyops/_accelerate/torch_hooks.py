@@ -1,84 +1,104 @@
-"""PyTorch's hooks: kernels that stand in for its CUDA ones, beneath autograd and autocast.
+"""PyTorch's hooks: torch_filter.cpp, and the function that it offers calls to."""
 
-They rest on torch.library.get_kernel, and were tried on PyTorch 2.11 and 2.13.
-"""
-
-import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import torch
 
 from .._adapters import torch_state
-from .._exec.runtime import import_cupy
-from .torch_copies import copy_kernel
-from .torch_operands import Kernel, as_tensor, promoted
-from .torch_powers import power_kernel, scalar_base_kernel, two_tensor_kernel
+from .._adapters.torch_tensors import numpy_dtype
+from .._core.dtypes import DType
+from .._core.layout import Layout
+from .._exec import cache
+from .._exec.prepared import Prepared
+from .._ops.call import DeclinedError
+from . import offers, tally, torch_filter
 
-import_cupy()  # says now what is missing, and not in the middle of a model
+ON_CPU = False  # for the tests, whose emulator runs our kernels on CPU tensors
 
-DISPATCH_KEY = "CUDA"
-# A kernel may still be running on another thread when its hook is removed.
-_retired: list[Any] = []
-
-
-def _replace(name: str, make_kernel: Callable[[Kernel], Kernel]) -> Callable[[], None]:
-    keys = torch_state.key_set(DISPATCH_KEY)
-    kernel = make_kernel(
-        partial(torch.library.get_kernel(f"aten::{name}", DISPATCH_KEY).call_boxed, keys)
-    )
-    torch_state.hide_from_compiler(kernel)
-    library = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings(action="ignore"):  # that a kernel is being overridden
-        library.impl(name, kernel, DISPATCH_KEY)
-
-    def undo() -> None:
-        _retired.append(torch.library.get_kernel(f"aten::{name}", DISPATCH_KEY))
-        library._destroy()
-        # The compiler's own dispatcher remembers that the key had a kernel, and would crash on it.
-        packet, _, overload = name.partition(".")
-        getattr(getattr(torch.ops.aten, packet), overload or "default")._dispatch_cache.clear()
-
-    return undo
+# In the order of the filter's enums.
+_STUBS = ("copy_stub", "pow_tensor_tensor_stub", "pow_tensor_scalar_stub")
+_OPERATIONS = ("copy", "power")
+_REASONS = (
+    offers.SMALL_TENSOR,
+    offers.NOT_PLAIN,
+    "contiguous, so the library's own is a memory copy",
+    offers.NOT_REAL,
+    offers.SQUARE_ROOT,
+    f"{offers.SMALL_TENSOR}, and the library has the same bits",
+    offers.UNUSUAL,
+)
+_SCALAR_CODE = -1
 
 
-def _unwrapping(function: Kernel, place: int, original: Kernel) -> Kernel:
-    """For the operators that wrap a number in a CUDA tensor, and then convert it with copy_.
-
-    PyTorch cannot pass such a tensor to a kernel in Python, so they get an ordinary one.
-    """
-
-    def kernel(*arguments: Any, **keywords: Any) -> Any:
-        operands = list(arguments)
-        number, other = operands[place], operands[1 - place]
-        # A bool promotes nothing, and some of them refuse one.
-        operands[place] = (
-            as_tensor(number, other.device) if type(number) is bool else promoted(number, other)
-        )
-        return function(*operands, **keywords)
-
-    return kernel
+class _Entry(NamedTuple):
+    prepared: Prepared
+    operation: str
+    result_bytes: int
+    taken: tally.Tally
 
 
-def _with_out(name: str, make_kernel: Callable[[Kernel], Kernel]) -> dict[str, Any]:
-    return dict.fromkeys((name, f"{name}_out"), make_kernel)
+def _dtype(code: int) -> DType:
+    return numpy_dtype(getattr(torch, torch_filter.load().dtype_name(code).decode()))
 
 
-_KERNELS: dict[str, Callable[[Kernel], Kernel]] = {
-    **_with_out("searchsorted.Scalar", partial(_unwrapping, torch.searchsorted, 1)),
-    **_with_out("bucketize.Scalar", partial(_unwrapping, torch.bucketize, 0)),
-    **_with_out("isin.Scalar_Tensor", partial(_unwrapping, torch.isin, 0)),
-    "copy_": copy_kernel,
-    **_with_out("pow.Scalar", scalar_base_kernel),
-    **_with_out("pow.Tensor_Tensor", partial(two_tensor_kernel, False)),
-    **_with_out("pow.Tensor_Scalar", partial(power_kernel, False)),
-    "pow_.Tensor": partial(two_tensor_kernel, True),
-    "pow_.Scalar": partial(power_kernel, True),
-}
+def _entry(description: bytes) -> _Entry:
+    words = iter(memoryview(description).cast("q"))
+    operation_code, device, number, rank = islice(words, 4)
+    shape, operands = tuple(islice(words, rank)), list[Any]()
+    for code in words:
+        if code == _SCALAR_CODE:
+            operands.append(float)
+        else:
+            address, *strides = islice(words, 1 + rank)
+            # PyTorch lists the innermost axis first.
+            operands.append(Layout(shape, tuple(strides), _dtype(code), address).reversed())
+    operation, out = _OPERATIONS[operation_code], operands[0]
+    if operation == "copy":
+        prepared = Prepared(offers.offer_copy, ("unsafe", "torch"), (*operands, None), device)
+    else:
+        prepared = Prepared(offers.offer_power, (_dtype(number), False), (*operands, None), device)
+    taken = tally.tally("torch", operation, tally.TAKEN)
+    return _Entry(prepared, operation, out.size * out.dtype.itemsize, taken)
+
+
+def _offer(description: bytes, values: list[Any]) -> bool:
+    """Whether it has launched the call. Its GPU is current."""
+    entry = cache.entries.get(description) or cache.remember(description, _entry(description))
+    prepared, operation, result_bytes, taken = entry
+    stream = torch_state.raw_stream(prepared.device)
+    try:
+        program = prepared.program(values, stream)
+    except DeclinedError as declined:
+        tally.count("torch", operation, str(declined), result_bytes)
+        return False
+    program.run(values, stream)
+    taken.calls += 1
+    taken.bytes += result_bytes
+    return True
+
+
+def _left_by_the_filter() -> tally.Totals:
+    library = torch_filter.load()
+    return {
+        ("torch", operation, reason): (library.calls_left(i, j), library.bytes_left(i, j))
+        for i, operation in enumerate(_OPERATIONS)
+        for j, reason in enumerate(_REASONS)
+    }
+
+
+def _hook(library: Any, stub: int) -> Callable[[], None]:
+    if not library.install(stub, ON_CPU, offers.MIN_TENSOR_BYTES, _offer):
+        raise RuntimeError("PyTorch has no kernel there")
+    return partial(library.uninstall, stub)
 
 
 def hooks() -> dict[str, Callable[[], Callable[[], None]]]:
-    if DISPATCH_KEY == "CUDA" and not torch.backends.cuda.is_built():
+    if not (ON_CPU or torch.version.cuda):
         return {}
-    return {f"aten::{name}": partial(_replace, name, make) for name, make in _KERNELS.items()}
+    library = torch_filter.load()
+    tally.counted_elsewhere.add(_left_by_the_filter)
+    torch_state.hide_from_compiler(_offer)
+    return {name: partial(_hook, library, stub) for stub, name in enumerate(_STUBS)}

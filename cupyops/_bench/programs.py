@@ -30,6 +30,9 @@ PROGRAMS = {
         "swin_at_batch_1",
         "shufflenet",
         "convnext",
+        "transformer_training",
+        "swin_training",
+        "small_powers",
     ),
 }
 NAMES = tuple(f"{library}: {name}" for library, names in PROGRAMS.items() for name in names)

@@ -43,3 +43,52 @@ def shufflenet() -> Program:
 
 def convnext() -> Program:
     return _inference("convnext_tiny", 256)
+
+
+def _training(model: Any, inputs: Any, labels: Any) -> Program:
+    """One step: forward under autocast, backward, and the optimiser."""
+    # It learns nothing, so that every step gives one result to compare.
+    optimiser = torch.optim.AdamW(model.parameters(), lr=0)
+
+    def step() -> Any:
+        optimiser.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16):
+            scores = model(inputs).flatten(0, -2)
+            loss = torch.nn.functional.cross_entropy(scores, labels.flatten())
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
+
+    return step
+
+
+def transformer_training() -> Program:
+    words, width = 1000, 256
+    layer = torch.nn.TransformerEncoderLayer(width, 8, 4 * width, batch_first=True)
+    model = torch.nn.Sequential(
+        torch.nn.Embedding(words, width),
+        torch.nn.TransformerEncoder(layer, 6),
+        torch.nn.Linear(width, words),
+    )
+    tokens = torch.randint(words, (16, 129), device="cuda")
+    return _training(model.cuda(), tokens[:, :-1], tokens[:, 1:])
+
+
+def swin_training() -> Program:
+    from torchvision import models
+
+    images = torch.rand(128, 3, 224, 224, device="cuda")
+    return _training(models.swin_t().cuda(), images, torch.randint(1000, (128,), device="cuda"))
+
+
+def small_powers() -> Program:
+    """The worst case: a loop in which every other operation is a small power."""
+    start = torch.rand(64, 64, device="cuda")
+
+    def iterate() -> Any:
+        x = start
+        for _ in range(100):
+            x = x**0.75 + 0.1
+        return x
+
+    return iterate

@@ -1,15 +1,13 @@
 """Print versions, the device, the kernel cache's location and what is missing."""
 
 import argparse
-import os
 import platform
 from importlib.metadata import distributions
-from pathlib import Path
 
 import cupyops
 
 from .._exec.runtime import device_facts, runtime
-from .._exec.sources import SOURCE_DIRECTORY
+from .._exec.sources import SOURCE_DIRECTORY, cache_directory
 
 _OPTIONAL = ("torch", "jax", "dask", "xarray")
 
@@ -50,9 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         "CuPy": ", ".join(cupy) or "not installed",
         **{name: versions.get(name, "not installed (optional)") for name in _OPTIONAL},
         "CUDA sources": str(SOURCE_DIRECTORY),
-        "kernel cache": os.environ.get(
-            "CUPY_CACHE_DIR", str(Path.home() / ".cupy" / "kernel_cache")
-        ),
+        "kernel cache": str(cache_directory()),
         **_gpu_lines(),
     }
     for name, value in lines.items():

@@ -14,7 +14,7 @@ from pathlib import Path
 from pkgutil import get_importer
 from types import ModuleType
 
-import cupyops
+from .._accelerate.switch import Acceleration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,14 +66,20 @@ def _start(start: Callable[[], object], main: ModuleType) -> None:
         raise
 
 
+def _report(use: Acceleration, has_torch: bool) -> None:
+    print(use.report(), file=sys.stderr)
+    if sys.modules.get("torch") and not has_torch:
+        print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
+
+
 def run(arguments: argparse.Namespace) -> Callable[[], None]:
     """Returns the program, whose errors are not this command's to explain."""
     if arguments.torch and not find_spec("torch"):
         raise ValueError("--torch needs PyTorch, which is not installed")
-    use = cupyops.accelerate("cupy", *(["torch"] if arguments.torch else []))
+    use = Acceleration(["cupy", "torch"] if arguments.torch else ["cupy"])
     main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     start = _starter(arguments, main)
     if arguments.report:
-        atexit.register(lambda: print(use.report(), file=sys.stderr))
+        atexit.register(_report, use, arguments.torch)
     return partial(_start, start, main)

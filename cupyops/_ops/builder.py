@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.dtypes import DType, anonymous, owned_spans
 from .._core.layout import Layout, contiguous, dense_like, round_up
-from .._plan.copy_kernel import plan_copy, plan_fill
+from .._plan.copy_kernel import AS_NUMPY, plan_copy, plan_fill
 from .._plan.launch import Launch
 from .._plan.power_kernels import plan_negative_search
 from .._rules import overlap, promotion, shapes
@@ -72,7 +72,12 @@ class Builder:
         return owned_spans(out.layout.dtype) if given else [range(out.layout.dtype.itemsize)]
 
     def copy(
-        self, out: Buffer, source: Buffer, mask: Buffer | None = None, purpose: str = ""
+        self,
+        out: Buffer,
+        source: Buffer,
+        mask: Buffer | None = None,
+        purpose: str = "",
+        conversion: str = AS_NUMPY,
     ) -> None:
         """Copy and convert, wherever `mask` is true. The three have one shape."""
         promotion.check_conversion(source.layout.dtype, out.layout.dtype)
@@ -86,7 +91,9 @@ class Builder:
         else:
             pairs = [(_part(out, span), _part(source, span)) for span in self._writable_spans(out)]
         for written, read in pairs:
-            launch = plan_copy(written.layout, read.layout, mask and mask.layout, self.target)
+            launch = plan_copy(
+                written.layout, read.layout, mask and mask.layout, self.target, conversion
+            )
             self.add(launch, written, read, mask, purpose=purpose)
 
     def fill(

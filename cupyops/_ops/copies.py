@@ -4,6 +4,7 @@ from functools import partial
 
 from .._core.dtypes import DType
 from .._core.layout import Layout
+from .._plan.copy_kernel import AS_NUMPY
 from .._rules import copying, overlap, promotion, shapes
 from .builder import Builder
 from .call import RESULT, Buffer, Call, Spec
@@ -50,7 +51,7 @@ def prepare_contiguous(spec: Spec) -> Call:
     return _new_copy(spec, source, order, dtype)
 
 
-def prepare_copyto(spec: Spec) -> Call:
+def prepare_copyto(spec: Spec, conversion: str = AS_NUMPY) -> Call:
     (out, source, mask), (casting,) = spec.operands, spec.options
     kind = source.dtype if isinstance(source, Layout) else source
     copying.check_casting(kind, out.dtype, casting)
@@ -62,7 +63,7 @@ def prepare_copyto(spec: Spec) -> Call:
     builder = Builder(spec)
     if isinstance(source, Layout):
         stretched = Buffer(SOURCE, copying.stretched(source, out.shape))
-        builder.copy(Buffer(RESULT, out), stretched, mask)
+        builder.copy(Buffer(RESULT, out), stretched, mask, conversion=conversion)
     else:
         scalar = builder.scalar(SOURCE, partial(copying.as_element, dtype=out.dtype))
         builder.fill(Buffer(RESULT, out), scalar, mask)

@@ -12,6 +12,8 @@ from .pairs import mirror_of, pairs
 from .parameters import Struct
 from .policy import Policy, Target
 
+AS_NUMPY = "AsNumpy"  # of the conversions in common/conversions.cuh
+
 
 def as_words(out: Layout, source: Layout, mask: Layout | None) -> list[Layout]:
     """The same bytes as anonymous words, so that all dtypes share kernels."""
@@ -66,17 +68,21 @@ def copy_layouts(
     return _widened(layouts, policy) if raw and target.may_tile(out) else layouts, [1]
 
 
-def copy_by(traversal: Traversal, source: Struct, provisional: bool = False) -> Launch:
+def copy_by(
+    traversal: Traversal, source: Struct, provisional: bool = False, conversion: str = AS_NUMPY
+) -> Launch:
     masked = len(traversal.operands) == 3
     structs = {
         "target": traversal.operands[0],
         "source": source,
         "mask": traversal.operands[2] if masked else operands.EVERYWHERE,
     }
-    return launch_of(traversal, "transpose/copy.cu", "copy", [], structs, provisional)
+    return launch_of(traversal, "transpose/copy.cu", "copy", [conversion], structs, provisional)
 
 
-def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) -> Launch:
+def plan_copy(
+    out: Layout, source: Layout, mask: Layout | None, target: Target, conversion: str = AS_NUMPY
+) -> Launch:
     """The layouts have one shape and some bytes; and aligned elements, if there is a conversion."""
     layouts, staged = copy_layouts(out, source, mask, target)
     policy, moved = target.policy, out.distinct_bytes + source.distinct_bytes
@@ -91,7 +97,10 @@ def plan_copy(out: Layout, source: Layout, mask: Layout | None, target: Target) 
         traversal = linear(
             layouts, policy.copy_linear, policy, masked_width=masked_width, specialised=[1]
         )
-    launch = copy_by(traversal, traversal.operands[1], bool(staged) and not target.search)
+    conversion = AS_NUMPY if out.dtype == source.dtype else conversion
+    launch = copy_by(
+        traversal, traversal.operands[1], bool(staged) and not target.search, conversion
+    )
     if not cached or traversal.variant == "flat":
         return launch
     return baked(launch) if target.bake else launch._replace(bakeable=True)

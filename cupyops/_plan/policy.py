@@ -72,8 +72,9 @@ class Policy(NamedTuple):
     # Floating-point powers need a few vectors to repay a block's copy of the tables.
     power_linear: LinearShape = LinearShape(2, 128)
     tabulated_linear: LinearShape = LinearShape(2, 256)
-    # These three are bound by instructions as much as by memory. A tighter cap makes them spill.
+    # These four are bound by instructions as much as by memory. A tighter cap makes them spill.
     half_and_scalar_linear: LinearShape = LinearShape(4, 256, 4)
+    scalar_and_half_linear: LinearShape = LinearShape(4, 256, 3)
     float32_linear: LinearShape = LinearShape(4, 128, 10)
     correct_linear: LinearShape = LinearShape(4, 128)
     slopes_linear: LinearShape = LinearShape(2, 128)
@@ -270,11 +271,24 @@ def _within(policy: Policy, threads: int) -> Policy:
     return policy._replace(**capped)
 
 
+@lru_cache(maxsize=32)
+def _with_spare_registers(policy: Policy) -> Policy:
+    """The tightest caps hold only for sm_90 under NVRTC 13. Elsewhere those kernels would spill."""
+    tight = ("copy_linear", "half_and_scalar_linear", "float32_linear")
+    shapes = {name: getattr(policy, name) for name in tight}
+    return policy._replace(
+        **{name: x._replace(resident=x.resident * 3 // 4) for name, x in shapes.items()}
+    )
+
+
 def policy_for(device: Device) -> Policy:
     """That of the GPU whose multiprocessors have as long for each byte, fitted to this one's."""
     rate = device.bandwidth / device.multiprocessors
     nearest = min(POLICIES, key=lambda known: abs(known.bandwidth / known.multiprocessors - rate))
-    return _within(POLICIES[nearest], device.threads_per_multiprocessor)
+    policy = POLICIES[nearest]
+    if device.architecture != nearest.architecture or device.nvrtc < nearest.nvrtc:
+        policy = _with_spare_registers(policy)
+    return _within(policy, device.threads_per_multiprocessor)
 
 
 class Target(NamedTuple):

@@ -30,7 +30,7 @@ def _linear_shape(
     if arrays == [base] and arrays[0].dtype.itemsize == 1:
         return policy.tabulated_linear
     if number.itemsize == 2 and len(arrays) == 1:
-        return policy.half_and_scalar_linear
+        return policy.half_and_scalar_linear if arrays == [base] else policy.scalar_and_half_linear
     if _rounds_apart(number, correct):
         return policy.correct_linear
     return policy.float32_linear if number.name == "float32" else policy.power_linear

@@ -103,6 +103,9 @@ inline float ieee_reciprocal(float a) { return 1 / a; }
 inline float ieee_sqrt(float a) { return sqrtf(a); }
 inline double float_to_double(float a) { return a; }
 inline float double_to_float(double a) { return a; }
+inline float flushed(float a) { return fabsf(a) < 0x1p-126f ? copysignf(0, a) : a; }
+inline double flushing_float_to_double(float a) { return flushed(a); }
+inline float flushing_double_to_float(double a) { return flushed(a); }
 
 inline float half_to_float(unsigned short bits) {
   _Float16 half;
