@@ -16,6 +16,8 @@ from .._core.layout import Shape
 from .._rules.blending import BlendOptions, widened
 from .dispatch import Route, run
 
+_ON_THE_HOST = (int, float, complex, np.generic, np.ndarray)  # PyTorch 2.8 cannot trace a union
+
 
 def _widened(x: Any, dtype: DType | None) -> Any:
     """`x`, with any integers in a dtype whose arithmetic does not wrap short of `dtype`."""
@@ -74,9 +76,7 @@ def blend(
             raise TypeError("beta is a factor for add, so it needs add")
         if not is_scalar(beta) and (shape := tuple(np.shape(beta))):
             raise ValueError(f"beta must be a scalar, not an array of shape {shape}")
-        skips_add = bool(
-            isinstance(beta, int | float | complex | np.generic | np.ndarray) and beta == 0
-        )
+        skips_add = bool(isinstance(beta, _ON_THE_HOST) and beta == 0)
         if type(beta) in (int, float, complex) and type(add) in (int, float, complex):
             # Python's own product, which rounds as a float64 and stays weak.
             add, beta = beta * add, 0 if skips_add else None

@@ -18,7 +18,7 @@ def as_indices(axes: Any) -> Shape:
     try:
         return tuple(map(operator.index, axes))
     except TypeError:
-        if isinstance(axes, int | np.integer):
+        if isinstance(axes, (int, np.integer)):
             return (int(axes),)
         raise TypeError(f"axes must be a sequence of integers, not {axes!r}") from None
 
