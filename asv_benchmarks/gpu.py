@@ -25,7 +25,7 @@ from cupyops._bench import (
     survey,
 )
 from cupyops._bench.run import run
-from cupyops._exec.runtime import runtime
+from cupyops._runtime.driver import runtime
 
 SAVED_RUN = "CUPYOPS_BENCH_JSON"  # names a file from `bench --json`, to use in place of measuring
 Results = dict[str, Any]

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._accelerate import offers
-from cupyops._exec import background, cache, launcher
+from cupyops._accelerate import overrides
+from cupyops._runtime import background, cache, launcher
 from tools.policies import AT_ONCE, policy
 
 from . import emulator
@@ -47,7 +47,7 @@ def launches(monkeypatch):
     class Recording(launcher.Launcher):
         def __init__(self, step, places, device):
             super().__init__(step, places, device)
-            self.name = step.launch.kernel.expression
+            self.name = step.launch.kernel.name
 
         def run(self, values, stream):
             names.append(self.name)
@@ -64,8 +64,8 @@ def emulated_tensors(monkeypatch):
     """CPU tensors pass for those of the emulator's GPU."""
     import torch
 
-    from cupyops._adapters import torch_state
-    from cupyops._adapters.torch_tensors import TORCH
+    from cupyops._backends.torch import state as torch_state
+    from cupyops._backends.torch.tensors import TORCH
 
     monkeypatch.setattr(TORCH, "gpu_of", lambda tensor: 0)
     monkeypatch.setattr(TORCH, "device", lambda index: torch.device("cpu"))
@@ -78,7 +78,7 @@ def emulated_tensors(monkeypatch):
 @pytest.fixture
 def every_copy_taken(monkeypatch):
     """accelerate() takes copies of any size, and waits for their kernels."""
-    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 0)
-    monkeypatch.setattr(offers, "MIN_TENSOR_BYTES", 0)
+    monkeypatch.setattr(overrides, "MIN_COPY_BYTES", 0)
+    monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     cache.clear()

@@ -6,16 +6,20 @@ from unittest.mock import patch
 import numpy as np
 
 import cupyops
-from cupyops._adapters import stand_ins
-from cupyops._api.explain import call_of
+from cupyops._api.explain import plans_of
+from cupyops._backends import stand_ins
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
-from cupyops._plan.chain_kernels import plan_at
-from cupyops._plan.launch import baked
+from cupyops._expr import formulas
+from cupyops._ops.partials import prepare_partials
+from cupyops._ops.plan import Spec
+from cupyops._plan.folds import plan_at
+from cupyops._plan.in_place import InPlacePermute
+from cupyops._plan.iteration import Iteration
+from cupyops._plan.launch import specialised
+from cupyops._plan.map import plan_map
 from cupyops._plan.policy import Policy, Target
-from cupyops._plan.power_kernels import plan_slopes
-from cupyops._plan.shuffle import Shuffle
 
 from .helpers import BFLOAT16
 
@@ -25,7 +29,7 @@ def array(dtype, shape=(300, 400), address=4096):
 
 
 def launch_of(function, *arguments, step=0, **keywords):
-    return call_of(function, *arguments, **keywords).steps[step].launch
+    return plans_of(function, *arguments, **keywords)[0].steps[step].launch
 
 
 @cache
@@ -37,28 +41,41 @@ def families(device=H100):
 def _families(target):
     power, transpose = cupyops.power, cupyops.transpose
     flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
-    turned = {"weight": None, "base": half.reversed(), "exponent": half}
-    square = array("c8", (300, 300))
-    both = True, True
+    square, odd, cube = array("c8", (300, 300)), array("u1", (301, 301)), array("f4", (99,) * 3)
+
+    def partials(wanted, *operands):
+        return prepare_partials(Spec(wanted, operands, {}, target)).steps[0].launch
+
     return {
         "flat copy": launch_of(transpose, array("f8"), (0, 1), dtype=BFLOAT16),
         "rows": launch_of(transpose, array("u1", (9, 9, 2048)), (1, 0, 2)),
         "gather": launch_of(transpose, array("u1", (9, 9))),
         "fill": launch_of(cupyops.copyto, array("f4")[:, :200], 1, where=array("?", (200,), 64)),
         "tile": launch_of(transpose, array("u1"), dtype="f2"),
-        "turned tile": launch_of(transpose, array("u1", (2001, 3001))),
-        "baked tile": baked(launch_of(transpose, array("f4"))),
+        "transposed tile": launch_of(transpose, array("u1", (2001, 3001))),
+        "specialised tile": specialised(launch_of(transpose, array("f4"))),
         "masked bricks": launch_of(
             cupyops.copyto,
             array("u1"),
             array("u1", address=1 << 20),
             where=array("?", (400, 300), 1 << 21).T,
         ),
-        "blend in tiles": launch_of(
+        "axpby in tiles": launch_of(
             transpose, array(BFLOAT16, (2048, 4096)), alpha=array("f4", (1,)), dtype="float8_e4m3fn"
         ),
-        "blend in pairs": launch_of(transpose, square, add=square, beta=2, conj=True),
-        "exchange": Shuffle(flat, flat.reversed(), Policy(in_place_bytes=1 << 16)).exchange(False),
+        "axpby in pairs": launch_of(transpose, square, add=square, beta=2, conj=True),
+        "bytes in ragged pairs": launch_of(transpose, odd, out=odd),
+        "float32 ragged bricks": launch_of(
+            power, cube.transpose(2, 0, 1), cube.transpose(1, 2, 0), order="C"
+        ),
+        "outputs in two orders": plan_map(
+            formulas.partials([flat.dtype] * 3, flat.dtype, (True, True)),
+            Iteration(flat.shape, (flat, flat.reversed()), (flat, flat, None)),
+            target,
+        ),
+        "exchange": InPlacePermute(flat, flat.reversed(), Policy(in_place_bytes=1 << 16)).exchange(
+            False
+        ),
         "wide tile": launch_of(transpose, array("c16", (2,) * 30)),
         "float16": launch_of(power, array("f2"), 2.2),
         "bfloat16": launch_of(power, 2.2, array(BFLOAT16)),
@@ -77,10 +94,13 @@ def _families(target):
         "negative": launch_of(power, array("i4"), array("i4"), out=array("i4")),
         "accumulate": launch_of(power.accumulate, array("u4")),
         "reduce": launch_of(power.reduce, array("f2"), initial=2, where=array("?")),
-        "float32 slopes": plan_slopes(
-            flat, {"weight": flat, "base": flat, "exponent": None}, both, target
-        ),
-        "half slopes in tiles": plan_slopes(half, turned, (False, True), target),
-        "complex slopes": plan_slopes(wide, dict.fromkeys(turned, wide), both, target),
+        "float32 partials": partials((True, True), flat, flat, flat, flat, float),
+        "half partials in tiles": partials((False, True), half, None, float, half.reversed(), half),
+        "complex partials": partials((True, True), *[wide] * 5),
         "at": plan_at(9, np.dtype("i4"), np.dtype("i2"), target),
     }
+
+
+def copy_launch(out, source, target, mask=None):
+    iteration = Iteration(out.shape, (out,), (source,), mask)
+    return plan_map(formulas.copy(source.dtype, out.dtype), iteration, target)

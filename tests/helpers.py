@@ -6,7 +6,7 @@ import cupy
 import ml_dtypes
 import numpy as np
 
-from cupyops._adapters import cupy_arrays
+from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._core.layout import Layout
 
 ROOT = Path(__file__).parents[1]

@@ -4,7 +4,7 @@ from collections import namedtuple
 
 from cupy.cuda import nvrtc
 
-from cupyops._exec import sources
+from cupyops._codegen import sources
 
 Compiled = namedtuple("Compiled", "cubin ptx log")
 
@@ -14,7 +14,7 @@ def compile_for(kernel, architecture, *more_options):
     program = nvrtc.createProgram(sources.code(kernel), kernel.source, (), ())
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     try:
-        nvrtc.addNameExpression(program, kernel.expression)
+        nvrtc.addNameExpression(program, kernel.name)
         nvrtc.compileProgram(program, sources.nvrtc_options(kernel) + added + more_options)
         ptx = nvrtc.getPTX(program).decode()
         return Compiled(nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program))

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import offers
-from cupyops._exec import background
-from cupyops._exec.runtime import runtime
+from cupyops._accelerate import overrides
+from cupyops._runtime import background
+from cupyops._runtime.driver import runtime
 
 from . import programs
 from .helpers import (
@@ -141,16 +141,16 @@ class Own(cupy.ndarray):
 
 
 LEFT = [
-    (offers.NOT_REAL, lambda x: gpu([True]) ** gpu([True])),
-    (offers.NOT_REAL, lambda x: gpu([2]) ** gpu([-1])),
-    (offers.NOT_REAL, lambda x: x**1j),
-    (offers.SQUARE_ROOT, lambda x: gpu([-0.0, -np.inf]) ** 0.5),
-    (offers.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
-    (offers.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
-    (offers.NOT_PLAIN, lambda x: x**10**30),
-    (offers.UNUSUAL, lambda x: x ** x[:7]),
-    (offers.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
-    (offers.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
+    (overrides.NOT_REAL, lambda x: gpu([True]) ** gpu([True])),
+    (overrides.NOT_REAL, lambda x: gpu([2]) ** gpu([-1])),
+    (overrides.NOT_REAL, lambda x: x**1j),
+    (overrides.SQUARE_ROOT, lambda x: gpu([-0.0, -np.inf]) ** 0.5),
+    (overrides.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
+    (overrides.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
+    (overrides.NOT_PLAIN, lambda x: x**10**30),
+    (overrides.UNUSUAL, lambda x: x ** x[:7]),
+    (overrides.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
+    (overrides.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
     ("floats to integers", lambda x: gpu([-1e10, 300, np.nan], "f4").astype("u1")),
     ("overlap", lambda x: (x[1:].__setitem__(..., x[:-1, ::-1]), x)[1]),
 ]
@@ -242,7 +242,7 @@ def test_threads_side_streams_and_graphs():
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_a_small_square_has_the_bits_of_a_large_one(dtype, monkeypatch):
-    monkeypatch.setattr(offers, "MIN_COPY_BYTES", 1 << 20)
+    monkeypatch.setattr(overrides, "MIN_COPY_BYTES", 1 << 20)
     x = gpu(np.frombuffer(np.random.default_rng(0).bytes(1 << 21), dtype))
     with cupyops.accelerate("cupy") as use:
         assert_same(x[: 1 << 16] ** 2, host(x**2)[: 1 << 16])

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import offers
-from cupyops._exec.prepared import Prepared
+from cupyops._accelerate import overrides
+from cupyops._runtime.entry import Entry
 
 from . import programs
 from .conftest import EMULATED
@@ -38,7 +38,7 @@ def fill_cpu_stubs():
 
 @pytest.fixture(autouse=True)
 def _hooked_device(request, monkeypatch, every_copy_taken):
-    from cupyops._accelerate import torch_hooks
+    from cupyops._backends.torch import hooks as torch_hooks
 
     if EMULATED:
         request.getfixturevalue("emulated_tensors")
@@ -118,15 +118,15 @@ def test_compiled_code_and_what_runs_between_its_graphs():
 
 
 LEFT = [
-    (offers.NOT_REAL, lambda x: x.long() ** -x.long()),
-    (offers.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
-    (offers.NOT_REAL, lambda x: (1 + 1j) ** x),
-    (offers.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
-    (offers.UNUSUAL, lambda x: x.half() ** 1e6),
+    (overrides.NOT_REAL, lambda x: x.long() ** -x.long()),
+    (overrides.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
+    (overrides.NOT_REAL, lambda x: (1 + 1j) ** x),
+    (overrides.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
+    (overrides.UNUSUAL, lambda x: x.half() ** 1e6),
     ("overlap", lambda x: turned(x)[1:, :, ::2].copy_(turned(x)[:-1, :, ::2])[:0]),
     ("floats to integers", lambda x: turned(x * -1e20).to(torch.int16)),
-    (offers.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
-    (offers.NOT_PLAIN, lambda x: turned(x.view(torch.complex32)).contiguous().view(torch.int32)),
+    (overrides.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
+    (overrides.NOT_PLAIN, lambda x: turned(x.view(torch.complex32)).contiguous().view(torch.int32)),
 ]
 
 
@@ -211,19 +211,20 @@ def test_an_interrupt_inside_the_hook_reaches_the_program(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Prepared, "program", interrupt)
+    monkeypatch.setattr(Entry, "program", interrupt)
     x = draw()
     with cupyops.accelerate("torch"), pytest.raises(KeyboardInterrupt):
         x**2.5
 
 
 def test_without_a_compiler_pytorch_is_left_after_one_warning(monkeypatch, tmp_path, launches):
-    from cupyops._accelerate import tally, torch_filter
+    from cupyops._accelerate import tally
+    from cupyops._backends.torch import hook_library
 
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(
-        torch_filter, "_library_or_error", torch_filter._library_or_error.__wrapped__
+        hook_library, "_library_or_error", hook_library._library_or_error.__wrapped__
     )
     monkeypatch.setattr(tally, "counted_elsewhere", set())
     with pytest.warns(RuntimeWarning, match="20 compiler") as caught, cupyops.accelerate("torch"):
@@ -262,7 +263,7 @@ def test_operators_that_wrap_a_number_still_work(number, dtype):
 
 
 def test_small_and_contiguous_copies_are_left(monkeypatch, launches):
-    monkeypatch.setattr(offers, "MIN_TENSOR_BYTES", 5000)
+    monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 5000)
     x = draw()
     with cupyops.accelerate("torch") as use:
         assert torch.equal(turned(x)[:1].contiguous(), turned(x.clone())[:1])

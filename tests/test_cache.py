@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import cache
-from cupyops._exec.runtime import runtime
 from cupyops._plan.policy import Policy
 from cupyops._plan.tile import traversal
+from cupyops._runtime import cache
+from cupyops._runtime.driver import runtime
 from tools.cases import check_power, check_transpose
-from tools.policies import GUESSING, policy
+from tools.policies import HEURISTIC, policy
 
 from .helpers import assert_same, gpu, numbers
 
@@ -127,11 +127,11 @@ def test_a_captured_call_has_its_tuned_plan_at_once(searches, launches, warm):
     assert "Tile<" in launches[-1]
 
 
-@pytest.mark.parametrize("changes", [GUESSING, Policy()._asdict()], ids=["guessed", "gathered"])
+@pytest.mark.parametrize("changes", [HEURISTIC, Policy()._asdict()], ids=["guessed", "gathered"])
 def test_first_plans_are_right(changes, launches):
     with policy(**changes):
         for seed in range(80):
             check_transpose(Random(seed), [("u1", "u1"), ("f4", "f4"), ("f8", "f2")][seed % 3])
         for seed in range(30):
             check_power(Random(seed), ("f4", "f4", "f4"), masks=False)
-    assert any("Tile<" in name for name in launches) == (changes is GUESSING)
+    assert any("Tile<" in name for name in launches) == (changes is HEURISTIC)

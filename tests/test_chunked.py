@@ -48,7 +48,7 @@ def test_dask_operands_are_aligned_and_checked_early():
 
 
 def kernels_compiled():
-    from cupyops._exec.runtime import compiled
+    from cupyops._runtime.driver import compiled
 
     return compiled.cache_info().currsize
 

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 from cupy.cuda import nvrtc
 
+from cupyops._codegen import sources
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
-from cupyops._exec import sources
-from cupyops._plan.copy_kernel import plan_copy
 from cupyops._plan.policy import Target
 from tools import probes
 
-from .families import families
+from .families import copy_launch, families
 from .nvrtc import compile_for
 
 THREADS = {75: 1024, 90: 2048, 100: 2048, 120: 1536}  # on a multiprocessor, by architecture
@@ -34,7 +33,7 @@ def test_compiles_with_no_spills(family, architecture):
     assert ("cp.async" in ptx) == (
         architecture >= 80 and bool(re.search("tile|bricks|pairs", family))
     )
-    if family in ("float32", "float32 tile", "byte table", "float32 slopes"):
+    if family in ("float32", "float32 tile", "byte table", "float32 partials"):
         assert not re.search(r"\w\.f64", ptx)
 
 
@@ -44,7 +43,7 @@ def test_compiles_with_no_spills(family, architecture):
 def test_ptxas_takes_the_register_caps(architecture, threads):
     def complaints(device):
         view = contiguous((300, 400), np.dtype("f4")).reversed()
-        launch = plan_copy(contiguous(view.shape, view.dtype), view, None, Target.of(device))
+        launch = copy_launch(contiguous(view.shape, view.dtype), view, Target.of(device))
         return compile_for(launch.kernel, architecture).log
 
     assert "ignored" in complaints(H100)
@@ -54,7 +53,7 @@ def test_ptxas_takes_the_register_caps(architecture, threads):
 @pytest.mark.parametrize("subject", ["First", "Last", "Brackets<Bfloat>"])
 def test_the_accuracy_commands_probes_compile(subject):
     kernel = families()["float64"].kernel._replace(
-        source=probes.SOURCE, expression=f"probe<{subject}, void>"
+        source=probes.SOURCE, name=f"probe<{subject}, void>", functor=None
     )
     assert compile_for(kernel, 90).cubin.startswith(b"\x7fELF")
 
@@ -69,16 +68,16 @@ def test_correct_float64_needs_no_more_than_the_default_stack():
     assert most_bytes(families()["float64 correct"].kernel, "stack frame") <= 1024
 
 
-@pytest.mark.parametrize("family", ["tile", "turned tile"])
+@pytest.mark.parametrize("family", ["tile", "transposed tile"])
 def test_tiles_with_wide_indices_spill_no_registers(family):
     """A few spilled words, even in a block's set-up, cost a tile of bytes a tenth of its speed."""
     kernel = families()[family].kernel._replace(index_bits=64)
     assert most_bytes(kernel, "spill stores") == 0
 
 
-def test_bricks_of_wide_elements_spill_no_registers():
+def test_boxes_of_wide_elements_spill_no_registers():
     out, mask = contiguous((300, 400), np.dtype("c16")), contiguous((400, 300), np.dtype("?"))
-    launch = plan_copy(out, out, mask.reversed(), Target.of(H100))
+    launch = copy_launch(out, out, Target.of(H100), mask.reversed())
     assert launch.traversal.variant == "bricks"
     assert most_bytes(launch.kernel, "spill stores") == 0
 
@@ -88,7 +87,7 @@ def test_every_source_file_is_in_some_family():
         path.relative_to(sources.SOURCE_DIRECTORY).as_posix()
         for path in sources.SOURCE_DIRECTORY.rglob("*.cu")
     }
-    assert {launch.kernel.source for launch in families().values()} == files
+    assert {launch.kernel.source for launch in families().values()} == {"map.cuh", *files}
 
 
 def test_editing_a_header_changes_the_cache_key(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import background
-from cupyops._exec.keeper import keeper
-from cupyops._exec.runtime import runtime
+from cupyops._runtime import background
+from cupyops._runtime.driver import runtime
+from cupyops._runtime.keeper import keeper
 
 from .conftest import EMULATED
 from .helpers import assert_same, gpu, numbers, python
@@ -76,7 +76,7 @@ def test_the_arrays_own_device_is_used():
 THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 import cupyops
-from cupyops._exec.runtime import runtime
+from cupyops._runtime.driver import runtime
 from tests import emulator
 from tests.helpers import assert_same, gpu, numbers
 
@@ -120,7 +120,7 @@ def test_our_threads_take_their_callers_gpu_before_all_else(monkeypatch):
 
 EXITS = """
 import atexit, threading
-from cupyops._exec import background, runtime
+from cupyops._runtime import background, driver
 from tests import emulator, families, nvrtc
 
 emulator.install_if_no_gpu()
@@ -131,7 +131,7 @@ def compile(kernel):
     nvrtc.compile_for(kernel, 90)
     print("compiled")
 
-runtime.runtime().compile = compile
+driver.runtime().compile = compile
 """
 
 
@@ -139,9 +139,9 @@ runtime.runtime().compile = compile
     "ending",
     [
         "background.is_ready(kernel, 0)",
-        "threading.Thread(target=runtime.compiled, args=(kernel, 0), daemon=True).start()\n"
+        "threading.Thread(target=driver.compiled, args=(kernel, 0), daemon=True).start()\n"
         "began.wait()",
-        "atexit.register(lambda: background.is_ready(kernel, 0) and runtime.compiled(kernel, 0))",
+        "atexit.register(lambda: background.is_ready(kernel, 0) and driver.compiled(kernel, 0))",
     ],
     ids=["in the background", "on a daemon", "in an exit handler"],
 )

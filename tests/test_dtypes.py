@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._adapters import cupy_arrays
+from cupyops._backends.cupy import arrays as cupy_arrays
 
 from .helpers import BFLOAT16, assert_same, gpu, host, numbers
 

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._adapters.cupy_arrays import CUPY
-from cupyops._api.explain import call_of
-from cupyops._exec import launcher, sources
-from cupyops._exec.runtime import runtime
-from cupyops._ops.call import WORKSPACE, Buffer
+from cupyops._api.explain import plans_of
+from cupyops._backends.cupy.arrays import CUPY
+from cupyops._codegen import sources
+from cupyops._ops.plan import WORKSPACE, Buffer
+from cupyops._runtime import launcher
+from cupyops._runtime.driver import runtime
 
 from .conftest import EMULATED
 from .emulator import KernelError
@@ -29,20 +30,20 @@ pytestmark = pytest.mark.skipif(not EMULATED, reason="a GPU is in use")
 )
 def test_bad_accesses_are_trapped(out_view, in_view, fault):
     x, out = gpu(numbers(64)), gpu(numbers(64))
-    (step,) = call_of(cupyops.transpose, x).steps
+    (step,) = plans_of(cupyops.transpose, x)[0].steps
     given = out[out_view], x[in_view]
     buffers = [Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(given)]
-    launch = launcher.Launcher(step._replace(arguments=(*buffers, None)), [0, 1], 0)
+    launch = launcher.Launcher(step._replace(arguments=tuple(buffers)), [0, 1], 0)
     with pytest.raises(KernelError, match=fault):
         launch.run([array.data.ptr for array in given], 0)
 
 
 def test_a_read_of_unwritten_workspace_is_trapped():
     x, spare = gpu(numbers(64)), gpu(numbers(64))
-    (step,) = call_of(cupyops.transpose, x).steps
+    (step,) = plans_of(cupyops.transpose, x)[0].steps
     array, workspace = Buffer(0, CUPY.layout(x)), Buffer(WORKSPACE, CUPY.layout(spare))
-    read = launcher.Launcher(step._replace(arguments=(array, workspace, None)), [0, 1], 0)
-    write = launcher.Launcher(step._replace(arguments=(workspace, array, None)), [1, 0], 0)
+    read = launcher.Launcher(step._replace(arguments=(array, workspace)), [0, 1], 0)
+    write = launcher.Launcher(step._replace(arguments=(workspace, array)), [1, 0], 0)
     addresses = [x.data.ptr, spare.data.ptr]
     with pytest.raises(KernelError, match="unwritten"):
         read.run(addresses, 0)
@@ -55,7 +56,7 @@ def test_a_missing_wait_shows(wait, tmp_path, monkeypatch, launches):
     monkeypatch.setattr(
         sources, "SOURCE_DIRECTORY", shutil.copytree(sources.SOURCE_DIRECTORY, tmp_path / "copy")
     )
-    header = sources.SOURCE_DIRECTORY / "common" / "tile.cuh"
+    header = sources.SOURCE_DIRECTORY / "traversals" / "tile.cuh"
     header.write_text(header.read_text().replace(wait, ""))
     values = numbers((200, 200))
     x, out = gpu(values), gpu(np.zeros_like(values))

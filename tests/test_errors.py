@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import runtime
+from cupyops._runtime import driver
 
 from .helpers import assert_same, gpu, python
 
@@ -177,7 +177,7 @@ def test_a_missing_part_of_cuda_is_named(monkeypatch, missing):
 
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", count_devices)
     monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", load_nvrtc)
-    real = next(kind for kind in type(runtime.runtime()).__mro__ if kind.__name__ == "Runtime")
+    real = next(kind for kind in type(driver.runtime()).__mro__ if kind.__name__ == "Runtime")
     with pytest.raises(RuntimeError, match=f"(?s){missing}.*install"):
         real()
 
@@ -201,7 +201,7 @@ def test_a_kernel_cache_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_a_high_rank_on_an_old_driver_names_the_version(monkeypatch, launches):
-    monkeypatch.setattr(runtime.runtime(), "driver_version", lambda: 12000)
+    monkeypatch.setattr(driver.runtime(), "driver_version", lambda: 12000)
     cupyops.transpose(gpu(np.ones((200, 200), "f4")))
     with pytest.raises(RuntimeError, match="version 530"):
         cupyops.transpose(gpu(np.ones((2,) * 20, "c16")))

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import launcher
-from cupyops._exec.runtime import runtime
+from cupyops._runtime import launcher
+from cupyops._runtime.driver import runtime
 from tools.policies import policy
 
 from .helpers import assert_close, assert_same, gpu, numbers
@@ -92,7 +92,7 @@ def test_a_fill_is_captured(scalar, stream):
     ("shape", "dtype", "walk"),
     [((301, 203), "u1", "Tile"), ((67, 5, 131), "f4", "Tile"), ((3, 9001), "f8", "Linear")],
 )
-def test_a_small_copy_is_baked_for_a_graph_and_for_nothing_else(
+def test_a_small_copy_is_specialised_for_a_graph_and_for_nothing_else(
     shape, dtype, walk, stream, monkeypatch
 ):
     kernels, compiled = [], launcher.compiled
@@ -101,10 +101,10 @@ def test_a_small_copy_is_baked_for_a_graph_and_for_nothing_else(
     x, out = gpu(values), gpu(np.zeros_like(values.T, order="C"))
     with policy(max_gathered_lines=100):
         assert_same(cupyops.transpose(x), values.T)
-        assert not any(kernel.baked_words for kernel in kernels)
+        assert not any(kernel.specialised_words for kernel in kernels)
         captured(stream, lambda: cupyops.transpose(x, out=out)).launch(stream)
         assert_same(out, values.T)
-        assert kernels[-1].baked_words
+        assert kernels[-1].specialised_words
         assert kernels[-1].expression.startswith(f"copy<{walk}")
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._adapters.cupy_arrays import CUPY
+from cupyops._backends.cupy.arrays import CUPY
 from cupyops._bench.suites import random_shape
 from cupyops._core.layout import contiguous
-from cupyops._exec.runtime import runtime
+from cupyops._plan.in_place import InPlacePermute
 from cupyops._plan.policy import Policy
-from cupyops._plan.shuffle import Shuffle
+from cupyops._runtime.driver import runtime
 from tools import large
 from tools.cases import check_in_place
 from tools.policies import SMALL_WORKSPACE, policy
@@ -41,7 +41,7 @@ def test_the_bound_holds_at_full_size(nbytes):
         dtype, rank = np.dtype(f"u{1 << index % 4}"), 2 + index // 4 % 7
         shape = random_shape(rng, rank, nbytes / dtype.itemsize)
         view = contiguous(shape, dtype).take(rng.permutation(rank).tolist())
-        plan = Shuffle(contiguous(view.shape, dtype), view, Policy())
+        plan = InPlacePermute(contiguous(view.shape, dtype), view, Policy())
         bound = max(256 << 20, view.size * dtype.itemsize / 16)
         assert plan.overflow_bytes + plan.aside_bytes + 256 <= bound
 

@@ -21,7 +21,7 @@ def place(request, monkeypatch):
     """With no GPU, the kernels' turn has XLA's CPU buffers pass for a GPU's, on the emulator."""
     platform = "cuda" if request.param == "kernels" and not EMULATED else "cpu"
     if request.param == "kernels" and EMULATED:
-        from cupyops._frameworks.jax import callbacks
+        from cupyops._backends.jax import callbacks
 
         call = callbacks.call
         monkeypatch.setattr(callbacks, "stream_of", lambda context: 0)

@@ -8,10 +8,10 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import cupyops
-from cupyops._adapters import cupy_arrays
+from cupyops._backends.cupy import arrays as cupy_arrays
+from cupyops._backends.host import lanes
 from cupyops._core.layout import Layout
 from cupyops._core.views import host_layout
-from cupyops._exec import lanes
 
 from .helpers import assert_same, gpu, host, numbers
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from cupyops._exec import sources
+from cupyops._codegen import sources
 
 from .emulator import HERE
 from .families import families
@@ -23,7 +23,7 @@ def compiler_errors(launch, spans):
     kernel = launch.kernel
     size = len(launch.parameters.packed())
     lines = [f'#include "{HERE / "cuda.h"}"', sources.code(kernel)]
-    lines.append(PRELUDE.format(expression=kernel.expression, size=size))
+    lines.append(PRELUDE.format(expression=kernel.name, size=size))
     for name, span in spans:
         lines.append(f'static_assert(__builtin_offsetof(Plan, {name}) == {span.start}, "{name}");')
         lines.append(f'static_assert(sizeof(((Plan*)0)->{name}) == {len(span)}, "{name}");')
@@ -34,7 +34,7 @@ def compiler_errors(launch, spans):
     return done.stderr if done.returncode else ""
 
 
-@pytest.mark.parametrize("family", [name for name in families() if "baked" not in name])
+@pytest.mark.parametrize("family", [name for name in families() if "specialised" not in name])
 def test_every_field_is_where_the_kernel_reads_it(family):
     launch = families()[family]
     assert not compiler_errors(launch, launch.parameters.spans())
@@ -46,13 +46,14 @@ def test_the_families_have_every_struct():
         for launch in families().values()
         for part in launch.parameters.structs.values()
     }
-    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Everywhere", "Absent"}
-    staged = {"Staged", "Turned", "Tiled", "Bricked", "Mirrored", "Unmirrored"}
-    traversals = {"Linear", "Tile", "Bricks", "Pairs", "Exchange", "Chains"}
-    assert used == {"Chained", "Index", *traversals, *operands, *staged}
+    operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Scattered", "Any"}
+    staged = {"Staged", "RegisterTransposed", "Tiled", "Boxed", "InBox"}
+    traversals = {"Linear", "Tile", "Boxes", "Exchange", "Folds"}
+    assert used == {"Folded", "Index", *traversals, *operands, *staged}
 
 
 def test_two_fields_in_the_wrong_order_would_show():
     spans = dict(families()["tile"].parameters.spans())
-    spans["source.pitch"], spans["source.skew"] = spans["source.skew"], spans["source.pitch"]
-    assert "source.pitch" in compiler_errors(families()["tile"], spans.items())
+    pitch, padding = (f"operands.tail.head.{name}" for name in ("pitch", "group_padding"))
+    spans[pitch], spans[padding] = spans[padding], spans[pitch]
+    assert pitch in compiler_errors(families()["tile"], spans.items())

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 import cupyops
 from cupyops._bench import data, latency, suites
 from cupyops._core.device import H100, H200, Device
-from cupyops._core.layout import contiguous, simplify
+from cupyops._core.layout import coalesce, contiguous
 from cupyops._plan import parameters
-from cupyops._plan.copy_kernel import plan_copy
-from cupyops._plan.policy import POLICIES, Policy, Target, policy_for
+from cupyops._plan.policy import POLICIES, Effort, Policy, Target, policy_for
 from tools.cases import check_power, check_transpose
 from tools.policies import policy
 
+from .families import copy_launch
 from .helpers import assert_same, gpu, numbers
 
 TURING = Device(75, 3.2e11, 40, 1024, 48 << 10, 64 << 10, 4 << 20)
@@ -24,14 +24,13 @@ FASTER = H200._replace(architecture=100, bandwidth=8e12)
 
 def launch_of(shape, perm, dtype="f4", device=H100, search=True):
     view = contiguous(shape, np.dtype(dtype)).take(perm)
-    return plan_copy(
-        contiguous(view.shape, view.dtype), view, None, Target(device, Policy(), search)
-    )
+    target = Target(device, Policy(), Effort.COST_MODEL if search else Effort.HEURISTIC)
+    return copy_launch(contiguous(view.shape, view.dtype), view, target)
 
 
 def test_axes_are_dropped_and_merged():
     view = contiguous((2, 1, 3, 4, 5), np.dtype("f4")).take((3, 4, 1, 0, 2))
-    out, source = simplify([contiguous(view.shape, view.dtype), view])
+    out, source = coalesce([contiguous(view.shape, view.dtype), view])
     assert (out.shape, out.strides, source.strides) == ((6, 20), (4, 24), (80, 4))
 
 

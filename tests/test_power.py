@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops._adapters import cupy_arrays
+from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._core.layout import Layout
 from cupyops._rules.promotion import loop_dtype
 from tools.cases import check_power

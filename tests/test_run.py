@@ -96,7 +96,7 @@ print(type(cupy.__loader__).__name__, type(cupy.__spec__.loader).__name__)
 def test_the_report_names_the_flag_that_pytorch_needs(project, flags):
     pytest.importorskip("torch")
     code = "import sys, torch\n"
-    code += "print('cupyops._accelerate.torch_hooks' in sys.modules, 'cupy' in sys.modules)"
+    code += "print('cupyops._backends.torch.hooks' in sys.modules, 'cupy' in sys.modules)"
     status, printed, report = project(code, "--report", *flags, "app/job.py", ours=RUN)
     assert (status, printed, "--torch" in report) == (0, f"{bool(flags)} False\n", not flags)
 

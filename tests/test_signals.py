@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import cache, lanes
-from cupyops._exec.runtime import runtime
+from cupyops._backends.host import lanes
+from cupyops._runtime import cache
+from cupyops._runtime.driver import runtime
 from tools.policies import SMALL_WORKSPACE, policy
 
 from .helpers import assert_same, gpu, numbers

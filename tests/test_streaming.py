@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._exec import host as on_host
-from cupyops._exec import lanes
-from cupyops._exec.runtime import runtime
+from cupyops._backends.host import arrays as on_host
+from cupyops._backends.host import lanes
+from cupyops._runtime.driver import runtime
 
 from .helpers import assert_same, gpu, host, numbers, python
 
@@ -78,7 +78,7 @@ def test_a_late_negative_exponent_leaves_out_untouched():
 def test_memory_is_bounded_over_any_sizes_streams_and_threads(monkeypatch):
     held, peak, sizes, lock = 0, 0, set(), threading.RLock()
 
-    class Counted(lanes.Shuttle):
+    class Counted(lanes.StagingBuffer):
         def __init__(self):
             nonlocal held, peak
             super().__init__()
@@ -98,7 +98,7 @@ def test_memory_is_bounded_over_any_sizes_streams_and_threads(monkeypatch):
                 x = numbers(size, seed=seed)
                 assert_same(cupyops.power(x, np.ones_like(x), device="cuda"), x)
 
-    monkeypatch.setattr(lanes, "Shuttle", Counted)
+    monkeypatch.setattr(lanes, "StagingBuffer", Counted)
     monkeypatch.setattr(lanes, "_free_lanes", threading.BoundedSemaphore(3))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))

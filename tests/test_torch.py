@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.fixture(params=["cpu", "kernels"])
 def device(request, monkeypatch):
     """With no GPU, the kernels' turn has CPU tensors pass for its tensors, on the emulator."""
-    from cupyops._adapters import torch_state
+    from cupyops._backends.torch import state as torch_state
 
     monkeypatch.setattr(torch_state, "_known", {})  # so that there is room for this test's guards
     if request.param == "cpu" or not EMULATED:

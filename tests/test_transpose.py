@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops._adapters import cupy_arrays
+from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._core.layout import Layout
 from tools.cases import check_transpose
-from tools.policies import TURNING, policy
+from tools.policies import TRANSPOSING, policy
 
 from .helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers
 
@@ -32,11 +32,11 @@ def test_every_variant_is_reached_and_right(dtypes):
 
 
 @pytest.mark.parametrize("dtypes", [("u1", "u1"), ("i2", "i2"), ("i2", "f2")], ids="-".join)
-def test_turned_tiles(dtypes, launches):
-    with policy(**TURNING):
+def test_transposed_tiles(dtypes, launches):
+    with policy(**TRANSPOSING):
         for seed in range(150):
             check_transpose(Random(seed), dtypes, 200_000)
-    assert sum("Turned<" in name for name in launches) > 10
+    assert sum("RegisterTransposed<" in name for name in launches) > 10
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import ml_dtypes
 import numpy as np
 
 import cupyops
-from cupyops._adapters import cupy_arrays
-from cupyops._api.plan import Plan
+from cupyops._api.explanation import Explanation
+from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._core.layout import Layout, Shape, contiguous, round_up
 
 GUARD_BYTES = 64
@@ -147,7 +147,7 @@ def check_masked_copy(random: Random, dtypes: tuple[Any, Any], max_elements: int
     return cupyops.explain(cupyops.copyto, *arguments).variant
 
 
-def check_blend(random: Random, dtypes: tuple[Any, Any, Any], max_elements: int = 60_000) -> str:
+def check_axpby(random: Random, dtypes: tuple[Any, Any, Any], max_elements: int = 60_000) -> str:
     """`dtypes` are the input's, the terms' and the result's. Returns the variant that ran."""
     arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
     shape = random_shape(random, max_elements)
@@ -206,7 +206,7 @@ def random_involution(random: Random, max_elements: int) -> tuple[Shape, Shape]:
     return tuple(shape), tuple(perm)
 
 
-def check_in_place(random: Random, dtype: Any, max_elements: int = 80_000) -> Plan:
+def check_in_place(random: Random, dtype: Any, max_elements: int = 80_000) -> Explanation:
     """A transpose into its input's own bytes. Returns its plan."""
     arena, rng = Arena(random), np.random.default_rng(random.getrandbits(32))
     shape = random_shape(random, max_elements)

@@ -14,15 +14,19 @@ from scipy.optimize import least_squares
 from cupyops._bench import data, suites
 from cupyops._bench.timing import copy_rate, seconds_per_call
 from cupyops._core.views import host_layout
-from cupyops._exec.launcher import Launcher
-from cupyops._exec.runtime import device_facts, runtime
-from cupyops._ops.call import Buffer, Step
+from cupyops._expr import formulas
+from cupyops._expr.functor import functor_of
+from cupyops._ops.plan import Buffer, Step
 from cupyops._plan.choice import has_gaps
-from cupyops._plan.copy_kernel import copy_by, copy_layouts
+from cupyops._plan.copies import copy_layouts
+from cupyops._plan.iteration import Iteration
+from cupyops._plan.map import launch_by
 from cupyops._plan.policy import Overheads, Target
 from cupyops._plan.tile import cost, search, traversal
 from cupyops._plan.tile.banks import arrange
 from cupyops._rules.copying import resolve_transpose
+from cupyops._runtime.driver import device_facts, runtime
+from cupyops._runtime.launcher import Launcher
 
 SEEDS = range(1, 7)
 TILINGS_EACH = 50
@@ -35,7 +39,9 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
     given = host_layout(case.out.placeholder()) if case.out else None
     dtype = np.dtype(case.to) if case.to else None
     out, source = resolve_transpose(given, host_layout(case.source.placeholder()), case.perm, dtype)
-    layouts, staged = copy_layouts(out, source, None, target)
+    iteration = Iteration(out.shape, (out,), (source,))
+    layouts, staged = copy_layouts(iteration, out.dtype == source.dtype, target)
+    functor = functor_of(formulas.copy(layouts[1].dtype, layouts[0].dtype), (False,))
     if not staged or has_gaps(layouts[0], target.policy):
         return []
     device, policy, limit = (
@@ -44,11 +50,12 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
         target.shared_limit(target.policy.copy_tile),
     )
     width, found = traversal.tile_width(layouts, policy), []
-    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, may_turn=True)
+    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, may_transpose=True)
     for tiling in sorted(tilings, key=partial(cost.cost, device=device))[:TILINGS_EACH]:
         arrangement = arrange(tiling, limit - tiling.shared_bytes)
         tiles = traversal.tiled(layouts, {1: (tiling, arrangement)}, device, policy.copy_tile)
-        step = Step(copy_by(tiles, tiles.operands[1]), (Buffer(0, out), Buffer(1, source), None))
+        launch = launch_by(tiles, functor, iteration, dict(enumerate(layouts)))
+        step = Step(launch, (Buffer(0, out), Buffer(1, source)))
         found.append((cost.overheads(tiling, device, arrangement), step))
     return found
 

@@ -10,7 +10,7 @@ import cupyops
 from cupyops._accelerate.switch import Acceleration
 from cupyops._accelerate.tally import Report, Row
 from cupyops._api import namespace
-from cupyops._api.plan import LaunchPlan, Plan
+from cupyops._api.explanation import Explanation, LaunchExplanation
 from cupyops._commands import bench, demo, info, run
 
 
@@ -46,7 +46,11 @@ def interface() -> dict[str, dict[str, list[str]]]:
         members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}
         functions |= {name: member for name, member in members.items() if callable(member)}
     functions |= {f"ndarray.{name}": getattr(cupyops.ndarray, name) for name in ("copy", "reshape")}
-    for owner, kind in {"a plan": Plan, "a launch": LaunchPlan, "a report": Report}.items():
+    for owner, kind in {
+        "a plan": Explanation,
+        "a launch": LaunchExplanation,
+        "a report": Report,
+    }.items():
         names[owner] = [field.name for field in fields(kind)]
     names["a report's row"], names["a use of accelerate"] = list(Row._fields), _public(Acceleration)
     for name, command in {"bench": bench, "demo": demo, "info": info, "run": run}.items():

@@ -13,8 +13,8 @@ from multiprocessing import get_context
 from typing import Any
 
 import cupyops
-from cupyops._accelerate import offers
-from cupyops._exec import background
+from cupyops._accelerate import overrides
+from cupyops._runtime import background
 
 # Those that the hooks take or stand in for, and some that reach them from inside PyTorch.
 OPERATORS = (
@@ -25,7 +25,7 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 
 def _take_everything() -> None:
-    offers.MIN_COPY_BYTES = offers.MIN_TENSOR_BYTES = 0
+    overrides.MIN_COPY_BYTES = overrides.MIN_TENSOR_BYTES = 0
     background._PATIENCE_SECONDS = 60
 
 

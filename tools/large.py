@@ -12,14 +12,14 @@ from cupyops._bench.suites import Values
 from cupyops._core.layout import Shape
 from cupyops._rules.shapes import inverse
 
-from .policies import AT_ONCE, GUESSING, policy
+from .policies import AT_ONCE, HEURISTIC, policy
 
 
 def check_large_transpose(shape: Shape, perm: Shape, dtype: Any, step: int = 1) -> None:
     """Against CuPy's own view of the source, whose elements lie `step` apart."""
     values = Values((prod(shape) * step,), np.dtype(dtype).name)
     source = random_array(values).reshape(*shape, step)[..., 0]
-    for changes in (GUESSING, AT_ONCE):
+    for changes in (HEURISTIC, AT_ONCE):
         with policy(**changes):
             assert not differ(cupyops.transpose(source, perm), source.transpose(perm)), (
                 shape,

@@ -1,4 +1,4 @@
-"""Write cuda_src/power/tables.cuh: python tools/make_tables.py"""
+"""Write cuda_src/math/power/tables.cuh: python tools/make_tables.py"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 from mpmath import mpf
 
-TARGET = Path(__file__).parents[1] / "cuda_src" / "power" / "tables.cuh"
+TARGET = Path(__file__).parents[1] / "cuda_src" / "math" / "power" / "tables.cuh"
 Real = Any  # mpmath has no type annotations
 
 
@@ -229,8 +229,8 @@ PREAMBLE = """\
 // Written by tools/make_tables.py; edit that instead.
 // clang-format off
 #pragma once
-#include "power/double_double.cuh"
-#include "power/polynomial.cuh"
+#include "math/power/double_double.cuh"
+#include "math/power/polynomial.cuh"
 
 template <class F>
 struct Constants;

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from cupyops._exec import cache
 from cupyops._plan.policy import POLICIES, Policy
+from cupyops._runtime import cache
 
 AT_ONCE: dict[str, Any] = {"calls_before_search": 0}
 # Even small arrays get the tile that a large one's first call would.
-GUESSING = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
-TURNING = AT_ONCE | {  # every tile that can be turned is
-    "min_turned_bytes": 4,
+HEURISTIC = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
+TRANSPOSING = AT_ONCE | {  # every tile that can be transposed in registers is
+    "min_transposed_bytes": 4,
     "overhead_costs": Policy().overhead_costs._replace(gathering=1000),
 }
 SMALL_WORKSPACE: dict[str, Any] = {"in_place_bytes": 24 << 10, "min_marker_spacing": 5}

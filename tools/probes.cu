@@ -1,5 +1,5 @@
 // The kernel of tools/probes.py, and its subjects. Each subject turns a Row into an outcome.
-#include "power/mathematics.cuh"
+#include "math/power/mathematics.cuh"
 
 struct Rows {
   uint32 count;

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cupyops._adapters.cupy_arrays import CUPY
+from cupyops._backends.cupy.arrays import CUPY
 from cupyops._core.dtypes import DType
 from cupyops._core.layout import ceil_div
-from cupyops._exec import launcher
-from cupyops._exec.runtime import runtime
-from cupyops._ops.call import Buffer, Step
+from cupyops._ops.plan import Buffer, Step
 from cupyops._plan.launch import Traversal, launch_of
 from cupyops._plan.parameters import Struct
+from cupyops._runtime import launcher
+from cupyops._runtime.driver import runtime
 
 SOURCE = str(Path(__file__).with_suffix(".cu"))
 _THREADS = 128
@@ -24,7 +24,7 @@ def probe(subject: str, rows: np.ndarray, outcome: DType) -> np.ndarray:
     buffers = tuple(Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(arrays))
     layouts, grid = [buffer.layout for buffer in buffers], ceil_div(len(rows), _THREADS)
     walk = Struct("Rows", {"count": len(rows)})
-    traversal = Traversal("flat", walk, (), layouts, (16, 16), grid, _THREADS)
+    traversal = Traversal("flat", walk, 1, {}, layouts, (16, 16), grid, _THREADS)
     launch = launch_of(traversal, SOURCE, "probe", [subject], {})
     kernel = launcher.Launcher(Step(launch, buffers), [0, 1], runtime().current_device())
     kernel.run([array.data.ptr for array in arrays], 0)

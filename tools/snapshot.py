@@ -7,8 +7,8 @@ import zlib
 from pathlib import Path
 from typing import cast
 
-from cupyops._api.explain import call_of
-from cupyops._api.plan import plan_of
+from cupyops._api.explain import plans_of
+from cupyops._api.explanation import explanation_of
 from cupyops._bench import data, suites
 from cupyops._plan.parameters import SmallDivisor
 
@@ -17,15 +17,15 @@ SNAPSHOT = Path(__file__).parents[1] / "tests" / "plans.txt"
 
 def entry(suite: str, case: suites.Case) -> str:
     function, arguments, keywords = data.call_of(case, data.placeholders(case))
-    call = call_of(function, *arguments, **keywords)
-    assert call
-    lines = [f"== {suite}: {case.name}", str(plan_of(call)).replace("\n\n", "\n")]
+    call = plans_of(function, *arguments, **keywords)[0]
+    lines = [f"== {suite}: {case.name}", str(explanation_of(call)).replace("\n\n", "\n")]
     launch = call.steps[-1].launch
     if launch.traversal.tile:
         structs = launch.parameters.structs.values()
-        staged = next(part.fields for part in structs if "skew" in part.fields)
+        staged = next(part.fields for part in structs if "group_padding" in part.fields)
         (lanes,) = cast(SmallDivisor, launch.traversal.walk.fields["lanes"])
-        lines.append(f"{'banks':<14}{lanes} lanes, pitch {staged['pitch']}, skew {staged['skew']}")
+        pitch, padding = staged["pitch"], staged["group_padding"]
+        lines.append(f"{'banks':<14}{lanes} lanes, pitch {pitch}, padding {padding}")
     lines.append(f"{'parameters':<14}CRC {zlib.crc32(launch.parameters.packed()):08x}")
     return "\n".join(lines) + "\n"
 

@@ -18,12 +18,12 @@ import numpy as np
 import psutil
 
 import cupyops
-from cupyops._adapters import placement
-from cupyops._adapters.operations import SLOPES
+from cupyops._backends import placement
+from cupyops._backends.operations import PARTIALS
 from cupyops._bench.suites import random_shape
 
-from . import cases, large, lifetimes
-from .policies import AT_ONCE, GUESSING, SMALL_WORKSPACE, TURNING, policy
+from . import cases, expressions, large, lifetimes
+from .policies import AT_ONCE, HEURISTIC, SMALL_WORKSPACE, TRANSPOSING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -36,15 +36,15 @@ DTYPES: list[tuple[str, ...]] = [
     ("f8", "f2"),
     ("i2", "c8"),
 ]
-BLENDED = [("u1", "u1"), ("f2", "f2"), ("f4", "f4"), ("c16", "c16")]
+WITH_ARITHMETIC = [("u1", "u1"), ("f2", "f2"), ("f4", "f4"), ("c16", "c16")]
 VARIANTS = {"flat", "rows", "tile", "bricks", "gather"}
 
 
 def check_cases(dtypes: Any, count: int) -> Counter[str]:
-    """Most on the plans that a search finds; the rest on first plans, turned tiles and masks."""
+    """Most on the plans that a search finds; the rest on guesses, transposed tiles and masks."""
     usual: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
     masked: Any = usual if len(dtypes) == 3 else cases.check_masked_copy
-    rounds = [(usual, AT_ONCE)] * 3 + [(usual, GUESSING), (usual, TURNING), (masked, AT_ONCE)]
+    rounds = [(usual, AT_ONCE)] * 3 + [(usual, HEURISTIC), (usual, TRANSPOSING), (masked, AT_ONCE)]
     variants = Counter[str]()
     for first, (check, changes) in enumerate(rounds):
         with policy(**changes):
@@ -58,7 +58,7 @@ def check_fused_and_in_place(dtypes: Any, count: int) -> Counter[str]:
     variants = Counter[str]()
     with policy(**AT_ONCE, **SMALL_WORKSPACE):
         for seed in range(count):
-            variants[cases.check_blend(Random(seed), (dtypes[0], *dtypes))] += 1
+            variants[cases.check_axpby(Random(seed), (dtypes[0], *dtypes))] += 1
             launches = cases.check_in_place(Random(seed), dtypes[0]).launches
             variants[launches[len(launches) // 2].variant if launches else "none"] += 1
     return variants
@@ -67,9 +67,25 @@ def check_fused_and_in_place(dtypes: Any, count: int) -> Counter[str]:
 def random_cases(total: int = 100_000) -> str:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         usual = pool.map(check_cases, DTYPES, repeat(total // len(DTYPES)))
-        fused = pool.map(check_fused_and_in_place, BLENDED, repeat(total // 100))
+        fused = pool.map(check_fused_and_in_place, WITH_ARITHMETIC, repeat(total // 100))
         variants = sum([*usual, *fused], Counter[str]())
     return f"{variants.total():,} cases, no mismatch: {dict(variants)}"
+
+
+def check_expressions(seeds: range) -> Counter[str]:
+    """Nearly every one compiles a kernel."""
+    kinds = expressions.LAYOUTS
+    with policy(**AT_ONCE):
+        return Counter(
+            expressions.check_expression(Random(s), kinds[s % len(kinds)]) for s in seeds
+        )
+
+
+def random_expressions(total: int = 420) -> str:
+    batches = [range(start, start + 7) for start in range(0, total, 7)]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        variants = sum(pool.map(check_expressions, batches), Counter[str]())
+    return f"{variants.total():,} expressions, no mismatch: {dict(variants)}"
 
 
 def run_python(code: str, *prefix: str, **environment: str) -> str:
@@ -92,13 +108,14 @@ def every_variant(dtypes: Any) -> None:
     masked[0](*masked[1:], casting="unsafe", where=mask.T)
     variants.add(cupyops.explain(*masked, casting="unsafe", where=mask.T).variant)
     assert variants >= VARIANTS
-    with cupy.cuda.Stream() as stream:  # a baked kernel
+    with cupy.cuda.Stream() as stream:  # a specialised kernel
         stream.begin_capture()
         cupyops.copyto(out, x.T, "unsafe")
         stream.end_capture().launch(stream)
         stream.synchronize()
-    if dtypes in BLENDED:
+    if dtypes in WITH_ARITHMETIC:
         check_fused_and_in_place(dtypes, 12)
+        check_expressions(range(7 * WITH_ARITHMETIC.index(dtypes), 28)[:7])
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
         if len(dtypes) == 2:
@@ -107,7 +124,7 @@ def every_variant(dtypes: Any) -> None:
             result = cupyops.power(view, view, order="C")
             if result.dtype.kind not in "iu":
                 operands = result, cupy.empty_like(result), 1, view, view
-                placement.run(SLOPES, (True, True), operands)
+                placement.run(PARTIALS, (True, True), operands)
     if len(dtypes) == 3:
         cupyops.power.accumulate(x[:9])
         cupyops.power.reduce(x[:9, ::2], initial=1, where=mask[0, ::2])
@@ -203,6 +220,7 @@ def shared_cold_cache(processes: int = 8) -> str:
 
 PARTS: dict[str, Any] = {
     "random": random_cases,
+    "expressions": random_expressions,
     "sanitizers": sanitizers,
     "extremes": extremes,
     "million": million_calls,

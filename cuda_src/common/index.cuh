@@ -2,7 +2,7 @@
 // Every field of every parameter struct is one Index wide, so the planner packs a list of words.
 // It names the fields as they are named here, and tests/test_parameters.py compares the offsets.
 #pragma once
-#include "common/baked.cuh"
+#include "common/specialised.cuh"
 
 INLINE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
 INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }
@@ -40,8 +40,8 @@ struct MapOf {
   INLINE Pack<Offset, N> operator()(const Pack<Count, N>& indices) const {
     Pack<Offset, N> sums;
     UNROLL for (int i = 0; i < N; ++i) sums[i] = indices[i] * unit_weight;
-    UNROLL_IF_BAKED for (int k = 0; k < (baked ? MAX_TERMS : int(term_count)); ++k) {
-      if (baked && k >= int(term_count)) break;
+    UNROLL_IF_SPECIALISED for (int k = 0; k < (specialised ? MAX_TERMS : int(term_count)); ++k) {
+      if (specialised && k >= int(term_count)) break;
       UNROLL for (int i = 0; i < N; ++i) {
         sums[i] = Index(sums[i]) + terms[k].inner_size.quotient(indices[i]) * terms[k].weight;
       }

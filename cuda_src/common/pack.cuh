@@ -100,6 +100,13 @@ INLINE void store_shared(int offset, T value) {
   shared_at<Raw<sizeof(T)>>(offset) = bit_cast<Raw<sizeof(T)>>(value);
 }
 
+// A block's one copy of a table, in static shared memory.
+template <class Table>
+INLINE Table& shared_table() {
+  __shared__ Table table;
+  return table;
+}
+
 INLINE int misalignment(const char* address, int mask) {
   return int(reinterpret_cast<uint64>(address)) & mask;
 }

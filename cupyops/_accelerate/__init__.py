@@ -1,1 +1,1 @@
-"""Hooks that hand CuPy's and PyTorch's own copies and powers to our kernels."""
+"""accelerate()'s switch and report, and the rules that every library's hooks share."""

@@ -46,7 +46,7 @@ class _Hooks:
     def install(self) -> None:
         name = f"{self._library} {import_module(self._library).__version__}"
         try:
-            hooks = import_module(f"{__package__}.{self._library}_hooks").hooks()
+            hooks = import_module(f"cupyops._backends.{self._library}.hooks").hooks()
         except RuntimeError as error:
             return _warn(f"cupyops leaves {name} as it is: {error}")
         missing = []
@@ -78,7 +78,7 @@ def _check_installed(libraries: set[str]) -> None:
     if "torch" in libraries and not (sys.modules.get("torch") or find_spec("torch")):
         raise ModuleNotFoundError("accelerating PyTorch needs it, and it is not installed")
     if not (sys.modules.get("cupy") or find_spec("cupy")):
-        from .._exec.runtime import import_cupy
+        from .._runtime.driver import import_cupy
 
         import_cupy()  # says how to install it
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._adapters import cupy_arrays, labelled
-from .._adapters.loans import lend
-from .._adapters.registry import as_dtype, lender_of
+from .._backends.cupy import arrays as cupy_arrays
+from .._backends.loans import lend
+from .._backends.registry import as_dtype, producer_of
+from .._backends.wrappers import labelled
 from .copies import gpu_copy
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> "ndarray":
     from .ndarray import ndarray
 
     a, writable = labelled.data_of(a), True
-    if lender_of(a):
+    if producer_of(a):
         a, refusal = lend(a)
         writable = not refusal or isinstance(a, np.ndarray)  # an upload is a copy already
     array = cupy_arrays.on_gpu(a)

@@ -5,10 +5,10 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._adapters import labelled
-from .._adapters.operations import CONTIGUOUS, COPY, COPYTO
-from .._adapters.registry import Wrapper, as_dtype
-from .._exec import host
+from .._backends.host import arrays as host
+from .._backends.operations import CONTIGUOUS, COPY, COPYTO
+from .._backends.registry import Wrapper, as_dtype
+from .._backends.wrappers import labelled
 from .arguments import Casting, as_mask, required
 from .dispatch import Route, run
 

@@ -4,11 +4,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._adapters import placement, resident
-from .._adapters.operations import Operation
-from .._adapters.registry import Wrapper, is_jax, is_torch, torch_adapter, wrapper_of
-from .._adapters.stand_ins import StandIn, call_for
-from .._exec import cache
+from .._backends import placement, resident
+from .._backends.operations import Operation
+from .._backends.registry import Wrapper, is_jax, is_torch, torch_adapter, wrapper_of
+from .._backends.stand_ins import StandIn, plans_for
 
 
 class Route(NamedTuple):
@@ -26,22 +25,13 @@ def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device:
     except AttributeError:  # another thread is still importing it, so there is no tensor yet
         torch, is_traced = None, False
     if torch is not None and is_traced:
-        from .._frameworks.torch import front
+        from .._backends.torch import front
 
         if front.can_trace(route.operation, operands):
             return front.run(route.operation, options, operands, device)
         return torch.compiler.disable(_run_anew)(route, options, operands, device)
     if device is None:
-        prepare, result = route.operation.prepare, NotImplemented
-        if torch is not None and type(operands[1]) is torch.Tensor:
-            try:
-                repeat = cache.entries[prepare, options, operands[1].numel()]
-            except (KeyError, TypeError):  # none is on offer, or an option cannot be hashed
-                pass
-            else:
-                result = repeat(operands)
-        if result is NotImplemented:
-            result = resident.run(prepare, options, operands)
+        result = resident.run(route.operation.prepare, options, operands)
         if result is not NotImplemented:
             return result
     return _run_anew(route, options, operands, device)
@@ -56,19 +46,17 @@ def _run_anew(route: Route, options: tuple[Any, ...], operands: Sequence[Any], d
     for x in operands:
         if type(x) is StandIn:
             placement.parse_device(device)
-            return x.calls.append(
-                call_for(operation.prepare, options, operands, operation.scalar_slots)
-            )
+            return x.plans.extend(plans_for(operation, options, operands))
     if route.on_wrapper and (wrapper := wrapper_of(operands, route.protocol)):
         return route.on_wrapper(options, operands, wrapper, device)
     if any(map(is_torch, operands)) and torch_adapter().has_operators:
-        from .._frameworks.torch import front as in_torch
+        from .._backends.torch import front as in_torch
 
         if in_torch.takes(operation, operands):
             return in_torch.run(operation, options, operands, device)
     if any(map(is_jax, operands)):
-        from .._frameworks.jax import front as in_jax
-        from .._frameworks.jax import promotion
+        from .._backends.jax import front as in_jax
+        from .._backends.jax import promotion
 
         options, operands = promotion.settled(operation, options, operands)
         if in_jax.takes(operation, operands):

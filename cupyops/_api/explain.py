@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._adapters.stand_ins import StandIn
-from .._ops.call import Call
+from .._backends.stand_ins import StandIn
+from .._ops.plan import Plan
 from .copies import ascontiguousarray, asfortranarray, copyto
-from .plan import Plan, plan_of
+from .explanation import Explanation, explanation_of
 from .powers import float_power, power
 from .transposes import matrix_transpose, permute_dims, transpose
 
@@ -17,20 +17,20 @@ _FUNCTIONS = (
 )
 
 
-def call_of(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Call | None:
+def plans_of(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Plan]:
     """The function itself runs, up to its dispatch, so that the two cannot drift apart."""
     if function not in _FUNCTIONS:
         raise TypeError(
             f"explain takes one of cupyops' own functions, but for at; not {function!r}"
         )
-    bound, calls = inspect.signature(function).bind(*args, **kwargs), list[Call]()
+    bound, plans = inspect.signature(function).bind(*args, **kwargs), list[Plan]()
     first, operand = next(iter(bound.arguments.items()))
-    bound.arguments[first] = None if operand is None else StandIn(operand, calls)
+    bound.arguments[first] = None if operand is None else StandIn(operand, plans)
     function(*bound.args, **bound.kwargs)
-    return calls[0] if calls else None
+    return plans
 
 
-def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """The plan that ``function(*args, **kwargs)`` settles on, without running it.
 
     It needs no GPU: NumPy arrays stand for arrays of the same layout on an H100. It raises what
@@ -51,10 +51,12 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
           ``shared_bytes``, ``index_bits`` and, if it only helps, its ``purpose``.
         - ``temporaries``: the shape and dtype of each array that the call makes and drops.
         - ``workspace_bytes``: the memory that those take.
+        - ``now``: the same of the plan that runs until then, or None if it is no different. A
+          layout's first calls run a plan that is quick to make.
 
     Example:
         >>> plan = cupyops.explain(cupyops.transpose, np.empty((4096, 4096), np.float32))
         >>> plan.variant, plan.bytes_moved
         ('tile', 134217728)
     """
-    return plan_of(call_of(function, *args, **kwargs))
+    return explanation_of(*plans_of(function, *args, **kwargs))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.layout import Layout
-from .._exec.runtime import gpu_array_type, runtime
+from .._runtime.driver import gpu_array_type, runtime
 
 # From this many indices on, uploading them takes less time than working on them in NumPy.
 MANY_INDICES = 1 << 15

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._adapters.cupy_arrays import CUPY, download
-from .._adapters.registry import wrapper_of
-from .._exec.runtime import import_cupy
+from .._backends.cupy.arrays import CUPY, download
+from .._backends.registry import wrapper_of
 from .._rules import shapes
+from .._runtime.driver import import_cupy
 from .asarray import asarray
 from .copies import copyto, gpu_copy
 from .powers import float_power, power

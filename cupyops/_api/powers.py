@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._adapters import labelled, lazy
-from .._adapters.operations import POWER
-from .._adapters.registry import Wrapper, as_dtype
+from .._backends.operations import POWER
+from .._backends.registry import Wrapper, as_dtype
+from .._backends.wrappers import labelled, lazy
 from .._rules.elementwise import PowerOptions
 from .arguments import Casting, as_mask, required, single_out
 from .dispatch import Route, run

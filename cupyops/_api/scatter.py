@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters import cupy_arrays, placement
-from .._adapters.base import common_device
-from .._adapters.cupy_arrays import CUPY, on_gpu
-from .._adapters.loans import with_borrowed
-from .._adapters.operations import AT
+from .._backends import placement
+from .._backends.base import common_device
+from .._backends.cupy import arrays as cupy_arrays
+from .._backends.cupy.arrays import CUPY, on_gpu
+from .._backends.host import folds as host_folds
+from .._backends.loans import with_borrowed
+from .._backends.operations import AT
 from .._core.dtypes import native
 from .._core.layout import contiguous
-from .._exec import host_chains
-from .._exec.runtime import gpu_array_type, runtime
 from .._rules import promotion, shapes
-from .._rules.chains import scattered_layout
-from .._rules.elementwise import PowerOptions, number_for
+from .._rules.elementwise import PowerOptions, compute_dtype_for
+from .._rules.folds import scattered_layout
+from .._runtime.driver import gpu_array_type, runtime
 from .copies import copyto
 from .indexing import MANY_INDICES, byte_offsets
 
@@ -32,16 +33,16 @@ def _on_gpu(array: Any, keys: tuple[Any, ...], exponent: Any, in_double: bool) -
     shapes.check_out(layout, layout.shape)
     resident = isinstance(exponent, gpu_array_type())
     given = exponent.dtype if resident else native(exponent.dtype)
-    number = number_for(array.dtype, given, array.dtype, options)
+    compute_dtype = compute_dtype_for(array.dtype, given, array.dtype, options)
     offsets = byte_offsets(scattered_layout(layout), keys)
     if resident or offsets.size >= MANY_INDICES:
         offsets = on_gpu(offsets)
     if not resident:
-        exponent = promotion.as_number(exponent, number)
+        exponent = promotion.as_compute_dtype(exponent, compute_dtype)
     if isinstance(offsets, np.ndarray):
-        exponents = np.empty(offsets.shape, number)
+        exponents = np.empty(offsets.shape, compute_dtype)
     else:
-        exponents = cupy_arrays.empty(contiguous(offsets.shape, number))
+        exponents = cupy_arrays.empty(contiguous(offsets.shape, compute_dtype))
     copyto(exponents, exponent, "unsafe")
     if offsets.size:
         order = offsets.ravel().argsort(kind="stable")
@@ -54,7 +55,7 @@ def _on_arrays(in_double: bool, operands: Sequence[Any]) -> None:
     exponent = exponent if isinstance(exponent, gpu_array_type()) else np.asarray(exponent)
     gpus = {CUPY.gpu_of(x) for x in operands if isinstance(x, gpu_array_type())}
     if not gpus:
-        return host_chains.at(array, tuple(keys), exponent, in_double)
+        return host_folds.at(array, tuple(keys), exponent, in_double)
     if not isinstance(array, gpu_array_type()):
         cupy_arrays.refuse_host_out(array)
     with runtime().on_device(common_device(gpus)):

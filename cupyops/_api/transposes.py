@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._adapters import containers, labelled, lazy
-from .._adapters.containers import is_pandas, is_sparse
-from .._adapters.loans import view_through
-from .._adapters.operations import TRANSPOSE
-from .._adapters.registry import Wrapper, as_dtype, is_torch, lender_of, wrapper_of
-from .._adapters.stand_ins import StandIn
+from .._backends.loans import view_through
+from .._backends.operations import TRANSPOSE
+from .._backends.registry import Wrapper, as_dtype, is_torch, producer_of, wrapper_of
+from .._backends.stand_ins import StandIn
+from .._backends.wrappers import containers, labelled, lazy
+from .._backends.wrappers.containers import is_pandas, is_sparse
 from .._core.dtypes import DType
 from .._core.layout import Shape
 from .._rules import shapes
 from .arguments import required
-from .blends import blend
+from .axpby import axpby
 from .dispatch import Route, run
 
 
@@ -56,7 +56,7 @@ def _view(a: Any, axes: Shape | None, dtype: DType | None, out: Any = None) -> A
         return a.permute(shapes.permutation(axes, tuple(a.shape)))
     if is_pandas(a) or is_sparse(a):
         return containers.view(a, axes)
-    if lender_of(a) and not hasattr(a, "transpose"):
+    if producer_of(a) and not hasattr(a, "transpose"):
         return view_through(lambda array: _view(array, axes, None), a)
     if not hasattr(a, "shape") or not (hasattr(a, "transpose") or type(a) is StandIn):
         a = np.asanyarray(a)
@@ -109,7 +109,7 @@ def transpose(
         array([[2, 5],
                [5, 8]])
     """
-    blends = conj or alpha is not None or add is not None or beta is not None
+    has_arithmetic = conj or alpha is not None or add is not None or beta is not None
     if perm is not None:
         if axes is not None:
             raise TypeError("give axes or perm, not both: they are two names for one argument")
@@ -120,18 +120,18 @@ def transpose(
         except TypeError:
             # Only a container can have names for its axes.
             wrapper = wrapper_of((a,), "__array_function__")
-            if wrapper == "foreign" and not blends:
+            if wrapper == "foreign" and not has_arithmetic:
                 return _on_wrapper((axes, dtype), (out, a), wrapper, device)
             if wrapper != "xarray":
                 raise
             axes = labelled.numbered(a, axes)
     options = axes, None if dtype is None else as_dtype(dtype)
-    if blends:
+    if has_arithmetic:
         if not copy:
             raise ValueError(
                 "copy=False returns a view, which cannot take alpha, add, beta or conj"
             )
-        return blend(*options, conj, (out, required(a), alpha, add, beta), device)
+        return axpby(*options, conj, (out, required(a), alpha, add, beta), device)
     if copy:
         return run(_TRANSPOSE, options, (out, required(a) if a is None else a), device)
     if wrapper := wrapper_of((a, out), "__array_function__"):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._adapters.operations import ACCUMULATE, REDUCE
-from .._adapters.registry import as_dtype, wrapper_of
-from .._rules.chains import ChainOptions
+from .._backends.operations import ACCUMULATE, REDUCE
+from .._backends.registry import as_dtype, wrapper_of
+from .._rules.folds import FoldOptions
 from .arguments import as_mask, required, single_out
 from .dispatch import Route, run
 from .scatter import power_at
@@ -54,7 +54,7 @@ class UfuncMethods(ABC):
     def __reduce__(self) -> str:
         return self.__name__
 
-    def _chain_options(self, axis: Any, dtype: Any, keepdims: Any = False) -> ChainOptions:
+    def _fold_options(self, axis: Any, dtype: Any, keepdims: Any = False) -> FoldOptions:
         if axis is not None:
             axis = (
                 tuple(map(operator.index, axis))
@@ -62,7 +62,7 @@ class UfuncMethods(ABC):
                 else operator.index(axis)
             )
         dtype = None if dtype is None else as_dtype(dtype)
-        return ChainOptions(axis, dtype, self._in_double, bool(keepdims))
+        return FoldOptions(axis, dtype, self._in_double, bool(keepdims))
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         """Every element of `a` to the power of every element of `b`, with the call's keywords."""
@@ -87,7 +87,7 @@ class UfuncMethods(ABC):
             keywords = {"keepdims": keepdims} | ({} if initial is None else {"initial": initial})
             return self._numpy.reduce(array, axis, dtype, out, where=where, **keywords)
         operands = out, required(array), as_mask(where), initial
-        return run(_REDUCE, self._chain_options(axis, dtype, keepdims), operands)
+        return run(_REDUCE, self._fold_options(axis, dtype, keepdims), operands)
 
     def accumulate(
         self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
@@ -96,7 +96,7 @@ class UfuncMethods(ABC):
         out = single_out(out)
         if _belongs_to_numpy((array, out)):
             return self._numpy.accumulate(array, axis, dtype, out)
-        return run(_ACCUMULATE, self._chain_options(axis, dtype), (out, required(array)))
+        return run(_ACCUMULATE, self._fold_options(axis, dtype), (out, required(array)))
 
     def at(self, a: Any, indices: Any, b: Any, /) -> None:
         """``a[indices] **= b`` in place, with repeated indices applied in turn."""

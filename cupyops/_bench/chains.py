@@ -6,7 +6,7 @@ import numpy as np
 
 import cupyops
 
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from .timing import seconds_per_call
 
 CALLS = ("at, with 10^7 host indices", "reduce, of 8 rows of 2^22")

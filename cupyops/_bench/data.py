@@ -9,7 +9,7 @@ import numpy as np
 
 import cupyops
 
-from .._exec.runtime import Array, runtime
+from .._runtime.driver import Array, runtime
 from .suites import BlendCase, Case, PowerCase, TransposeCase, Values
 
 _SAMPLES = 4096

@@ -8,7 +8,7 @@ from typing import Any
 
 import cupyops
 
-from .._adapters.capsules import Exported
+from .._backends.dlpack.capsules import Exported
 from .data import random_array
 from .suites import Values
 from .timing import seconds_per_call, settle

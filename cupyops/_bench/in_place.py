@@ -9,7 +9,7 @@ import numpy as np
 import cupyops
 
 from .._core.layout import Shape
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from . import data
 from .suites import Values
 from .timing import seconds_per_call, settle

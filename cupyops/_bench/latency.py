@@ -14,7 +14,7 @@ import numpy as np
 import cupyops
 
 from .._core.layout import Shape
-from .._exec.runtime import compiled, runtime
+from .._runtime.driver import compiled, runtime
 from .data import random_array
 from .suites import Values, random_shape
 from .timing import side_by_side, wait_for_device

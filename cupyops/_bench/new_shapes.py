@@ -11,8 +11,8 @@ import numpy as np
 import cupyops
 
 from .._core.layout import Shape
-from .._exec import cache
-from .._exec.runtime import Array, runtime
+from .._runtime import cache
+from .._runtime.driver import Array, runtime
 from . import data
 from .suites import Case, Values
 from .timing import COPY_BYTES, wait_for_device

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._adapters.capsules import Exported
-from .._exec.runtime import runtime
+from .._backends.dlpack.capsules import Exported
+from .._runtime.driver import runtime
 from .data import views
 from .suites import BlendCase, Case, PowerCase, Values
 

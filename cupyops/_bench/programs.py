@@ -16,7 +16,7 @@ import numpy as np
 
 import cupyops
 
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from .timing import seconds_per_call, wait_for_device
 
 PROGRAMS = {

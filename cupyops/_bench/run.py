@@ -9,7 +9,7 @@ from typing import Any
 
 import cupyops
 
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from . import (
     chains,
     frameworks,

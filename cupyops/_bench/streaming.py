@@ -8,7 +8,7 @@ import numpy as np
 
 import cupyops
 
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from .data import random_array
 from .suites import Values
 

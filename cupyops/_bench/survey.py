@@ -7,7 +7,7 @@ from typing import Any
 
 import cupyops
 
-from .._exec.runtime import Array, runtime
+from .._runtime.driver import Array, runtime
 from . import data, peers
 from .suites import TransposeCase, Values, random_transposes
 from .throughput import in_workers

@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 import cupyops
 
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from . import data, peers
 from .suites import SUITES_WITH_PEERS, Case, Values
 from .timing import seconds_per_call, settle, wait_for_device

@@ -5,8 +5,8 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from .._exec.runtime import device_facts, runtime
 from .._plan.policy import policy_for
+from .._runtime.driver import device_facts, runtime
 from .data import random_array
 from .suites import Values
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import cupyops
 
-from .._adapters import cupy_arrays
+from .._backends.cupy import arrays as cupy_arrays
 from .._bench.timing import seconds_per_call, settle
-from .._exec.runtime import runtime
+from .._runtime.driver import runtime
 from .files import check_writable, replacing
 
 _BATCH_BYTES = 256 << 20

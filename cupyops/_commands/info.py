@@ -6,8 +6,8 @@ from importlib.metadata import distributions
 
 import cupyops
 
-from .._exec.runtime import device_facts, runtime
-from .._exec.sources import SOURCE_DIRECTORY, cache_directory
+from .._codegen.sources import SOURCE_DIRECTORY, cache_directory
+from .._runtime.driver import device_facts, runtime
 
 _OPTIONAL = ("torch", "jax", "dask", "xarray")
 

@@ -18,6 +18,11 @@ class Device(NamedTuple):
     l2_bytes: int
     nvrtc: int = 13  # the major version that compiles for it
 
+    @property
+    def shared_on_request(self) -> int:
+        """What a block is allowed, if its kernel asks: as much as lets two be resident."""
+        return max(self.shared_per_multiprocessor // 2 - 1024, self.shared_per_block)
+
 
 H100 = Device(
     architecture=90,

@@ -10,7 +10,7 @@ Kind: TypeAlias = DType | type
 
 PYTHON_SCALARS = (bool, int, float, complex)
 
-# Each dtype of numbers, with its type in cuda_src/common/numbers.cuh.
+# Each dtype of numbers, with its type in cuda_src/math/numbers.cuh.
 NUMBERS = {
     "bool": "Bool",
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},

@@ -1,4 +1,4 @@
-"""Where an array's elements lie, and how its axes simplify."""
+"""Where an array's elements lie, and how its axes coalesce."""
 
 from collections.abc import Sequence
 from math import gcd, prod
@@ -86,7 +86,7 @@ def dense_like(layout: Layout) -> Layout:
     return contiguous(layout.shape, layout.dtype, order)
 
 
-def simplify(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Layout]:
+def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Layout]:
     """Drop size-1 axes of equally shaped layouts, and merge those adjacent in all of them.
 
     The axes come back innermost first: by the first layout's strides, or in C order if
@@ -114,7 +114,7 @@ def simplify(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
 
 
 def merged(layout: Layout) -> Layout:
-    """A simplified layout, with the axes merged that only other operands kept apart."""
+    """A coalesced layout, with the axes merged that only other operands kept apart."""
     extents, strides = [layout.shape[0]], [layout.strides[0]]
     for extent, stride in zip(layout.shape[1:], layout.strides[1:]):
         if stride == extents[-1] * strides[-1]:

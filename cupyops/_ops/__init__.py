@@ -1,1 +1,1 @@
-"""Each operation's `prepare`: a pure function from a Spec to a Call."""
+"""Each operation's `prepare`: a pure function from a Spec to a Plan."""

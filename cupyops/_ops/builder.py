@@ -1,17 +1,18 @@
-"""Assembles a Call, with the temporaries that overlap and misalignment need."""
+"""Assembles a Plan, with the temporaries that overlap and misalignment need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._core.dtypes import DType, anonymous, owned_spans
 from .._core.layout import Layout, contiguous, dense_like, round_up
-from .._plan.copy_kernel import AS_NUMPY, plan_copy, plan_fill
-from .._plan.launch import Launch
-from .._plan.power_kernels import plan_negative_search
+from .._expr import formulas
+from .._expr.graph import Expression
+from .._plan.iteration import Iteration, Reduced
+from .._plan.map import plan_map
 from .._rules import overlap, promotion, shapes
-from .call import RESULT, WORKSPACE, Buffer, Call, Scalar, Spec, Step
+from .plan import RESULT, WORKSPACE, Buffer, Plan, Scalar, Spec, Step
 
 _TEMPORARY_ALIGNMENT = 256  # an allocation's
 
@@ -22,14 +23,70 @@ class Builder:
         self._steps: list[Step] = []
         self._scalars: list[Scalar] = []
         self._temporaries: list[Layout] = []
+        self._flags: list[Buffer] = []
         self._workspace_bytes = 0
 
-    def finish(self, result: Layout, **details: Any) -> Call:
+    def finish(self, result: Layout, **details: Any) -> Plan:
         parts = tuple(self._steps), tuple(self._scalars), tuple(self._temporaries)
-        return Call(result, *parts, self._workspace_bytes, **details)
+        return Plan(result, *parts, self._workspace_bytes, **details)
 
-    def add(self, launch: Launch, *arguments: Buffer | Scalar | None, **details: Any) -> None:
-        self._steps.append(Step(launch, arguments, **details))
+    def plan(
+        self,
+        expression: Expression,
+        outputs: Sequence[Buffer],
+        inputs: Sequence[Buffer | Scalar | None],
+        mask: Buffer | None = None,
+        **details: Any,
+    ) -> Step:
+        """One launch, on operands that are safe as they are. `details` go to the Iteration."""
+        layouts = tuple([x.layout if isinstance(x, Buffer) else None for x in inputs])
+        shape = next(filter(None, (*layouts, outputs[0].layout))).shape
+        written = [
+            Reduced("any", tuple(range(len(shape)))) if x in self._flags else x.layout
+            for x in outputs
+        ]
+        iteration = Iteration(shape, tuple(written), layouts, mask and mask.layout, **details)
+        launch = plan_map(expression, iteration, self.target)
+        return Step(launch, (*outputs, *inputs, *([mask] if mask else [])), outputs=len(outputs))
+
+    def add(self, step: Step, **details: Any) -> None:
+        self._steps.append(step._replace(**details) if details else step)
+
+    def map(
+        self,
+        expression: Expression,
+        outputs: Sequence[Buffer],
+        inputs: Sequence[Buffer | Scalar],
+        mask: Buffer | None = None,
+        count: int | None = None,
+        twin: int | None = None,
+        refusal: str = "",
+    ) -> None:
+        """Evaluate an expression, on arrays of one shape that may overlap or be misaligned.
+
+        The first input is permuted in place if one launch can do that. `twin` is the Iteration's.
+        """
+        aligned = [x if x.layout.aligned else self.temporary(dense_like(x.layout)) for x in outputs]
+        out, first = aligned[0], inputs[0]
+
+        def readable(x: Any) -> Any:
+            return self.aligned(self.apart(x, out)) if isinstance(x, Buffer) else x
+
+        others, mask, step = [*map(readable, inputs[1:])], readable(mask), None
+        if isinstance(first, Buffer) and first.layout.aligned and out.slot == RESULT and not mask:
+            distance = self._spec.distances.get(first.slot)
+            if count is None and overlap.reorders(out.layout, first.layout, distance):
+                step = self.plan(expression, aligned, [first, *others], twin=twin, in_place=True)
+        if not step or step.launch.traversal.variant != "pairs":
+            source = readable(first)
+            twin = twin if source is first else None
+            step = self.plan(expression, aligned, [source, *others], mask, leading=count, twin=twin)
+        replaced = [(given, own) for given, own in zip(outputs, aligned) if own is not given]
+        for given, own in replaced if mask or count is not None else ():
+            self.copy(own, given, purpose="keep the elements that are left alone")
+        self.add(step, refusal=refusal)
+        for given, own in replaced:
+            self.copy(given, own, purpose="fill a misaligned out")
 
     def scalar(self, slot: int, convert: Callable[[Any], np.ndarray]) -> Scalar:
         scalar = Scalar(slot, self._spec.operands[slot], lambda value: convert(value).tobytes())
@@ -45,7 +102,9 @@ class Builder:
         return Buffer(WORKSPACE, layout, start)
 
     def flag(self) -> Buffer:
-        return self.temporary(contiguous((), np.dtype(bool)))
+        """An output for whether any element is true."""
+        self._flags.append(self.temporary(contiguous((), np.dtype(bool))))
+        return self._flags[-1]
 
     def duplicate(self, source: Buffer, purpose: str, dtype: DType | None = None) -> Buffer:
         """An aligned copy in the workspace, in which a broadcast axis stays one."""
@@ -77,9 +136,9 @@ class Builder:
         source: Buffer,
         mask: Buffer | None = None,
         purpose: str = "",
-        conversion: str = AS_NUMPY,
+        library: str = "numpy",
     ) -> None:
-        """Copy and convert, wherever `mask` is true. The three have one shape."""
+        """Copy, converting as that library does, wherever `mask` is true. All have one shape."""
         promotion.check_conversion(source.layout.dtype, out.layout.dtype)
         if not out.layout.size * out.layout.dtype.itemsize:
             return
@@ -91,15 +150,13 @@ class Builder:
         else:
             pairs = [(_part(out, span), _part(source, span)) for span in self._writable_spans(out)]
         for written, read in pairs:
-            launch = plan_copy(
-                written.layout, read.layout, mask and mask.layout, self.target, conversion
-            )
-            self.add(launch, written, read, mask, purpose=purpose)
+            expression = formulas.copy(read.layout.dtype, written.layout.dtype, library)
+            self.add(self.plan(expression, [written], [read], mask), purpose=purpose)
 
     def fill(
-        self, out: Buffer, scalar: Scalar, mask: Buffer | None = None, purpose: str = ""
+        self, out: Buffer, scalar: Scalar | None, mask: Buffer | None = None, purpose: str = ""
     ) -> None:
-        """Write a scalar of `out`'s dtype, in as many words as its alignment takes."""
+        """Write a scalar of `out`'s dtype, or zero, in as many words as its alignment takes."""
         if not out.layout.size * out.layout.dtype.itemsize:
             return
         mask = mask and self.apart(mask, out)
@@ -107,17 +164,30 @@ class Builder:
             size = _part(out, span).layout.word_size
             for start in span[::size]:
                 word = _part(out, range(start, start + size))
-                launch = plan_fill(word.layout, mask and mask.layout, self.target)
-                self.add(launch, word, scalar._replace(offset=start), mask, purpose=purpose)
+                word = word.seen_as(word.layout._replace(dtype=anonymous(size)))
+                expression = formulas.copy(anonymous(size), anonymous(size))
+                step = self.plan(
+                    expression, [word], [scalar and scalar._replace(offset=start)], mask
+                )
+                self.add(step, purpose=purpose)
 
     def refuse_negative(
-        self, exponent: Buffer, number: DType, mask: Buffer | None = None, count: int | None = None
+        self,
+        exponent: Buffer,
+        compute_dtype: DType,
+        mask: Buffer | None = None,
+        count: int | None = None,
     ) -> None:
-        """Have the call raise if it would use an exponent that is negative as a `number`."""
-        flag, masking = self.flag(), mask and mask.layout
-        launch = plan_negative_search(exponent.layout, masking, number, count, self.target)
+        """Have the call raise if it would use an exponent that is negative as a `compute_dtype`."""
+        expression = formulas.is_negative(exponent.layout.dtype, compute_dtype)
+        step = self.plan(expression, [self.flag()], [exponent], mask, leading=count)
         purpose = "look for a negative exponent, and wait for the answer"
-        self.add(launch, flag, exponent, mask, purpose=purpose, refusal=promotion.NEGATIVE_EXPONENT)
+        self.add(step, purpose=purpose, refusal=promotion.NEGATIVE_EXPONENT)
+
+
+def dtype_of(operand: Buffer | Scalar, compute_dtype: DType) -> DType:
+    """As the kernel gets it. The host converts a scalar."""
+    return operand.layout.dtype if isinstance(operand, Buffer) else compute_dtype
 
 
 def _part(buffer: Buffer, span: range) -> Buffer:

@@ -1,4 +1,4 @@
-"""Which inputs pass through shared memory, and whether in tiles or in bricks."""
+"""Which inputs pass through shared memory, and whether in tiles or in boxes."""
 
 from collections.abc import Sequence
 from math import gcd
@@ -7,16 +7,21 @@ import numpy as np
 
 from .._core.device import LINE, SECTOR, WARP
 from .._core.layout import Layout, memory_order, merged
-from . import operands
-from .bricks import bricks, bricks_repay, sectors_wasted
+from . import accessors
+from .blocks import Blocks
+from .boxes.shape import stretch
+from .boxes.traversal import boxes
 from .launch import Traversal
 from .parameters import IndexMap
-from .policy import BrickShape, Policy, Target, TileShape
+from .policy import Policy, Target
 from .tile.traversal import tile
+
+# Inputs in shared memory. With any more, a tile or a box would be too small to help.
+MAX_TILED, MAX_BOXED = 3, 6
 
 
 def disagrees(layout: Layout, policy: Policy) -> bool:
-    """Whether walking a simplified layout in the result's order would waste what it reads."""
+    """Whether walking a coalesced layout in the result's order would waste what it reads."""
     if layout.distinct_bytes < policy.min_tiled_bytes:
         return False
     run = layout.dtype.itemsize
@@ -28,7 +33,7 @@ def disagrees(layout: Layout, policy: Policy) -> bool:
 
 
 def has_gaps(out: Layout, policy: Policy) -> bool:
-    """Whether a simplified layout breaks off so often that a tile's rows would be mostly ends."""
+    """Whether a coalesced layout breaks off so often that a tile's rows would be mostly ends."""
     rows, itemsize = merged(out), out.dtype.itemsize
     if rows.strides[0] != itemsize:
         return True
@@ -42,7 +47,7 @@ def has_gaps(out: Layout, policy: Policy) -> bool:
 
 def gathers_from_cache(out: Layout, source: Layout, target: Target) -> bool:
     """Whether reading `source` straight from the L2 cache would beat a tile, by a sample block."""
-    policy, width = target.policy, operands.vector_width([out, source])
+    policy, width = target.policy, accessors.vector_width([out, source])
     indices = (out.size // 3 + np.arange(policy.copy_linear.threads * width)) % out.size
     offsets = IndexMap.of(source)(indices)
     waste = len(np.unique(offsets // SECTOR)) * SECTOR / (len(offsets) * source.dtype.itemsize)
@@ -61,34 +66,63 @@ def _largest_and_its_like(layouts: Sequence[Layout], indices: Sequence[int]) -> 
     return [index for index, own in zip(indices, steps) if own == steps[0]]
 
 
-def to_stage(layouts: Sequence[Layout], policy: Policy, masked: bool) -> list[int]:
+def to_stage(
+    layouts: Sequence[Layout], inputs: Sequence[int], policy: Policy, masked: bool
+) -> list[int]:
     """The inputs that disagree; or else the large ones, if the result's rows begin anywhere."""
-    out, inputs = layouts[0], range(1, len(layouts))
+    out = layouts[0]
     if disagreeing := [index for index in inputs if disagrees(layouts[index], policy)]:
         return disagreeing
     if masked or has_gaps(out, policy):
         return []
-    if operands.head_of(out, operands.vector_width(layouts)) is not None:
+    if accessors.head_of(out, accessors.vector_width(layouts)) is not None:
         return []
     large = [index for index in inputs if layouts[index].distinct_bytes >= policy.min_tiled_bytes]
     return _largest_and_its_like(layouts, large)
 
 
+def _sectors_wasted(layout: Layout, out: Layout, policy: Policy) -> float:
+    """How many times over a linear walk of `out` would read `layout`."""
+    extents, room = [], policy.linear_reach
+    for whole in out.shape:
+        extents.append(max(min(whole, room), 1))
+        room //= whole
+    held, axis = stretch(layout, extents)
+    return 1 if axis < 0 else max(policy.useful_stretch_bytes / held, 1)
+
+
 def staging(
     layouts: Sequence[Layout],
     staged: Sequence[int],
+    inputs: Sequence[int],
+    widest: int,
     target: Target,
-    shape: TileShape,
-    brick_shape: BrickShape,
+    blocks: Blocks,
     masked: bool,
 ) -> Traversal | None:
-    """Tiles if one suits every `staged` input, else bricks; or None if neither would repay."""
+    """Tiles if one suits every `staged` input, else boxes; or None if neither would repay."""
     out, policy = layouts[0], target.policy
     if not staged or not target.may_tile(out):
         return None
     alike = _largest_and_its_like(layouts, staged)
-    if masked or len(alike) < len(staged) or has_gaps(out, policy):
-        staged = [index for index in staged if sectors_wasted(layouts[index], out, policy) > 1]
-        repays = staged and bricks_repay(layouts, staged, target, brick_shape)
-        return bricks(layouts, staged, target, brick_shape) if repays else None
-    return tile(layouts, alike, target, shape)
+    if not masked and len(alike) == len(staged) <= MAX_TILED and not has_gaps(out, policy):
+        return tile(layouts, alike, target, blocks.tile)
+
+    waste = {
+        i: layouts[i].dtype.itemsize * (_sectors_wasted(layouts[i], out, policy) - 1)
+        for i in staged
+    }
+    if not (staged := sorted(filter(waste.get, staged), key=lambda index: -waste[index])):
+        return None
+    # Loads of a byte or two keep too little in flight, so such an input comes by runs as well.
+    staged += [
+        index
+        for index in inputs
+        if index not in staged
+        and layouts[index].distinct_bytes >= policy.min_tiled_bytes
+        and widest * layouts[index].dtype.itemsize < policy.min_direct_load_bytes
+    ]
+    traversal = boxes(layouts, staged[:MAX_BOXED], widest, target, blocks.box)
+    # A linear walk loses to wasted reads, and boxes to their idle threads.
+    needed, turn = sum(layout.dtype.itemsize for layout in layouts), blocks.box.turn_bytes
+    return traversal if turn / traversal.filled < max(needed, turn) + sum(waste.values()) else None

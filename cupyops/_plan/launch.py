@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .._core.layout import Layout
+from .._expr.functor import Functor
 from .parameters import Parameters, Struct
+from .policy import Effort
 
 
 class Kernel(NamedTuple):
     """One compilation."""
 
     source: str  # relative to cuda_src/
-    expression: str
+    name: str  # in C++, with its template's arguments
     index_bits: int
     max_terms: int
-    baked_words: tuple[int, ...] = ()  # its parameters, if they are compiled in
-    baked_threads: int = 0
+    functor: Functor | None = None
+    requested_shared_bytes: int = 0  # the most that a launch may have, if not the default
+    specialised_words: tuple[int, ...] = ()  # its parameters, if they are compiled in
+    specialised_threads: int = 0
 
 
 class Traversal(NamedTuple):
@@ -23,21 +27,24 @@ class Traversal(NamedTuple):
 
     variant: str
     walk: Struct
-    operands: Sequence[Struct]  # one for each layout
+    width: int  # elements to a vector
+    accessors: Mapping[int, Struct]  # by layout, for the first and those in shared memory
     layouts: Sequence[Layout]
     vector_bytes: tuple[int, int]  # a thread's widest load and store
     grid: int
     threads: int
     shared_bytes: int = 0
     tile: tuple[int, int] | None = None  # its rows, and the elements in each
+    block_vectors: int = 0  # of a linear one
+    requested_shared_bytes: int = 0
+    filled: float = 1  # the share of its boxes' elements that lie in the array
 
 
 class Launch(NamedTuple):
     kernel: Kernel
     traversal: Traversal
     parameters: Parameters
-    provisional: bool = False  # whether a search might find a faster one
-    bakeable: bool = False  # whether a graph would gain from a plan that is compiled in
+    next_effort: Effort | None = None  # the least at which a faster one might be found
 
 
 def launch_of(
@@ -46,18 +53,25 @@ def launch_of(
     function: str,
     leading: Sequence[str],
     operands: Mapping[str, Struct],
-    provisional: bool = False,
+    functor: Functor | None = None,
 ) -> Launch:
     """A launch of ``function<*leading, traversal, *operands>``."""
     structs = {"traversal": traversal.walk, **operands}
     parameters = Parameters(structs, traversal.layouts)
-    expression = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
-    kernel = Kernel(source, expression, parameters.index_bits, parameters.max_terms)
-    return Launch(kernel, traversal, parameters, provisional)
+    name = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
+    kernel = Kernel(
+        source,
+        name,
+        parameters.index_bits,
+        parameters.max_terms,
+        functor,
+        traversal.requested_shared_bytes,
+    )
+    return Launch(kernel, traversal, parameters)
 
 
-def baked(launch: Launch) -> Launch:
+def specialised(launch: Launch) -> Launch:
     """The same launch, with its parameters compiled into a kernel of its own."""
     traversal, words = launch.traversal, launch.parameters.words()
-    kernel = launch.kernel._replace(baked_words=words, baked_threads=traversal.threads)
+    kernel = launch.kernel._replace(specialised_words=words, specialised_threads=traversal.threads)
     return Launch(kernel, traversal, Parameters({"given": Struct("Index")}, traversal.layouts))

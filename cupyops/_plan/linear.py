@@ -1,9 +1,9 @@
-"""Plans common/linear.cuh: the flat, rows and gather variants."""
+"""Plans traversals/linear.cuh: the flat, rows and gather variants."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from .._core.layout import Layout, ceil_div, merged
-from . import operands
+from . import accessors
 from .launch import Traversal
 from .parameters import Struct
 from .policy import LinearShape, Policy
@@ -15,52 +15,40 @@ def _variant(layouts: Sequence[Layout], width: int) -> str:
         return "gather"
     arrays = [merged(layout) for layout in arrays]
     if any(a.shape[0] < width for a in arrays):
-        return "flat" if all(map(operands.is_dense, arrays)) else "gather"
+        return "flat" if all(map(accessors.is_dense, arrays)) else "gather"
     return "flat" if all(len(a.shape) == 1 for a in arrays) else "rows"
 
 
-def linear(
-    layouts: Sequence[Layout],
-    shape: LinearShape,
-    policy: Policy,
-    *,
-    masked_width: int | None = None,
-    specialised: Container[int] = (),
-    count: int | None = None,
-) -> Traversal:
-    """Walk the first `count` elements of simplified `layouts`, the first of which is written.
+def grid_for(count: int, head: int, width: int, block_vectors: int) -> int:
+    vectors = (count - head) // width
+    return ceil_div(vectors, block_vectors) + (vectors * width < count)
 
-    If the last is a mask, `masked_width` is the most elements to a vector wherever it varies.
-    """
-    out = layouts[0]
+
+def linear(
+    layouts: Sequence[Layout], width: int, shape: LinearShape, policy: Policy, count: int | None
+) -> Traversal:
+    """Walk the first `count` elements of coalesced `layouts`, in the order of the first."""
+    out, widest = layouts[0], accessors.vector_width(layouts)
     count = out.size if count is None else count
-    width = widest = operands.vector_width(layouts)
-    if masked_width and layouts[-1].strides[0]:
-        width = min(width, masked_width)
-    head = operands.head_of(out, width)
+    head = accessors.head_of(out, width)
     most = policy.max_narrowed_unroll
     if head is None:
         width, head, most = 1, 0, policy.max_gapped_unroll
     unroll = max(shape.unroll, min(shape.unroll * widest // width, most))
-    sources = [
-        operands.source(layout, width, head, specialise=index in specialised)
-        for index, layout in enumerate(layouts)
-        if index
-    ]
     head = min(head, count)
-    vectors = (count - head) // width
-    leftover_blocks = vectors * width < count
     widest_load = max((a.dtype.itemsize for a in layouts[1:] if not a.uniform), default=0)
     variant = _variant(layouts, width)
     return Traversal(
         variant,
         Struct(
             f"Linear<{width}, {unroll}, {shape.threads}, {shape.resident}>",
-            {"count": count, "head": head, "vectors": vectors},
+            {"count": count, "head": head},
         ),
-        [operands.target(out), *sources],
+        width,
+        {0: accessors.direct(out)},
         layouts,
         (widest_load * (1 if variant == "gather" else width), out.dtype.itemsize * width),
-        ceil_div(vectors, unroll * shape.threads) + leftover_blocks,
+        grid_for(count, head, width, unroll * shape.threads),
         shape.threads,
+        block_vectors=unroll * shape.threads,
     )

@@ -13,7 +13,7 @@ from .._core.layout import Layout, ceil_div
 # Index maps have room for a few terms or for any array's: one term an axis, each of 2 or more.
 _FEW_TERMS, _MANY_TERMS = 8, 42
 # Tiles and vectors compute offsets a little past an array's end.
-_NARROW_INDEX_LIMIT = 2**31 - 2**20
+NARROW_INDEX_LIMIT = 2**31 - 2**20
 _WORDS_IN_A_TERM = 3
 
 
@@ -92,7 +92,7 @@ class Parameters:
         self.structs = structs
         spans = [(layout.size, *layout.bounds) for layout in layouts]
         reach = max(max(size, high - low) for size, low, high in spans)
-        self.index_bits = 32 if reach < _NARROW_INDEX_LIMIT else 64
+        self.index_bits = 32 if reach < NARROW_INDEX_LIMIT else 64
         self._fields = [field for part in structs.values() for field in part.fields.values()]
         needed = max([len(f.terms) for f in self._fields if isinstance(f, IndexMap)], default=0)
         self.max_terms = _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS

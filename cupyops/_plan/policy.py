@@ -1,5 +1,6 @@
 """Every tuned number, with its reason; and which set of them a GPU gets."""
 
+from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ class LinearShape(NamedTuple):
 class TileShape(NamedTuple):
     thread_bytes: int
     resident: int = 1  # blocks of the largest size to fit on a multiprocessor
-    # Such a job has no tables in shared memory, and has the registers to turn a tile.
+    # Such a functor has no tables in shared memory, and has the registers to turn a tile.
     light: bool = False
 
     @property
@@ -25,14 +26,16 @@ class TileShape(NamedTuple):
         return 512
 
 
-class BrickShape(NamedTuple):
-    unroll: int  # elements that a thread takes at once
+class BoxShape(NamedTuple):
+    elements: int  # that a thread takes at once
     resident: int
     turn_bytes: float  # what the memory could move while a thread takes one, or idles for one
+    shared_bytes: int = 44 << 10
+    thread_bytes: int = 32  # of one array, that a thread takes at once; more would spill
 
     @property
     def threads(self) -> int:
-        """Bricks::max_threads."""
+        """Boxes::max_threads."""
         return 256
 
 
@@ -53,7 +56,7 @@ class Overheads(NamedTuple):
     latency: float
     # The load-store unit.
     gathering: float
-    turning: float
+    transposing: float
     chunks: float
     table_entries: float
     row_ends: float
@@ -66,43 +69,52 @@ class Policy(NamedTuple):
 
     # ---- The shape of a block ----
 
+    # blocks.py sorts an expression by its cost. A copy computes nothing, and a light one little.
+    # A heavy one needs tables or many instructions; if it fits few registers, it is lean.
+    lean_registers: int = 48
+    few_arrays: int = 5  # with more, a thread takes one vector of each, with no register cap
     # With little to compute, DRAM does best when few addresses are in flight.
     copy_linear: LinearShape = LinearShape(1, 256, 8)
-    integer_linear: LinearShape = LinearShape(2, 512)
-    # Floating-point powers need a few vectors to repay a block's copy of the tables.
-    power_linear: LinearShape = LinearShape(2, 128)
-    tabulated_linear: LinearShape = LinearShape(2, 256)
-    # These four are bound by instructions as much as by memory. A tighter cap makes them spill.
-    half_and_scalar_linear: LinearShape = LinearShape(4, 256, 4)
-    scalar_and_half_linear: LinearShape = LinearShape(4, 256, 3)
-    float32_linear: LinearShape = LinearShape(4, 128, 10)
-    correct_linear: LinearShape = LinearShape(4, 128)
-    slopes_linear: LinearShape = LinearShape(2, 128)
-    chain_threads: int = 128
+    light_linear: LinearShape = LinearShape(2, 256)
+    crowded_linear: LinearShape = LinearShape(1, 256)
+    tableless_linear: LinearShape = LinearShape(2, 512)
+    heavy_linear: LinearShape = LinearShape(2, 128)  # a few vectors repay the copy of the tables
+    # For those that instructions bind as much as memory does. Their cost caps their registers.
+    capped_linear: LinearShape = LinearShape(4, 128)
+    capped_narrow_linear: LinearShape = LinearShape(4, 256)
+    register_share: float = 1  # of the blocks that such a cap would fit
+    fold_threads: int = 128
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
     copy_tile: TileShape = TileShape(36, 4, light=True)
-    turned_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
-    power_tile: TileShape = TileShape(64)
-    float32_tile: TileShape = TileShape(64, 4)
-    copy_brick: BrickShape = BrickShape(8, 6, 6)
-    power_brick: BrickShape = BrickShape(4, 4, 24)
-    float32_brick: BrickShape = BrickShape(4, 5, 14)
-    blend_linear: LinearShape = LinearShape(2, 256)
-    blend_tile: TileShape = TileShape(80, 3, light=True)
-    blend_brick: BrickShape = BrickShape(4, 5, 8)
-    pair_brick: BrickShape = BrickShape(16, 6, 6)  # a thread takes 32 bytes at once, at most
-    pair_bytes: int = 32 << 10  # of shared memory, for both bricks
+    transposed_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
+    light_tile: TileShape = TileShape(80, 3, light=True)
+    lean_tile: TileShape = TileShape(64, 4)
+    heavy_tile: TileShape = TileShape(64)
+    copy_box: BoxShape = BoxShape(8, 5, 6)
+    light_box: BoxShape = BoxShape(8, 4, 8)
+    lean_box: BoxShape = BoxShape(4, 4, 14)
+    heavy_box: BoxShape = BoxShape(2, 2, 24)
+    paired_box: BoxShape = BoxShape(8, 4, 6)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
     # Each element of a masked vector may be a store of its own, and the L2 cache takes only so
-    # many to one sector. A power needs some width, to share its branches.
-    masked_copy_width: int = 1
-    masked_power_width: int = 4
-    brick_bytes: int = 36 << 10  # of shared memory
-    brick_thread_bytes: int = 64  # of one array, that a thread takes at once; more would spill
-    ragged_brick_rows: float = 2  # times as long as its runs, if they end inside sectors
-    brick_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
+    # many to one sector. A costly expression needs some width, to share its branches.
+    cheap_masked_width: int = 1
+    masked_width: int = 4
+
+    # ---- Boxes ----
+
+    ragged_box_rows: float = 2  # times as long as its runs, if they end inside sectors
+    box_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
+    # Vectors narrow by at most this to stay aligned, if rows have enough to be ragged instead.
+    max_box_narrowing: int = 1
+    min_ragged_vectors: int = 4
+    box_run_lanes: int = 8  # neighbouring threads that load one run
+    box_place_bytes: int = 16  # a run keeps its place within so many, in shared memory
+    min_padded_run_bytes: int = 32
+    max_box_padding: float = 0.25  # that one axis may add, against bank conflicts
+    min_direct_load_bytes: int = 4
 
     # ---- When to tile ----
 
@@ -144,16 +156,16 @@ class Policy(NamedTuple):
     min_marker_spacing: int = 32
     exchange_linear: LinearShape = LinearShape(4, 256)
 
-    # ---- Baked copies ----
+    # ---- Specialised copies ----
 
-    # Under graph capture, a copy whose arrays take this share of the L2 cache or less is baked.
+    # Under graph capture, a copy whose arrays take this share of the L2 cache or less is specialised.
     # A larger one runs too long for its set-up to matter.
-    baked_l2: float = 0.75
+    specialised_l2: float = 0.75
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
-    baked_tile: TileShape = TileShape(28, 4)
-    baked_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
-    baked_tiles_each: int = 2
-    min_baked_turned_bytes: int = 8 << 20  # of one-byte elements; wider ones never gain
+    specialised_tile: TileShape = TileShape(28, 4)
+    specialised_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
+    specialised_tiles_each: int = 2
+    min_specialised_transposed_bytes: int = 8 << 20  # of one-byte elements; wider ones never gain
     # It does without shared memory if a multiprocessor's loads then touch so few cache lines; and
     # so few times the square of how often a block reads each sector over.
     max_gathered_lines: int = 5500
@@ -162,7 +174,10 @@ class Policy(NamedTuple):
     # ---- Which tiles a search considers ----
 
     tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 16 << 10, 22 << 10, 30 << 10, 38 << 10)
-    narrowing_tile_bytes: tuple[int, ...] = (4 << 10, 12 << 10)  # for a blend to a narrower dtype
+    narrowing_tile_bytes: tuple[int, ...] = (
+        4 << 10,
+        12 << 10,
+    )  # for arithmetic to a narrower dtype
     row_bytes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
     # 16 bytes gathered one by one conflict in the banks more than they save.
     max_tile_width: int = 8
@@ -170,11 +185,11 @@ class Policy(NamedTuple):
     # A range stops taking axes here, since each costs a division and longer ones gain nothing.
     long_run_bytes: int = 4096
     long_row_bytes: int = 32 << 10
-    cheap_table: int = 512  # entries that a period must save, since it rules out a skew
+    cheap_table: int = 512  # entries that a period must save, since it rules out padding by groups
     reserved_shared_bytes: int = 9 << 10  # for the tables of a power
     min_resident_tiles: int = 3  # so that some load while others store
     min_tiles_each: int = 4  # for each multiprocessor, in a small array
-    min_turned_bytes: int = 32  # across the rows, under which too many of a word's are idle
+    min_transposed_bytes: int = 32  # across the rows, under which too many of a word's are idle
 
     # ---- The order of tiles ----
 
@@ -186,7 +201,7 @@ class Policy(NamedTuple):
 
     min_store_bytes: int = 64  # that neighbouring threads write together
     segment_cycles: int = 4  # for each row that a store touches
-    turning_cycles: int = 20  # to turn a vector each, and read it back
+    transposing_cycles: int = 20  # to turn a vector each, and read it back
     padding_cycles: int = 8  # for doubling a tile's shared memory
     split_sector_cycles: int = 12  # for a padding that moves runs off their place in a sector
 
@@ -208,21 +223,21 @@ class Policy(NamedTuple):
         padding=0.003,
         latency=0.005,
         gathering=4.6,
-        turning=0.5,
+        transposing=0.5,
         chunks=3.2,
         table_entries=0.6,
         row_ends=4.5,
         instructions=0.04,
     )
 
-    def for_baking(self, source: Layout) -> "Policy":
-        """DRAM has no part in a baked copy, and large tiles share its work out unevenly."""
+    def for_specialising(self, source: Layout) -> "Policy":
+        """DRAM has no part in a specialised copy, and large tiles share its work out unevenly."""
         costs = self.overhead_costs._replace(split_sectors=0.1, uneven_borders=0, shared_memory=0.1)
-        turns = source.dtype.itemsize == 1 and source.size >= self.min_baked_turned_bytes
+        turns = source.dtype.itemsize == 1 and source.size >= self.min_specialised_transposed_bytes
         return self._replace(
-            copy_tile=self.baked_tile._replace(light=turns),
-            tile_bytes=self.baked_tile_bytes,
-            min_tiles_each=self.baked_tiles_each,
+            copy_tile=self.specialised_tile._replace(light=turns),
+            tile_bytes=self.specialised_tile_bytes,
+            min_tiles_each=self.specialised_tiles_each,
             overhead_costs=costs,
         )
 
@@ -236,7 +251,7 @@ POLICIES = {
     H100: Policy(),
     H200: Policy(
         copy_tile=TileShape(48, 4, light=True),
-        float32_linear=LinearShape(4, 256, 5),
+        capped_linear=LinearShape(4, 256),
         overhead_costs=Overheads(
             runs=0.003,
             partial_lines=0.004,
@@ -250,7 +265,7 @@ POLICIES = {
             padding=0.047,
             latency=0.049,
             gathering=5.1,
-            turning=3.8,
+            transposing=3.8,
             chunks=0.87,
             table_entries=1.3,
             row_ends=3.1,
@@ -274,11 +289,9 @@ def _within(policy: Policy, threads: int) -> Policy:
 @lru_cache(maxsize=32)
 def _with_spare_registers(policy: Policy) -> Policy:
     """The tightest caps hold only for sm_90 under NVRTC 13. Elsewhere those kernels would spill."""
-    tight = ("copy_linear", "half_and_scalar_linear", "float32_linear")
-    shapes = {name: getattr(policy, name) for name in tight}
-    return policy._replace(
-        **{name: x._replace(resident=x.resident * 3 // 4) for name, x in shapes.items()}
-    )
+    share, shape = 0.75, policy.copy_linear
+    roomier = shape._replace(resident=int(shape.resident * share))
+    return policy._replace(copy_linear=roomier, register_share=share)
 
 
 def policy_for(device: Device) -> Policy:
@@ -291,13 +304,20 @@ def policy_for(device: Device) -> Policy:
     return _within(policy, device.threads_per_multiprocessor)
 
 
+class Effort(IntEnum):
+    """How hard to plan."""
+
+    HEURISTIC = 0  # a tile is guessed, or done without
+    COST_MODEL = 1  # tiles are searched
+    SPECIALISED = 2  # and the plan may be compiled into its kernel
+
+
 class Target(NamedTuple):
     """What to plan for."""
 
     device: Device
     policy: Policy
-    search: bool  # if False, a tile is guessed, or done without
-    bake: bool = False  # whether a plan may be compiled into its kernel
+    effort: Effort
 
     def shared_limit(self, shape: TileShape | None = None) -> int:
         """The shared memory that a block may have for its inputs."""
@@ -306,10 +326,16 @@ class Target(NamedTuple):
         reserved = 0 if shape and shape.light else policy.reserved_shared_bytes
         return min(device.shared_per_block - reserved, share)
 
+    def box_limit(self) -> int:
+        """The same for boxes, which may ask for more than a block has by default."""
+        return self.device.shared_on_request - self.policy.reserved_shared_bytes
+
     def may_tile(self, out: Layout) -> bool:
-        return self.search or out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes
+        large = out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes
+        return large or self.effort is not Effort.HEURISTIC
 
     @classmethod
-    def of(cls, device: Device, search: bool = True, bake: bool = False) -> "Target":
+    def of(cls, device: Device, effort: Effort = Effort.COST_MODEL) -> "Target":
         policy = policy_for(device)
-        return cls(device, policy, search or not policy.calls_before_search, bake)
+        least = Effort.HEURISTIC if policy.calls_before_search else Effort.COST_MODEL
+        return cls(device, policy, max(effort, least))

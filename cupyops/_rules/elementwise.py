@@ -28,20 +28,22 @@ class Resolved(NamedTuple):
     base: Layout | None
     exponent: Layout | None
     mask: Layout | None
-    number: DType  # that the power is computed in
+    compute_dtype: DType  # that the power is computed in
     correct: bool
     checked: bool  # whether a negative integer exponent has to be looked for
     count: int | None  # type: ignore[assignment]  # None for the whole of `out`
     loses_imaginary: bool
 
 
-def number_for(base: Kind, exponent: Kind, out: DType | None, options: PowerOptions) -> DType:
+def compute_dtype_for(
+    base: Kind, exponent: Kind, out: DType | None, options: PowerOptions
+) -> DType:
     dtype = options.dtype
     if options.in_double:
         dtype = promotion.double_dtype(dtype, base, exponent)
-    number = promotion.loop_dtype(base, exponent, out, dtype, options.casting)
-    promotion.check_rounding(options.rounding, number)
-    return number
+    compute_dtype = promotion.loop_dtype(base, exponent, out, dtype, options.casting)
+    promotion.check_rounding(options.rounding, compute_dtype)
+    return compute_dtype
 
 
 def _checked_count(count: int | None, out: Layout | None) -> int | None:
@@ -63,7 +65,7 @@ def resolve_power(
 ) -> Resolved:
     """Apply NumPy's rules, and raise every error that does not depend on values."""
     base_kind, exponent_kind = (x.dtype if isinstance(x, Layout) else x for x in (base, exponent))
-    number = number_for(base_kind, exponent_kind, out.dtype if out else None, options)
+    compute_dtype = compute_dtype_for(base_kind, exponent_kind, out.dtype if out else None, options)
     if mask:
         promotion.check_mask(mask.dtype)
     order, count = shapes.order_letter(options.order), _checked_count(options.count, out)
@@ -75,16 +77,20 @@ def resolve_power(
         shape = shapes.broadcast([shape, out.shape])
         shapes.check_out(out, shape)
     else:
-        out = shapes.result_layout(shape, number, arrays, order)
+        out = shapes.result_layout(shape, compute_dtype, arrays, order)
     base_layout, exponent_layout, mask = (a.broadcast_to(shape) if a else None for a in inputs)
-    checked = options.check and promotion.may_be_negative(exponent_kind, number)
-    conversions = (base_kind, number), (exponent_kind, number), (number, out.dtype)
+    checked = options.check and promotion.may_be_negative(exponent_kind, compute_dtype)
+    conversions = (
+        (base_kind, compute_dtype),
+        (exponent_kind, compute_dtype),
+        (compute_dtype, out.dtype),
+    )
     return Resolved(
         out,
         base_layout,
         exponent_layout,
         mask,
-        number,
+        compute_dtype,
         correct=options.rounding == "correct",
         checked=bool(checked and out.size and count != 0),
         count=count,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.layout import Layout, simplify
+from .._core.layout import Layout, coalesce
 from .._core.views import host_view
 
 _EFFORT = 10_000  # candidate solutions; past them, copying is quicker than knowing
@@ -41,7 +41,7 @@ def reorders(out: Layout, source: Layout, distance: int | None) -> bool:
     """Whether the two, of one shape, fill the same bytes in different orders."""
     if distance != 0 or out.dtype.itemsize != source.dtype.itemsize or _in_step(out, source):
         return False
-    dense = (simplify([layout])[0].strides == (out.dtype.itemsize,) for layout in (out, source))
+    dense = (coalesce([layout])[0].strides == (out.dtype.itemsize,) for layout in (out, source))
     return all(dense)
 
 

@@ -70,33 +70,35 @@ def loop_dtype(
         return dtype  # the call below would warn of imaginary parts, which is for whoever runs it
     # An empty call, since ufunc.resolve_dtypes crashes on Python scalars with casting="equiv".
     x, y = (np.empty(0, k) if isinstance(k, np.dtype) else k(1) for k in (base, exponent))
-    number: DType = np.power(x, y, dtype=dtype, casting=casting).dtype
-    if out is not None and not np.can_cast(number, out, casting):
+    compute_dtype: DType = np.power(x, y, dtype=dtype, casting=casting).dtype
+    if out is not None and not np.can_cast(compute_dtype, out, casting):
         np.power(x, y, out=np.empty(0, out), dtype=dtype, casting=casting)
-    return number
+    return compute_dtype
 
 
-def check_rounding(rounding: str, number: DType) -> None:
+def check_rounding(rounding: str, compute_dtype: DType) -> None:
     if rounding not in ("faithful", "correct"):
         raise ValueError(f"rounding must be 'faithful' or 'correct', not {rounding!r}")
-    if rounding == "correct" and number.kind == "c":
-        raise ValueError(f"rounding='correct' is for real results, not {number}")
+    if rounding == "correct" and compute_dtype.kind == "c":
+        raise ValueError(f"rounding='correct' is for real results, not {compute_dtype}")
 
 
-def may_be_negative(exponent: Kind, number: DType) -> bool:
-    """Whether an exponent of this kind can be a negative integer once converted to `number`."""
-    if number.kind != "i":
+def may_be_negative(exponent: Kind, compute_dtype: DType) -> bool:
+    """Whether an exponent of this kind can be a negative integer as a `compute_dtype`."""
+    if compute_dtype.kind != "i":
         return False
     return not (
-        isinstance(exponent, np.dtype) and exponent.kind in "bu" and np.can_cast(exponent, number)
+        isinstance(exponent, np.dtype)
+        and exponent.kind in "bu"
+        and np.can_cast(exponent, compute_dtype)
     )
 
 
-def as_number(scalar: Any, number: DType) -> np.ndarray:
+def as_compute_dtype(scalar: Any, compute_dtype: DType) -> np.ndarray:
     """A host operand, rounded to the dtype that the power is computed in."""
     if type(scalar) is int:
-        if number.kind in "iu":
-            return np.asarray(scalar, number)  # raises OverflowError
+        if compute_dtype.kind in "iu":
+            return np.asarray(scalar, compute_dtype)  # raises OverflowError
         scalar = float(scalar)
     with np.errstate(all="ignore"):
-        return np.asarray(scalar).astype(number)
+        return np.asarray(scalar).astype(compute_dtype)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.dtypes import DType
-from .._core.layout import Layout, Shape, contiguous, dense_like, simplify
+from .._core.layout import Layout, Shape, coalesce, contiguous, dense_like
 
 MAX_BYTES = 2**42  # past any GPU's memory, and within a grid's reach
 
@@ -121,7 +121,7 @@ def reshape_copies(source: Layout, arguments: tuple[Any, ...], fortran: bool) ->
     wanted = np.empty(source.shape, np.dtype([])).reshape(*arguments).shape
     if fortran:
         source, wanted = source.reversed(), wanted[::-1]
-    jumps = accumulate(simplify([source], keep_order=True)[0].shape, operator.mul)
+    jumps = accumulate(coalesce([source], keep_order=True)[0].shape, operator.mul)
     return source.size > 1 and not set(jumps) <= set(accumulate(reversed(wanted), operator.mul))
 
 

@@ -20,10 +20,11 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 
-from cupyops._accelerate import cupy_powers
+from cupyops._backends.cupy import power_hooks
+from cupyops._codegen import sources
 from cupyops._core.device import H100
-from cupyops._exec import launcher, runtime, sources
-from cupyops._ops.call import WORKSPACE, Buffer
+from cupyops._ops.plan import WORKSPACE, Buffer
+from cupyops._runtime import driver, launcher
 
 from ..helpers import gpu, host
 from . import streams
@@ -104,12 +105,19 @@ class BoundedLauncher(launcher.Launcher):
     def __init__(self, step, places, device):
         super().__init__(step, places, device)
         given = [argument for argument in step.arguments if argument]
-        self.bounds = [(p, a.layout.bounds) for p, a in zip(places, given) if type(a) is Buffer]
+        self.layouts = [(p, a.layout) for p, a in zip(places, given) if type(a) is Buffer]
         self.in_workspace = [p for p, a in zip(places, given) if a.slot == WORKSPACE]
         self.argument_count, self.outputs = len(step.arguments), step.outputs
+        allowed = step.launch.kernel.requested_shared_bytes or H100.shared_per_block
+        assert step.launch.traversal.shared_bytes <= allowed
+
+    def grown(self, growth, extent):
+        other = super().grown(growth, extent)
+        other.layouts = [(p, x._replace(shape=(extent, *x.shape[1:]))) for p, x in self.layouts]
+        return other
 
     def run(self, values, stream):
-        spans = [values[place] + end for place, bounds in self.bounds for end in bounds]
+        spans = [values[place] + end for place, layout in self.layouts for end in layout.bounds]
         sizes = [len(self._parameters)] + [16] * self.argument_count
         workspace = values[self.in_workspace[0]] if self.in_workspace else None
         outer = getattr(_state, "launch", None)  # that a signal handler has interrupted
@@ -161,13 +169,13 @@ def _power_dtype(samples, dtype):
     return np.power(*empty, dtype=dtype).dtype
 
 
-class EmulatedRuntime(runtime.Runtime):
+class EmulatedRuntime(driver.Runtime):
     def __init__(self):
         super().__init__()
         cupy.cuda.set_allocator(allocate)
         cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
         launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
-        cupy_powers.result_dtype = _power_dtype
+        power_hooks.result_dtype = _power_dtype
         self.current_device = lambda: getattr(_state, "device", 0)
         self.set_device = partial(setattr, _state, "device")
         self.current_stream = lambda device: streams.current()
@@ -198,7 +206,7 @@ class EmulatedRuntime(runtime.Runtime):
             f'#include "{HERE / "cuda.h"}"\n{sources.code(kernel)}\n'
             'extern "C" __attribute__((visibility("default")))\n'
             "bool entry(const void* const* bytes, int size) {\n"
-            f"  return call_kernel({kernel.expression}, bytes, size);\n}}\n"
+            f"  return call_kernel({kernel.name}, bytes, size);\n}}\n"
         )
         entry = build(code, (*sources.definitions(kernel), "-fvisibility=hidden")).entry
         return SimpleNamespace(ptr=ctypes.cast(entry, ctypes.c_void_p).value)
@@ -246,5 +254,5 @@ def install_if_no_gpu():
     try:
         cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError:
-        runtime.Runtime = EmulatedRuntime
-    return isinstance(runtime.runtime(), EmulatedRuntime)
+        driver.Runtime = EmulatedRuntime
+    return isinstance(driver.runtime(), EmulatedRuntime)

@@ -24,7 +24,7 @@ static ucontext_t scheduler, fibres[max_threads];
 static char stacks[max_threads][stack_bytes];
 static bool finished[max_threads];
 static std::vector<HeldCopy> held[max_threads];
-alignas(16) static char shared_memory[48 << 10];
+alignas(16) static char shared_memory[227 << 10];
 static char fault[200];
 
 static Entry entry;

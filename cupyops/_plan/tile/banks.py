@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.device import LINE, SECTOR, VECTOR, WARP
 from ..._core.layout import ceil_div, round_up
 from ..parameters import IndexMap
-from .tiling import TURNED_SPAN, Tiling
+from .tiling import TRANSPOSED_SPAN, Tiling
 
 _BANK_BYTES = 4
 _SAMPLED_WARPS = 2
@@ -18,12 +18,12 @@ _SAMPLED_WARPS = 2
 class Arrangement(NamedTuple):
     lanes: int  # neighbouring threads that share a row
     pitch: int  # from one run to the next in shared memory
-    skew: int  # added after each vector's worth of runs
+    group_padding: int  # added after each vector's worth of runs
     cycles: float = 0  # of the load-store unit, for a warp to gather and store a vector each
 
 
-def data_bytes(tiling: Tiling, pitch: int, skew: int) -> int:
-    return tiling.runs * pitch + (tiling.runs - 1) // tiling.frame.width * skew
+def data_bytes(tiling: Tiling, pitch: int, group_padding: int) -> int:
+    return tiling.runs * pitch + (tiling.runs - 1) // tiling.frame.width * group_padding
 
 
 def _slots(tiling: Tiling) -> int:
@@ -37,19 +37,19 @@ def _fewest_lanes(tiling: Tiling) -> int:
     return ceil_div(frame.policy.min_store_bytes, frame.width * frame.out.dtype.itemsize)
 
 
-def _pads_and_skews(tiling: Tiling) -> tuple[Sequence[int], Sequence[int]]:
+def _padding_choices(tiling: Tiling) -> tuple[Sequence[int], Sequence[int]]:
     pads = range(0, LINE if tiling.runs > 1 else 1, VECTOR)
-    # A table that repeats from run to run has no way to say the skew.
+    # A table that repeats from run to run has no way to say the group_padding.
     return pads, (0,) if tiling.periodic and not tiling.frame.cut.shared else (0, VECTOR, SECTOR)
 
 
 def _paddings(tiling: Tiling, spare_bytes: int) -> np.ndarray:
-    """Rows of (pitch, skew) that fit."""
+    """Rows of (pitch, group_padding) that fit."""
     return np.array(
         [
-            (tiling.run_room + pad, skew)
-            for pad, skew in product(*_pads_and_skews(tiling))
-            if data_bytes(tiling, pad, skew) <= spare_bytes
+            (tiling.run_room + pad, group_padding)
+            for pad, group_padding in product(*_padding_choices(tiling))
+            if data_bytes(tiling, pad, group_padding) <= spare_bytes
         ]
     )
 
@@ -78,24 +78,24 @@ def _read_cycles(tiling: Tiling, paddings: np.ndarray, lanes: np.ndarray) -> np.
     run = maps.position_run(position)
     within = maps.run_offset(run) % SECTOR + maps.position_offset(position)
     within += maps.row_offset(row)[:, None]
-    pitch, skew = paddings.T[:, :, None, None, None]
-    addresses = within + run * pitch + run // width * skew
+    pitch, group_padding = paddings.T[:, :, None, None, None]
+    addresses = within + run * pitch + run // width * group_padding
     return _wavefronts(addresses, frame.source.dtype.itemsize) / _SAMPLED_WARPS
 
 
-def _arrange_turned(tiling: Tiling) -> Arrangement:
+def _arrange_transposed(tiling: Tiling) -> Arrangement:
     """Its reads do not conflict, so only the stores are left to choose."""
     slots, policy = _slots(tiling), tiling.frame.policy
-    turning = policy.turning_cycles * tiling.spans * TURNED_SPAN / tiling.row_length
+    transposing = policy.transposing_cycles * tiling.spans * TRANSPOSED_SPAN / tiling.row_length
     segments = min(max(WARP / slots, 1), tiling.rows)
-    return Arrangement(slots, tiling.run_room, 0, turning + policy.segment_cycles * segments)
+    return Arrangement(slots, tiling.run_room, 0, transposing + policy.segment_cycles * segments)
 
 
 def fewest_cycles(tiling: Tiling) -> float:
     """What no arrangement can beat."""
     frame = tiling.frame
-    if frame.turned:
-        return _arrange_turned(tiling).cycles
+    if frame.transposed:
+        return _arrange_transposed(tiling).cycles
     reads = frame.width * ceil_div(frame.source.dtype.itemsize, _BANK_BYTES)
     return reads + frame.policy.segment_cycles * min(max(WARP / _slots(tiling), 1), tiling.rows)
 
@@ -103,8 +103,8 @@ def fewest_cycles(tiling: Tiling) -> float:
 def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arrangement:
     """The cheapest arrangement that pads by at most `spare_bytes`."""
     frame, policy = tiling.frame, tiling.frame.policy
-    if frame.turned:
-        return _arrange_turned(tiling)
+    if frame.transposed:
+        return _arrange_transposed(tiling)
     slots, fewest = _slots(tiling), _fewest_lanes(tiling)
     choices = [lanes] if lanes else [slots, *(n for n in (32, 16, 8, 4) if fewest <= n < slots)]
     paddings, counts = _paddings(tiling, spare_bytes), np.array(choices)
@@ -112,12 +112,14 @@ def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arran
     segments = np.clip(WARP / counts, 1, tiling.rows)
     idle = np.array([round_up(slots, n) for n in choices]) / slots
     cycles = (_read_cycles(tiling, paddings, counts) + policy.segment_cycles * segments) * idle
-    pitch, skew = paddings.T
-    growth = (pitch + skew / frame.width) / tiling.run_room
-    splits_sectors = (pitch | skew) % SECTOR != 0
+    pitch, group_padding = paddings.T
+    growth = (pitch + group_padding / frame.width) / tiling.run_room
+    splits_sectors = (pitch | group_padding) % SECTOR != 0
     penalty = policy.padding_cycles * growth + policy.split_sector_cycles * splits_sectors
     best, choice = divmod(int(np.argmin(cycles + penalty[:, None])), len(choices))
-    return Arrangement(choices[choice], int(pitch[best]), int(skew[best]), cycles[best, choice])
+    return Arrangement(
+        choices[choice], int(pitch[best]), int(group_padding[best]), cycles[best, choice]
+    )
 
 
 def arrange_by_rule(tiling: Tiling, spare_bytes: int) -> Arrangement:
@@ -126,9 +128,9 @@ def arrange_by_rule(tiling: Tiling, spare_bytes: int) -> Arrangement:
     lanes = max(frame.policy.guessed_lanes, _fewest_lanes(tiling))
     if lanes > slots or lanes * tiling.rows < WARP:
         lanes = slots
-    for pad, skew in product(*_pads_and_skews(tiling)):
+    for pad, group_padding in product(*_padding_choices(tiling)):
         pitch = tiling.run_room + pad
-        odd = (frame.width * pitch + skew) // VECTOR % 2
-        if odd and data_bytes(tiling, pad, skew) <= spare_bytes:
-            return Arrangement(lanes, pitch, skew)
+        odd = (frame.width * pitch + group_padding) // VECTOR % 2
+        if odd and data_bytes(tiling, pad, group_padding) <= spare_bytes:
+            return Arrangement(lanes, pitch, group_padding)
     return Arrangement(lanes, tiling.run_room, 0)

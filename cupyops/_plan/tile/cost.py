@@ -34,7 +34,7 @@ def _instructions(tiling: Tiling, along: float) -> float:
     loading = tiling.runs * (40 + 10 * len(frame.run_axes) + 20 * tiling.run_room / VECTOR)
     vectors = tiling.rows * max(tiling.slots)
     filled = along / tiling.along_size
-    if frame.turned:
+    if frame.transposed:
         storing = 150 * tiling.words * tiling.spans + vectors * (16 + 36 * filled)
     else:
         storing = vectors * (16 + (14 + 3.5 * frame.width) * filled)
@@ -66,7 +66,7 @@ def _uneven_borders(tiling: Tiling) -> int:
 def _resident_tiles(tiling: Tiling, device: Device) -> int:
     """On a multiprocessor at once, for a copy."""
     policy = tiling.frame.policy
-    shape = policy.turned_tile if tiling.frame.turned else policy.copy_tile
+    shape = policy.transposed_tile if tiling.frame.transposed else policy.copy_tile
     by_threads = shape.resident * shape.threads // block_threads(tiling, shape)
     return max(min(by_threads, device.shared_per_multiprocessor // (tiling.shared_bytes + 1024)), 1)
 
@@ -101,8 +101,8 @@ def overheads(tiling: Tiling, device: Device, arrangement: Arrangement | None = 
         shared_memory=tiling.shared_bytes / 32768,
         padding=1 - fill,
         latency=65536 / (_resident_tiles(tiling, device) * mean_bytes),
-        gathering=0 if frame.turned else busy,
-        turning=busy if frame.turned else 0,
+        gathering=0 if frame.transposed else busy,
+        transposing=busy if frame.transposed else 0,
         chunks=tiling.runs * tiling.run_room / VECTOR / mean_bytes,
         table_entries=tiling.period * tiling.table_copies / mean_bytes,
         row_ends=end_elements / mean_bytes,

@@ -98,7 +98,7 @@ def cuts_round(
 
 
 def cuts(out: Layout, source: Layout, max_elements: int, policy: Policy) -> list[Cut]:
-    """Every cut of two simplified layouts whose core fits in `max_elements`."""
+    """Every cut of two coalesced layouts whose core fits in `max_elements`."""
     writing = writing_axes(out)
     found: set[Cut] = set()
     for reading in {near_axes(source, waste) for waste in (0, policy.max_gap)} - {()}:

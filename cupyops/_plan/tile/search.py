@@ -5,7 +5,7 @@ from itertools import product
 from math import inf
 
 from ..._core.layout import Layout
-from ..operands import vector_width
+from ..accessors import vector_width
 from ..policy import Target
 from .banks import Arrangement, arrange
 from .cost import cost
@@ -15,7 +15,7 @@ from .tiling import Frame, Tiling
 
 
 def candidates(
-    out: Layout, source: Layout, width: int, target: Target, limit: int, may_turn: bool
+    out: Layout, source: Layout, width: int, target: Target, limit: int, may_transpose: bool
 ) -> Iterator[Tiling]:
     """Tilings within `limit` bytes of shared memory, small enough to keep the device busy."""
     device, policy = target.device, target.policy
@@ -30,7 +30,7 @@ def candidates(
             for row_bytes in (policy.row_bytes if cut.across else (0,))
         }
         frames = [frame]
-        if may_turn and frame.can_turn:
+        if may_transpose and frame.can_transpose:
             frames.append(Frame(out, source, cut, vector_width([out, source]), policy, True))
         for frame, pair in product(frames, sorted(pairs)):
             tiling = Tiling(frame, *pair)
@@ -39,10 +39,10 @@ def candidates(
 
 
 def best_tiling(
-    out: Layout, source: Layout, width: int, target: Target, limit: int, may_turn: bool
+    out: Layout, source: Layout, width: int, target: Target, limit: int, may_transpose: bool
 ) -> tuple[Tiling, Arrangement] | None:
     device, policy = target.device, target.policy
-    options = filter(mostly_data, candidates(out, source, width, target, limit, may_turn))
+    options = filter(mostly_data, candidates(out, source, width, target, limit, may_transpose))
     ranked = sorted(
         ((cost(tiling, device), tiling) for tiling in options), key=lambda pair: pair[0]
     )

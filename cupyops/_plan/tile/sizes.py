@@ -35,7 +35,7 @@ def range_sizes(frame: Frame, elements: int, row_bytes: int) -> tuple[int, int]:
 
 def block_threads(tiling: Tiling, shape: TileShape) -> int:
     frame = tiling.frame
-    if frame.turned:
+    if frame.transposed:
         return round_up(tiling.words * tiling.spans, WARP)
     tile_bytes = tiling.rows * tiling.row_length * mean_itemsize(frame.out, frame.source)
     return min(WARP * max(round(tile_bytes / (WARP * shape.thread_bytes)), 2), shape.threads)

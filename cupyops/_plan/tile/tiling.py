@@ -10,7 +10,7 @@ from ..policy import Policy
 from .cuts import Cut, extent
 
 ENTRY_BYTES = 16  # sizeof(TileWork), sizeof(TileRow) and sizeof(Run)
-TURNED_SPAN = 16  # Turned::span
+TRANSPOSED_SPAN = 16  # RegisterTransposed::span
 
 
 class Frame:
@@ -23,10 +23,10 @@ class Frame:
         cut: Cut,
         width: int,
         policy: Policy,
-        turned: bool = False,
+        transposed: bool = False,
     ) -> None:
         self.out, self.source, self.cut, self.width = out, source, cut, width
-        self.policy, self.turned = policy, turned
+        self.policy, self.transposed = policy, transposed
         self.across_extent, self.along_extent = extent(out, cut.across), extent(out, cut.along)
         self.core_rows, self.core_runs = extent(out, cut.core_rows), extent(out, cut.core_runs)
         self.core_positions = extent(out, cut.in_row)
@@ -57,7 +57,7 @@ class Frame:
         self.cycle = 1 if cut.shared else cycle if cycle == 1 or len(steps) == 1 else 0
 
     @property
-    def can_turn(self) -> bool:
+    def can_transpose(self) -> bool:
         """Whether neighbouring rows' narrow elements lie side by side, in runs that go forward."""
         itemsize, rows = self.source.dtype.itemsize, self.source.take(self.row_axes)
         if (
@@ -66,7 +66,7 @@ class Frame:
             or self.out.dtype.itemsize > 4 * itemsize
         ):
             return False
-        if rows.size * itemsize < self.policy.min_turned_bytes:
+        if rows.size * itemsize < self.policy.min_transposed_bytes:
             return False
         return merged(rows).strides == (itemsize,) and not self.core_low and self.along_step >= 0
 
@@ -122,7 +122,7 @@ class Tiling:
         # The table of positions: one period of it serves a long row.
         period = frame.core_positions * frame.cycle
         repeats = frame.cut.shared or 0 < period < self.positions - policy.cheap_table
-        self.periodic = repeats and not frame.turned
+        self.periodic = repeats and not frame.transposed
         self.period = period if self.periodic else self.positions
         group = min(frame.width, 4)
         phases = gcd(
@@ -134,15 +134,18 @@ class Tiling:
         self.table_pitch = round_up(2 * (self.period + frame.width), VECTOR)
         self.row_table_bytes = round_up(4 * self.rows, VECTOR)
 
-        # If it is turned: a thread for each word across the rows and each span along them.
+        # If it is transposed: a thread for each word across the rows and each span along them.
         self.words = ceil_div(self.rows * frame.source.dtype.itemsize, 4)
-        self.spans = ceil_div(self.positions, TURNED_SPAN)
-        self.row_pitch = self.spans * TURNED_SPAN * frame.source.dtype.itemsize | VECTOR
+        self.spans = ceil_div(self.positions, TRANSPOSED_SPAN)
+        self.row_pitch = self.spans * TRANSPOSED_SPAN * frame.source.dtype.itemsize | VECTOR
 
     @property
     def valid(self) -> bool:
         """Whether a block has threads enough, and a shifted border stays within the next tile."""
-        if self.frame.turned and self.words * self.spans > self.frame.policy.turned_tile.threads:
+        if (
+            self.frame.transposed
+            and self.words * self.spans > self.frame.policy.transposed_tile.threads
+        ):
             return False
         return self.along_tiles == 1 or self.row_length > self.max_shift
 
@@ -156,8 +159,8 @@ class Tiling:
         return inner // frame.width, (last + self.max_shift) // frame.width
 
     @property
-    def turned_bytes(self) -> int:
-        """What a turned tile's runs take, or the rows that replace them."""
+    def transposed_bytes(self) -> int:
+        """What a transposed tile's runs take, or the rows that replace them."""
         lines = 4 * self.words // self.frame.source.dtype.itemsize
         return max(self.runs * self.run_room, lines * self.row_pitch)
 
@@ -165,8 +168,8 @@ class Tiling:
     def shared_bytes(self) -> int:
         """With one staged operand, and before any padding against bank conflicts."""
         entries = round_up(ENTRY_BYTES * (1 + self.rows + self.runs) + 8 * self.rows, LINE)
-        if self.frame.turned:
-            return entries + self.turned_bytes + 2 * TURNED_SPAN * self.spans
+        if self.frame.transposed:
+            return entries + self.transposed_bytes + 2 * TRANSPOSED_SPAN * self.spans
         tables = self.table_copies * self.table_pitch + self.row_table_bytes
         return entries + self.runs * self.run_room + tables
 

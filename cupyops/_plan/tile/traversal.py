@@ -1,20 +1,20 @@
-"""Fills in the parameters of common/tile.cuh and common/staged.cuh."""
+"""Fills in the parameters of traversals/tile.cuh and traversals/staged.cuh."""
 
 from collections.abc import Sequence
 
 from ..._core.device import LINE, VECTOR, Device
 from ..._core.dtypes import anonymous
 from ..._core.layout import Layout, contiguous, round_up
-from .. import operands
+from .. import accessors
 from ..launch import Traversal
 from ..parameters import Bounds, Field, IndexMap, SmallDivisor, Struct, cpp_type
-from ..policy import Policy, Target, TileShape
+from ..policy import Effort, Policy, Target, TileShape
 from .banks import Arrangement, arrange, data_bytes
 from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
 from .sizes import block_threads
-from .tiling import ENTRY_BYTES, TURNED_SPAN, Frame, Tiling
+from .tiling import ENTRY_BYTES, TRANSPOSED_SPAN, Frame, Tiling
 
 
 def _runs(
@@ -32,7 +32,7 @@ def _runs(
         "bounds": Bounds(*source.bounds),
         "lanes": SmallDivisor(tiling.run_room // VECTOR),
         "pitch": arrangement.pitch,
-        "skew": arrangement.skew,
+        "group_padding": arrangement.group_padding,
         "data_at": data_at,
         "runs_at": runs_at,
         "block_offset": order.map(dict(enumerate(source.strides))),
@@ -49,8 +49,8 @@ def _staged(
     fields = _runs(tiling, arrangement, order, used, data_at)
     arguments = f"<{cpp_type(frame.source.dtype)}, {frame.width}>"
     positions = {"position_run": maps.position_run, "position_offset": maps.position_offset}
-    if frame.turned:
-        positions_at = data_at + tiling.turned_bytes
+    if frame.transposed:
+        positions_at = data_at + tiling.transposed_bytes
         fields |= {
             "words": SmallDivisor(tiling.words),
             "spans": tiling.spans,
@@ -59,8 +59,10 @@ def _staged(
             "positions_at": positions_at,
             **positions,
         }
-        return Struct(f"Turned{arguments}", fields), positions_at + 2 * TURNED_SPAN * tiling.spans
-    rows_at = data_at + data_bytes(tiling, pitch, arrangement.skew)
+        return Struct(
+            f"RegisterTransposed{arguments}", fields
+        ), positions_at + 2 * TRANSPOSED_SPAN * tiling.spans
+    rows_at = data_at + data_bytes(tiling, pitch, arrangement.group_padding)
     positions_at = rows_at + tiling.row_table_bytes
     period_step = frame.along_step if frame.cut.shared else frame.cycle * frame.core_runs * pitch
     fields |= {
@@ -124,17 +126,15 @@ def tiled(
     used = ENTRY_BYTES * (1 + tiling.rows) + needs_flats * round_up(8 * tiling.rows, ENTRY_BYTES)
     for index, own in staged.items():
         structs[index], used = _staged(*own, order, used)
-    for index in direct:
-        head = operands.head_of(out, frame.width)
-        structs[index] = operands.source(layouts[index], frame.width, head, specialise=False)
-    resident = (frame.policy.turned_tile if frame.turned else shape).resident
+    resident = (frame.policy.transposed_tile if frame.transposed else shape).resident
     return Traversal(
         variant="tile",
         walk=Struct(
             f"Tile<{frame.width}, {resident}, {str(needs_flats).lower()}>",
             _walk(tiling, order, arrangement.lanes),
         ),
-        operands=[structs[index] for index in range(len(layouts))],
+        width=frame.width,
+        accessors=structs,
         layouts=layouts,
         vector_bytes=(VECTOR, frame.width * out.dtype.itemsize),
         grid=order.count,
@@ -147,13 +147,13 @@ def tiled(
 def tile_width(layouts: Sequence[Layout], policy: Policy) -> int:
     if layouts[0].strides[0] != layouts[0].dtype.itemsize:
         return 1
-    return min(operands.vector_width(layouts), policy.max_tile_width)
+    return min(accessors.vector_width(layouts), policy.max_tile_width)
 
 
 def tile(
     layouts: Sequence[Layout], staged: Sequence[int], target: Target, shape: TileShape
 ) -> Traversal | None:
-    """Walk simplified `layouts` by tiles, or None if no tile would repay its block or its plan.
+    """Walk coalesced `layouts` by tiles, or None if no tile would repay its block or its plan.
 
     The `staged` layouts have the same strides, counted in elements, and the widest comes first.
     """
@@ -161,12 +161,12 @@ def tile(
     if not target.may_tile(out):
         return None
     width, limit = tile_width(layouts, policy), target.shared_limit(shape) // len(staged)
-    if target.search:
-        whole_vectors = operands.vector_width(layouts) == operands.vector_width(
+    if target.effort is not Effort.HEURISTIC:
+        whole_vectors = accessors.vector_width(layouts) == accessors.vector_width(
             [out, layouts[staged[0]]]
         )
-        may_turn = shape.light and len(staged) == 1 and whole_vectors
-        best = best_tiling(out, layouts[staged[0]], width, target, limit, may_turn)
+        may_transpose = shape.light and len(staged) == 1 and whole_vectors
+        best = best_tiling(out, layouts[staged[0]], width, target, limit, may_transpose)
     else:
         best = guess_tiling(out, layouts[staged[0]], width, target, limit)
     if not best:

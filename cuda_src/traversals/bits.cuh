@@ -1,0 +1,30 @@
+// The numbering within a box. Its extents are powers of two, so each bit of a number stands for a
+// fixed step. The low bits are the thread and the rest its turn, and so any offset takes one
+// addition.
+#pragma once
+#include "common/index.cuh"
+
+// cupyops/_plan/boxes/bits.py has the same two limits.
+constexpr int box_thread_bits = 8, max_box_turns = 32;
+constexpr int box_threads = 1 << box_thread_bits;
+
+struct BitSteps {
+  Offset by_bit[box_thread_bits];
+  Offset by_turn[max_box_turns];
+
+  INLINE Offset of_thread() const {
+    Offset sum = 0;
+    UNROLL for (int bit = 0; bit < box_thread_bits; ++bit) {
+      if (threadIdx.x >> bit & 1) sum += by_bit[bit];
+    }
+    return sum;
+  }
+};
+
+// Where a box sticks out of the array. Coordinates are fields of one word, and adding `overhang`
+// carries into a field's top bit if they lie outside.
+struct Outline {
+  uint32 overhang, top_bits;
+
+  INLINE bool holds(uint32 coordinates) const { return !((overhang + coordinates) & top_bits); }
+};

@@ -1,0 +1,80 @@
+// Brings a tile's input into shared memory. It arrives as `runs`, stretches of input memory, in
+// the aligned 16-byte chunks that cover them.
+#pragma once
+#include "traversals/tile.cuh"
+
+struct alignas(16) Run {
+  const char* chunks;  // the first of those that lie wholly inside the array
+  uint16 target;       // where it goes in shared memory
+  uint16 origin;       // where the run's element at offset 0 then lies
+  int bytes;           // from `chunks` to the run's end
+};
+
+template <class T, int Width>
+struct Runs : Accessor<T> {
+  static constexpr bool staged = true;
+  // Runs keep their place within a 32-byte sector; a sector split between two requests is slow.
+  static constexpr int sector_mask = 31;
+  Offset across_step, along_step;  // along_step is 0 unless that range lies within the runs
+  Offset core_low, core_bytes;
+  Index core_runs, runs_follow_along, run_count;
+  Bounds bounds;
+  SmallDivisor lanes;  // threads that share a run
+  // Runs lie `pitch` apart, and `group_padding` more after each Width of them, to spread over the
+  // banks.
+  Index pitch, group_padding;
+  Index data_at, runs_at;  // in shared memory
+  SmallMap block_offset;
+  IndexMap run_offset;
+
+  INLINE Run run_at(int run) const { return load_shared<Run>(int(runs_at) + run * sizeof(Run)); }
+
+  INLINE void locate(const char* data, const Window& window) const {
+    const int across_reach = (window.across_count - 1) * int(across_step);
+    const int along_reach = (window.along_count - 1) * int(along_step);
+    const int low = int(core_low) + min(across_reach, 0) + min(along_reach, 0);
+    const int bytes = int(core_bytes) + abs(across_reach) + abs(along_reach);
+    const int wanted = int(core_runs) * (runs_follow_along ? window.along_count : 1);
+    const Index first_run = runs_follow_along ? window.along * core_runs : 0;
+    const Offset corner = block_offset(blockIdx.x) + Offset(window.across) * across_step +
+                          Offset(window.along) * along_step + low;
+#pragma unroll 1
+    for (unsigned run = threadIdx.x; run < run_count; run += block_threads()) {
+      const int slot = int(data_at) + run * int(pitch) + run / Width * int(group_padding);
+      Run entry = {data, uint16(slot), uint16(slot), 0};
+      if (int(run) < wanted && window.across_count) {
+        const Offset start = corner + run_offset(first_run + run);
+        const int skipped = misalignment(data + start, sector_mask);
+        entry = {data + (start - skipped), uint16(slot), uint16(slot + skipped - low),
+                 skipped + bytes};
+        if (!bounds.hold(start - skipped, entry.bytes + 15)) trim(entry, data, start - skipped);
+      }
+      store_shared(int(runs_at) + run * sizeof(Run), entry);
+    }
+  }
+
+  // A run at either end of the array gives up the chunks that reach outside it.
+  INLINE void trim(Run& run, const char* data, Offset start) const {
+#pragma unroll 1
+    for (; run.bytes > 0 && !bounds.hold(start, 16); start += 16) {
+      copy_chunk_by_elements<T>(run.target, data, start, bounds);
+      run.chunks += 16, run.target += 16, run.bytes -= 16;
+    }
+    const int last = (run.bytes - 1) & ~15;
+    if (run.bytes > 0 && !bounds.hold(start + last, 16)) {
+      copy_chunk_by_elements<T>(run.target + last, data, start + last, bounds);
+      run.bytes = last;
+    }
+  }
+
+  INLINE void start_loads() const {
+    const int lane_count = lanes.value;
+#pragma unroll 1
+    for (int item = threadIdx.x; item < int(run_count) * lane_count; item += block_threads()) {
+      const int index = lanes.quotient(item);
+      const Run run = run_at(index);
+      const unsigned at = (item - index * lane_count) * 16;
+      if (int(at) < run.bytes) start_copy<uint4>(shared_address(run.target) + at, run.chunks + at);
+    }
+  }
+};

@@ -1,0 +1,1 @@
+"""CuPy's arrays, and the hooks into its copies and powers."""

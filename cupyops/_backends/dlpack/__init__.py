@@ -1,0 +1,1 @@
+"""Any other library's arrays, through DLPack or the CUDA array interface."""

@@ -1,0 +1,1 @@
+"""NumPy's arrays: computed by NumPy, or streamed through a GPU."""

@@ -1,0 +1,111 @@
+"""Finds the adapter for an object."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from .._core.dtypes import PYTHON_SCALARS, DType
+from .._runtime.driver import gpu_array_type
+from .base import UNCACHEABLE, Backend, Producer, is_instance
+from .cupy.arrays import CUPY
+from .dlpack.producers import DlpackProducer, InterfaceProducer
+from .jax.arrays import JAX
+from .wrappers.containers import is_pandas, is_sparse
+
+Wrapper: TypeAlias = Literal["xarray", "dask", "container", "foreign"]
+
+_DLPACK, _INTERFACE = DlpackProducer(), InterfaceProducer()
+
+
+def torch_adapter() -> Any:
+    from .torch.tensors import TORCH
+
+    return TORCH
+
+
+def is_torch(x: Any) -> bool:
+    return is_instance(x, "torch", "Tensor")
+
+
+def is_jax(x: Any) -> bool:
+    """True of a tracer too."""
+    return is_instance(x, "jax", "Array")
+
+
+def is_scalar(x: Any) -> bool:
+    return type(x) in PYTHON_SCALARS or isinstance(x, np.generic)
+
+
+def backend_of(x: Any) -> Backend | None:
+    """The adapter of an array that kernels can use as it is."""
+    if isinstance(x, gpu_array_type()):
+        return CUPY
+    return torch_adapter() if is_torch(x) and torch_adapter().gpu_of(x) is not None else None
+
+
+def producer_of(x: Any) -> Producer | None:
+    """The adapter of an array that is neither NumPy's nor CuPy's."""
+    if x is None or type(x) in PYTHON_SCALARS or isinstance(x, (np.ndarray, gpu_array_type())):
+        return None
+    if is_torch(x):
+        return torch_adapter()
+    if hasattr(x, "__dlpack__") or is_jax(x):
+        return JAX if is_jax(x) else _DLPACK
+    return _INTERFACE if hasattr(x, "__cuda_array_interface__") else None
+
+
+def as_dtype(dtype: Any) -> DType:
+    if is_instance(dtype, "torch", "dtype"):
+        from .torch.tensors import numpy_dtype
+
+        return numpy_dtype(dtype)
+    return np.dtype(dtype)
+
+
+class _Describers(dict[type, Callable[[Any], tuple[object, Any]]]):
+    """By type, a function from an operand to its part of a cache key and its value in a launch."""
+
+    def __missing__(self, kind: type) -> Callable[[Any], tuple[object, Any]]:
+        describe: Callable[[Any], tuple[object, Any]]
+        if issubclass(kind, gpu_array_type()):
+            describe = CUPY.describe
+        elif kind.__module__.startswith("torch") and kind.__name__ in ("Tensor", "Parameter"):
+            describe = torch_adapter().describe
+        elif kind in PYTHON_SCALARS:
+            describe = lambda scalar: (kind, scalar)  # noqa: E731
+        elif issubclass(kind, np.generic):
+            describe = lambda scalar: (scalar.dtype, scalar)  # noqa: E731
+        else:
+            return lambda other: (UNCACHEABLE, None)
+        self[kind] = describe
+        return describe
+
+
+DESCRIBERS = _Describers()
+
+
+def _overrides(x: Any, protocol: str) -> bool:
+    if getattr(type(x), "_leads_to_cupyops", False):
+        return False
+    known = (getattr(base, protocol, None) for base in (np.ndarray, gpu_array_type()))
+    own = getattr(type(x), protocol, NotImplemented)
+    return own is not NotImplemented and (own is None or own not in known)
+
+
+def wrapper_of(operands: Sequence[Any], protocol: str) -> Wrapper | None:
+    """The kind of object, if any, that has to see the call before any array does."""
+    operands = [x for x in operands if x is not None and not is_torch(x) and not is_scalar(x)]
+    if not operands:
+        return None
+    others = [x for x in operands if _overrides(x, protocol)]
+    labelled = tuple(
+        getattr(sys.modules.get("xarray"), name, ())
+        for name in ("DataArray", "Dataset", "Variable")
+    )
+    if any(isinstance(x, labelled) for x in operands):
+        return "xarray"
+    if not others:
+        return "container" if any(is_pandas(x) or is_sparse(x) for x in operands) else None
+    return "dask" if all(is_instance(x, "dask.array", "Array") for x in others) else "foreign"

@@ -1,0 +1,176 @@
+"""Runs an operation on a library's arrays that are on a GPU already."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from .._core.dtypes import kind_of
+from .._core.layout import Shape
+from .._ops.plan import RESULT
+from .._plan.growth import Growth
+from .._plan.policy import Effort
+from .._runtime import cache
+from .._runtime.driver import runtime
+from .._runtime.entry import Entry, Prepare
+from .._runtime.executable import Executable
+from .._runtime.launcher import shallow_copy
+from .base import common_device
+from .cupy.arrays import CUPY
+from .registry import DESCRIBERS, backend_of, torch_adapter
+
+
+class _Binding:
+    """What the cache holds for a call: its entry, and the library that it runs in."""
+
+    def __init__(self, prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> None:
+        described: list[Any] = []
+        backends, devices = set(), set()
+        for x in operands:
+            if backend := backend_of(x):
+                backends.add(backend)
+                devices.add(backend.gpu_of(x) or 0)
+            described.append(backend.layout(x) if backend else None if x is None else kind_of(x))
+        device = common_device(devices)
+        # Beside CuPy's arrays PyTorch is the backend, and the two streams wait on each other.
+        self.backend, mixed = next(iter(backends - {CUPY}), CUPY), len(backends) > 1
+        stream = self.backend.stream_finder(device)
+        if mixed:
+            stream = partial(torch_adapter().follow_cupy, device)
+        finish = torch_adapter().lead_cupy if mixed else None
+        self.place = device, runtime().current_device, stream, finish
+        self.guards = self.backend.guards(operands)
+        self.next: _Binding | None = None  # under the same key, for operands that fail the guards
+        self.entry = Entry(prepare, options, tuple(described), device, self.backend.workspace)
+        self.settled: Executable | None = None
+        self.shape: Shape = ()
+        self.allocate: Any = None  # from Backend.allocator
+        self.growth: Growth | None = None
+
+    def grown(self, executable: Executable, growth: Growth, extent: int) -> "_Binding":
+        other = shallow_copy(self)
+        other.settled = executable.grown(growth, extent)
+        other.shape, other.next = (extent, *self.shape[1:]), None
+        return other
+
+
+def _any_extent(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
+    """The key with the outermost extent left out of its shapes; and that extent, or 0."""
+    rank = extent = 0
+    for part in key[2:]:
+        if type(part) is tuple and (shape := part[0]) and (len(shape), shape[0]) > (rank, extent):
+            rank, extent = len(shape), shape[0]
+    if extent < 2:
+        return key, 0
+    parts = [*key]
+    for place in range(2, len(key)):
+        part = key[place]
+        if type(part) is tuple and len(shape := part[0]) == rank and shape[0] == extent:
+            parts[place] = None, shape[1:], part[1:]
+    return tuple(parts), extent
+
+
+def _keep(key: tuple[Any, ...], binding: _Binding) -> _Binding:
+    binding.next = cache.entries.get(key)
+    return cache.remember(key, binding)
+
+
+def _matching(binding: _Binding | None, operands: Sequence[Any]) -> _Binding | None:
+    while binding and binding.guards and not binding.guards.match(operands):
+        binding = binding.next
+    return binding
+
+
+def _from_another_extent(key: tuple[Any, ...], operands: Sequence[Any]) -> _Binding | None:
+    general, extent = _any_extent(key)
+    model = _matching(cache.entries.get(general), operands) if extent else None
+    if model and model.settled and model.growth and extent <= model.growth.most:
+        return _keep(key, model.grown(model.settled, model.growth, extent))
+    return None
+
+
+def _learn(binding: _Binding, executable: Executable, key: Any, operands: Sequence[Any]) -> None:
+    """At a binding's first call with no `out`. `key` is None if it is not to be cached."""
+    result, device = executable.result, binding.place[0]
+    binding.shape = result.shape
+    binding.allocate = binding.backend.allocator(result, operands, device, executable.subok)
+    if key and binding.entry.settled and (growth := executable.growth):
+        general, extent = _any_extent(key)
+        if extent == result.shape[0] and not _matching(cache.entries.get(general), operands):
+            model = shallow_copy(binding)
+            model.settled, model.growth = executable, growth
+            _keep(general, model)
+
+
+def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
+    """That of the plan which a call on GPU arrays and scalars has reached."""
+    described = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
+    descriptions, values = zip(*described)
+    try:
+        binding = _matching(cache.entries.get((prepare, options, *descriptions)), operands)
+    except TypeError:  # the key cannot be hashed
+        binding = None
+    return binding.entry.effort_now(values) if binding else Effort.HEURISTIC
+
+
+def run(
+    prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any], vetted: bool = False
+) -> Any:
+    """The result; or NotImplemented, if no call like this one has been `vetted` yet.
+
+    Vetted operands are scalars, None, and arrays that have a backend and that nothing is watching.
+    """
+    parts: list[Any] = [prepare, options]
+    values: list[Any] = []
+    for x in operands:
+        if x is None:
+            parts.append(None)
+            values.append(None)
+        else:
+            description, value = DESCRIBERS[type(x)](x)
+            parts.append(description)
+            values.append(value)
+    key: Any = tuple(parts)
+    try:
+        binding = cache.entries.get(key)
+    except TypeError:  # the key cannot be hashed
+        if not vetted:
+            return NotImplemented
+        key, binding = None, _Binding(prepare, options, operands)
+        values = [backend.address(x) if (backend := backend_of(x)) else x for x in operands]
+    else:
+        while binding and binding.guards and not binding.guards.match(operands):
+            binding = binding.next
+        if not binding and operands[RESULT] is None:
+            binding = _from_another_extent(key, operands)
+        if not binding:
+            if not vetted:
+                return NotImplemented
+            binding = _keep(key, _Binding(prepare, options, operands))
+        elif binding.guards and not vetted and binding.guards.watched():
+            return NotImplemented
+
+    device, current_device, find_stream, finish = binding.place
+    previous = current_device()
+    if device != previous:
+        runtime().set_device(device)
+    try:
+        stream, executable, result = find_stream(), binding.settled, operands[RESULT]
+        if not executable:
+            executable = binding.entry.executable(values, stream)
+            if executable.returns_input:
+                return operands[1] if operands[1].ndim else operands[1][None]
+            if result is None and not binding.allocate:
+                _learn(binding, executable, key, operands)
+            binding.settled = binding.entry.settled
+        if result is None:
+            result, values[RESULT] = binding.allocate(binding.shape)
+            executable.run(values, stream)
+        else:
+            executable.run(values, stream)
+            binding.backend.written(result)
+        if finish:
+            finish(device)
+        return result
+    finally:
+        if device != previous:
+            runtime().set_device(previous)

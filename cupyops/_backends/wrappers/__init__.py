@@ -1,0 +1,1 @@
+"""Objects that hold arrays: those of dask, xarray, pandas and SciPy."""

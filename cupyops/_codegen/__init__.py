@@ -1,0 +1,1 @@
+"""The few lines of CUDA that put an expression under a traversal."""

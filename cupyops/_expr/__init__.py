@@ -1,0 +1,1 @@
+"""What a kernel computes for each element: a graph of the operations in one table."""

@@ -1,0 +1,140 @@
+"""The table of operations. All that the engine knows of one is its row."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from .._core.dtypes import DType
+
+BOOL = np.dtype(bool)
+
+
+class Cost(NamedTuple):
+    """Roughly, which is all that the choice of a block's shape needs."""
+
+    instructions: int = 0  # for each element
+    tables: bool = False  # whether each block first copies some into shared memory
+    registers: int = 0  # a thread's, within which four vectors are known not to spill; or 0
+
+    @property
+    def cheap(self) -> bool:
+        """Whether it costs less to work out an element that is not wanted than to branch."""
+        return not self.tables and self.instructions < 10
+
+
+class Operation(NamedTuple):
+    # From the compute dtype to those that the arguments are converted to. None keeps one's own.
+    takes: Callable[[DType], Sequence[DType | None]]
+    # C++ on packs. {0} is the first argument and {T} the compute dtype's type. {repeated[0]} says
+    # whether that argument is the same throughout a pack, and {uniform[0]} throughout the launch.
+    cpp: str
+    header: str
+    numpy: Callable[..., Any]  # of the compute dtype and the arguments
+    cost: Callable[[DType, Sequence[bool]], Cost]  # of the compute dtype, and `uniform`
+    gives: Callable[[DType], Sequence[DType]] = lambda dtype: (dtype,)
+    prepare: str = ""  # C++ that every thread of a block runs first
+
+
+def _alike(count: int) -> Callable[[DType], Sequence[DType]]:
+    return lambda dtype: (dtype,) * count
+
+
+def _fixed(instructions: int) -> Callable[[DType, Sequence[bool]], Cost]:
+    return lambda dtype, uniform: Cost(instructions * (3 if dtype.kind == "c" else 1))
+
+
+def _converted(dtype: DType, x: Any) -> Any:
+    return x.astype(dtype, copy=False)
+
+
+def _converted_as_cupy(dtype: DType, x: Any) -> Any:
+    def flushed(values: Any) -> Any:
+        if values.dtype.kind == "c":
+            return np.stack([flushed(values.real), flushed(values.imag)], -1).view("c8")[..., 0]
+        return np.where(abs(values) < np.finfo("f4").smallest_normal, 0 * values, values)
+
+    single = ("bfloat16", "float32", "complex64")
+    if x.dtype.name in single and dtype.name in ("bool", "float64", "complex128"):
+        return flushed(x.astype(np.result_type(x.dtype, "f4"))).astype(dtype)
+    if dtype.name in single and x.dtype.name in ("float64", "complex128"):
+        return flushed(x.astype(np.result_type(dtype, "f4"))).astype(dtype)
+    return (x.astype("f4") if dtype == ml_dtypes.bfloat16 else x).astype(dtype)
+
+
+def _power_cost(dtype: DType, uniform: Sequence[bool]) -> Cost:
+    if dtype.kind in "iu":
+        return Cost(12)
+    if dtype.kind == "c":
+        return Cost(200, tables=True)
+    if dtype.itemsize == 2:
+        return Cost(16, tables=True, registers=64 if uniform[1] else 80 if uniform[0] else 0)
+    return Cost(45, tables=True, registers=48 if dtype.itemsize == 4 else 0)
+
+
+def _power(correct: bool, cost: Callable[[DType, Sequence[bool]], Cost]) -> Operation:
+    mathematics = f"Mathematics<{{T}}, {str(correct).lower()}>"
+    return Operation(
+        _alike(2),
+        f"{mathematics}::power<Form<{{repeated[0]}}, {{uniform[1]}}>>({{0}}, {{1}})",
+        "math/power/mathematics.cuh",
+        lambda dtype, x, y: np.power(x, y),
+        cost,
+        prepare=f"{mathematics}::prepare()",
+    )
+
+
+def _partials(dtype: DType, *arguments: Any) -> tuple[Any, Any]:
+    weight, x, y = (a.astype(dtype if dtype.itemsize > 2 else np.float32) for a in arguments)
+    by_base = np.where(y == 0, 0, weight * (y * x ** (y - 1)))
+    flat = (x == 0) & (y.real >= 0) & (y.imag == 0)
+    by_exponent = np.asarray(weight * np.where(flat, 0, x**y * np.log(x)))
+    return by_base.astype(dtype), by_exponent.astype(dtype)
+
+
+_ARITHMETIC = "math/arithmetic.cuh"
+
+OPERATIONS = {
+    "convert": Operation(
+        lambda dtype: (None,), "convert_all<{T}>({0})", "math/numbers.cuh", _converted, _fixed(0)
+    ),
+    "convert_as_cupy": Operation(
+        lambda dtype: (None,),
+        "convert_all_as_cupy<{T}>({0})",
+        "math/conversions.cuh",
+        _converted_as_cupy,
+        _fixed(0),
+    ),
+    "conjugate": Operation(
+        _alike(1), "conjugate({0})", _ARITHMETIC, lambda _, z: np.conjugate(z), _fixed(1)
+    ),
+    "add": Operation(
+        _alike(2), "arithmetic<Add>({0}, {1})", _ARITHMETIC, lambda _, x, y: x + y, _fixed(1)
+    ),
+    "multiply": Operation(
+        _alike(2), "arithmetic<Multiply>({0}, {1})", _ARITHMETIC, lambda _, x, y: x * y, _fixed(1)
+    ),
+    "where": Operation(
+        lambda dtype: (BOOL, dtype, dtype),
+        "where({0}, {1}, {2})",
+        _ARITHMETIC,
+        lambda _, condition, x, y: x if condition.all() else np.where(condition, x, y),
+        _fixed(1),
+    ),
+    "is_negative": Operation(
+        _alike(1), "is_negative({0})", _ARITHMETIC, lambda _, x: x < 0, _fixed(1), lambda _: (BOOL,)
+    ),
+    "power": _power(False, _power_cost),
+    "correct_power": _power(True, lambda dtype, uniform: Cost(14 * dtype.itemsize, True, 168)),
+    # A weight times a power's derivatives by the base and by the exponent.
+    "power_partials": Operation(
+        _alike(3),
+        "power_partials({0}, {1}, {2})",
+        "math/power/partials.cuh",
+        _partials,
+        lambda dtype, uniform: Cost(400 if dtype.kind == "c" else 150, tables=True),
+        gives=_alike(2),
+        prepare="Mathematics<PartialType<{T}>, false>::prepare()",
+    ),
+}

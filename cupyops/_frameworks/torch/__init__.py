@@ -1,1 +1,0 @@
-"""torch.ops.cupyops: operators with shape functions, derivatives and batching rules."""

@@ -1,0 +1,1 @@
+"""Plans traversals/boxes.cuh, for operands that no one tile suits."""

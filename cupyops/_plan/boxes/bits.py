@@ -1,0 +1,74 @@
+"""Plans traversals/bits.cuh: the numbering within a box."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+from operator import mul
+
+from ..._core.limits import check_limit
+from ..parameters import Field
+
+# As in bits.cuh and boxes.cuh.
+_THREAD_BITS, MAX_TURNS, MAX_DIVIDED_AXES = 8, 32, 4
+THREADS = 1 << _THREAD_BITS
+_COORDINATE_BITS = 32
+_FILLER_FIELD = 8  # it counts the bits that are set, of which any one is too many
+
+
+def flat_strides(shape: Sequence[int]) -> list[int]:
+    """In elements, for axes that are listed innermost first."""
+    return list(accumulate(shape[:-1], mul, initial=1))
+
+
+def doublings(step: int, extent: int) -> list[int]:
+    """What each bit of a coordinate adds."""
+    return [step << bit for bit in range(extent.bit_length() - 1)]
+
+
+def bit_steps(name: str, by_bit: Sequence[int]) -> dict[str, Field]:
+    """A BitSteps' fields."""
+    by_turn = [0]
+    for step in by_bit[_THREAD_BITS:]:
+        by_turn += [total + step for total in by_turn]
+    check_limit(len(by_turn), MAX_TURNS, "turns in a box")
+    return {
+        f"{name}.by_bit": (*by_bit, *[0] * _THREAD_BITS)[:_THREAD_BITS],
+        f"{name}.by_turn": (*by_turn, *[0] * MAX_TURNS)[:MAX_TURNS],
+    }
+
+
+class Box:
+    """Its vectors are numbered in the result's order. A small one is filled out to a block."""
+
+    def __init__(
+        self, shape: Sequence[int], extents: Sequence[int], width: int, ragged: bool
+    ) -> None:
+        self.extents, self.width, self.ragged = extents, width, ragged
+        vectors = prod(extents) // width
+        self.turns, self._filler = max(vectors // THREADS, 1), max(THREADS // vectors, 1)
+        # An axis that can stick out has a field of bits, with one more for the carry.
+        self.units, unit = [0] * len(extents), 1
+        for axis, (whole, extent) in enumerate(zip(shape, extents)):
+            if (extent > 1 and extent != whole) or (ragged and not axis):
+                self.units[axis], unit = unit, unit * 2 * extent
+        self.overhang = sum(
+            u * max(n - whole, 0) for u, n, whole in zip(self.units, extents, shape)
+        )
+        self.top_bits = sum(map(mul, extents, self.units))
+        self._filler_unit = unit
+        if self._filler > 1:
+            self.overhang += (_FILLER_FIELD - 1) * unit
+            self.top_bits += _FILLER_FIELD * unit
+        check_limit(self.top_bits.bit_length(), _COORDINATE_BITS, "bits in a box's coordinates")
+
+    def by_bit(self, by_axis: Sequence[Sequence[int]], filler: int = 0) -> list[int]:
+        """From the steps of each axis' bits, those of a vector's number."""
+        steps = [step for own in by_axis for step in own][self.width.bit_length() - 1 :]
+        return steps + [filler] * (self._filler.bit_length() - 1)
+
+    def linear(self, strides: Sequence[int]) -> list[list[int]]:
+        return list(map(doublings, strides, self.extents))
+
+    def coordinates(self) -> list[int]:
+        units = [0 if self.ragged else self.units[0], *self.units[1:]]
+        return self.by_bit(self.linear(units), self._filler_unit)

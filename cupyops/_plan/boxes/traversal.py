@@ -1,0 +1,129 @@
+"""Fills in the parameters of traversals/boxes.cuh."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from ..._core.device import SECTOR, VECTOR
+from ..._core.layout import Layout, round_up
+from ..._core.limits import check_limit
+from .. import accessors
+from ..launch import Traversal
+from ..parameters import Field, SmallMap, Struct
+from ..policy import BoxShape, Policy, Target
+from .bits import MAX_DIVIDED_AXES, THREADS, Box, bit_steps, flat_strides
+from .shape import Digit, block_digits, box_extents, divided_axes
+from .staged import Placed
+
+_ORIGIN_BYTES = 8  # of shared memory, for each staged input
+
+
+class Pairing(NamedTuple):
+    """For one staged input that is permuted by `mirror`."""
+
+    mirror: Sequence[int]
+    twin: int | None = None  # the index of a layout that is the same memory, as it lies
+
+
+def mirror_of(out: Layout, source: Layout) -> list[int] | None:
+    """The permutation of two coalesced layouts, if both are dense and it is its own inverse."""
+    steps = [stride * source.dtype.itemsize for stride in flat_strides(out.shape)]
+    if not accessors.is_dense(out) or sorted(source.strides) != steps:
+        return None
+    mirror = [steps.index(stride) for stride in source.strides]
+    fits = all(
+        mirror[image] == axis and out.shape[image] == out.shape[axis]
+        for axis, image in enumerate(mirror)
+    )
+    return mirror if fits else None
+
+
+def _width_and_raggedness(out: Layout, widest: int, policy: Policy) -> tuple[int, bool]:
+    width = widest
+    while width > 1 and (out.shape[0] % width or accessors.head_of(out, width) != 0):
+        width //= 2
+    may_be_ragged = accessors.is_dense(out) and out.shape[0] >= policy.min_ragged_vectors * widest
+    if may_be_ragged and width * policy.max_box_narrowing < widest:
+        return widest, True
+    return width, False
+
+
+def _divided(
+    box: Box, shape: Sequence[int], mirror: Sequence[int], digits: Sequence[Digit]
+) -> dict[str, Field]:
+    axes = divided_axes(shape, box.extents)
+    check_limit(len(axes), MAX_DIVIDED_AXES, "axes that boxes divide")
+    fields: dict[str, Field] = {}
+    for number in range(MAX_DIVIDED_AXES):
+        axis, used = (axes[number], 1) if number < len(axes) else (0, 0)
+        own: dict[str, Field] = {
+            "last_whole_start": used * (shape[axis] - box.extents[axis]),
+            "box_extent": used * box.extents[axis],
+            "unit": used * box.units[axis],
+            "mirror_unit": used * box.units[mirror[axis]],
+            "block_start": SmallMap((n, used * step * (a == axis)) for a, n, step in digits),
+        }
+        fields |= {f"divided[{number}].{name}": value for name, value in own.items()}
+    return fields
+
+
+def boxes(
+    layouts: Sequence[Layout],
+    staged: Sequence[int],
+    widest: int,
+    target: Target,
+    shape: BoxShape,
+    pairing: Pairing | None = None,
+) -> Traversal:
+    """Walk coalesced `layouts` by boxes, in vectors of at most `widest` elements."""
+    out, inputs, policy = layouts[0], [layouts[index] for index in staged], target.policy
+    mirror, sides = (pairing.mirror, 2) if pairing else (range(len(out.shape)), 1)
+    width, ragged = _width_and_raggedness(out, widest, policy)
+    head, limit = accessors.head_of(out, width) or 0, target.box_limit()
+    room, used = min(shape.shared_bytes, limit), round_up(_ORIGIN_BYTES * len(staged), SECTOR)
+    while True:
+        extents = box_extents(out, inputs, mirror, width, room // sides, policy)
+        box = Box(out.shape, extents, width, ragged)
+        placed = [Placed(layout, box, policy) for layout in inputs]
+        needed = used + sides * sum(own.bytes for own in placed)
+        if needed <= limit or not room:  # else the padding has taken it over
+            break
+        room = room * 3 // 4
+    check_limit(needed, limit, "bytes of shared memory")
+
+    structs = {0: accessors.direct(out)}
+    for number, (index, own) in enumerate(zip(staged, placed)):
+        structs[index] = own.accessor(head, number * _ORIGIN_BYTES, used)
+        used += sides * own.bytes
+    if pairing and pairing.twin:
+        structs[pairing.twin] = placed[0].twin(layouts[pairing.twin], mirror, head, 0)
+
+    digits, flat = block_digits(out, inputs, extents, policy), flat_strides(out.shape)
+    fields: dict[str, Field] = {
+        "turns": box.turns,
+        "overhang": box.overhang,
+        "top_bits": box.top_bits,
+        "row_lanes": extents[0] // width,
+        "head": head,
+        "block_flat": SmallMap((n, step * flat[axis]) for axis, n, step in digits),
+        "mirror_flat": SmallMap((n, step * flat[mirror[axis]]) for axis, n, step in digits),
+        **bit_steps("flat", box.by_bit(box.linear(flat))),
+        **bit_steps("coordinates", box.coordinates()),
+        **_divided(box, out.shape, mirror, digits),
+    }
+    vector_bytes = max(width * max(layout.dtype.itemsize for layout in layouts), 4)
+    unroll = max(min(shape.elements // width, shape.thread_bytes // vector_bytes, box.turns), 1)
+    flags = f"{ragged}, {bool(pairing)}".lower()
+    return Traversal(
+        variant="pairs" if pairing else "bricks",
+        walk=Struct(f"Boxes<{width}, {unroll}, {shape.resident}, {flags}>", fields),
+        width=width,
+        accessors=structs,
+        layouts=layouts,
+        vector_bytes=(VECTOR, width * out.dtype.itemsize),
+        grid=prod(count for _, count, _ in digits),
+        threads=THREADS,
+        shared_bytes=used,
+        requested_shared_bytes=limit,
+        filled=out.size / (prod(count for _, count, _ in digits) * prod(extents)),
+    )

@@ -1,0 +1,146 @@
+"""Plans map.cuh: any expression over any iteration."""
+
+from collections.abc import Mapping, Sequence
+
+from .._core.dtypes import anonymous
+from .._core.layout import Layout
+from .._expr import formulas
+from .._expr.functor import Functor, functor_of
+from .._expr.graph import Expression
+from . import accessors, copies
+from .blocks import Blocks, blocks_for
+from .boxes.traversal import Pairing, boxes, mirror_of
+from .choice import gathers_from_cache, staging, to_stage
+from .iteration import Iteration, Reduced
+from .launch import Launch, Traversal, launch_of, specialised
+from .linear import linear
+from .parameters import Struct
+from .policy import Effort, Target
+
+
+def _without_slight_widths(
+    arrays: Mapping[int, Layout], inputs: range, target: Target
+) -> list[Layout]:
+    """A small input beside a larger, such as a value for each channel, narrows no vector."""
+    sizes = {i: layout.distinct_bytes for i, layout in arrays.items() if i in inputs}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    slight = [
+        i
+        for i, size in sizes.items()
+        if i != largest and size < target.policy.min_tiled_bytes and not all(arrays[i].strides)
+    ]
+    return [x._replace(dtype=anonymous(1)) if i in slight else x for i, x in arrays.items()]
+
+
+def _pairing(
+    iteration: Iteration, numbers: Sequence[int], layouts: Sequence[Layout]
+) -> Pairing | None:
+    if iteration.twin is None and not iteration.in_place:
+        return None
+    first_input = len(iteration.outputs)
+    if not (mirror := mirror_of(layouts[0], layouts[numbers.index(first_input)])):
+        return None
+    twin = None if iteration.twin is None else numbers.index(first_input + iteration.twin)
+    twin = twin if twin and accessors.is_dense(layouts[twin]) else None
+    return (
+        Pairing(mirror, twin) if (twin or iteration.in_place) and mirror != sorted(mirror) else None
+    )
+
+
+def _accessor(
+    iteration: Iteration, functor: Functor, number: int, layout: Layout | None, traversal: Traversal
+) -> Struct:
+    """For an operand that the traversal leaves in global memory, or that has none."""
+    operand, input_number = iteration.operands[number], number - len(iteration.outputs)
+    if isinstance(operand, Reduced):
+        return accessors.reduced(operand, len(iteration.shape))
+    if layout is None:
+        return accessors.scalar(functor.expression.inputs[input_number])
+    width = traversal.width
+    head = accessors.head_of(traversal.layouts[0], width)
+    if input_number < 0:
+        return accessors.output(layout, width, head)
+    # A kernel of its own repays for a plain copy, and where a value serves a whole vector.
+    is_input = input_number < len(iteration.inputs)
+    specialise = is_input and (functor.expression.only_converts or layout.strides[0] == 0)
+    return accessors.source(layout, width, head, specialise=specialise)
+
+
+def launch_by(
+    traversal: Traversal, functor: Functor, iteration: Iteration, arrays: Mapping[int, Layout]
+) -> Launch:
+    numbers = list(arrays)
+    own = {numbers[index]: struct for index, struct in traversal.accessors.items()}
+    structs = [
+        own.get(number) or _accessor(iteration, functor, number, arrays.get(number), traversal)
+        for number in range(len(iteration.operands))
+    ]
+    inputs = structs[len(iteration.outputs) :][: len(iteration.inputs)]
+    repeated = tuple([struct.cpp.startswith("Repeated") for struct in inputs])
+    functor = functor_of(functor.expression, functor.uniform, repeated)
+    members = {f"operands.{'tail.' * i}head": struct for i, struct in enumerate(structs)}
+    read_once = [number for number, struct in own.items() if struct.cpp.startswith("InBox")]
+    moved = [layout for number, layout in arrays.items() if number not in (-1, *read_once)]
+    traversal = traversal._replace(layouts=moved)
+    return launch_of(traversal, "map.cuh", "map", [functor.name], members, functor)
+
+
+def _read(arrays: Mapping[int, Layout], outputs: int) -> list[int]:
+    """The places of the inputs and the mask among the arrays."""
+    return [index for index, number in enumerate(arrays) if number >= outputs]
+
+
+def _widest(layouts: Sequence[Layout], masked: bool, blocks: Blocks) -> int:
+    width = accessors.vector_width(layouts)
+    return min(width, blocks.masked_width) if masked and layouts[-1].strides[0] else width
+
+
+def plan_map(expression: Expression, iteration: Iteration, target: Target) -> Launch:
+    """The arrays have some bytes; and aligned elements, unless the expression is a bare copy.
+
+    In place, only a launch of the variant "pairs" is safe to run.
+    """
+    policy, masked, outputs = target.policy, bool(iteration.mask), len(iteration.outputs)
+    inputs = range(outputs, outputs + len(iteration.inputs))
+    is_copy = expression.only_converts and bool(iteration.inputs[0]) and iteration.leading is None
+    if is_copy:
+        layouts, staged = copies.copy_layouts(iteration, not expression.nodes, target)
+        arrays = dict(enumerate(layouts))
+        if not expression.nodes:
+            expression = formulas.copy(layouts[0].dtype, layouts[0].dtype)
+    else:
+        arrays = iteration.coalesced()
+        layouts = _without_slight_widths(arrays, inputs, target)
+        in_order = iteration.leading is not None or iteration.only_reduces
+        staged = [] if in_order else to_stage(layouts, _read(arrays, outputs), policy, masked)
+    uniform = tuple([number not in arrays or arrays[number].uniform for number in inputs])
+    functor = functor_of(expression, uniform)
+
+    cached = is_copy and copies.stays_in_cache(iteration, target)
+    if cached and target.effort is Effort.SPECIALISED:
+        target = target._replace(policy=policy.for_specialising(layouts[1]))
+        if staged and not masked and gathers_from_cache(layouts[0], layouts[1], target):
+            staged = []
+    elif staged and not is_copy and layouts[0].dtype.itemsize < layouts[staged[0]].dtype.itemsize:
+        target = target._replace(policy=policy._replace(tile_bytes=policy.narrowing_tile_bytes))
+    varying = [x for x in layouts[: len(layouts) - masked] if not x.uniform]
+    blocks = blocks_for(functor.cost, varying, functor.tabulated_input >= 0, target)
+    widest = _widest(layouts, masked, blocks)
+
+    traversal: Traversal | None
+    if pairing := _pairing(iteration, list(arrays), layouts):
+        staged, source = [], list(arrays).index(outputs)
+        shape = policy.paired_box if functor.cost.cheap else blocks.box
+        traversal = boxes(layouts, [source], widest, target, shape, pairing)
+    else:
+        traversal = staging(layouts, staged, _read(arrays, outputs), widest, target, blocks, masked)
+    traversal = traversal or linear(layouts, widest, blocks.linear, policy, iteration.leading)
+    launch = launch_by(traversal, functor, iteration, arrays)
+
+    if staged and target.effort is Effort.HEURISTIC:
+        return launch._replace(next_effort=Effort.COST_MODEL)
+    if not cached or traversal.variant in ("flat", "pairs"):
+        return launch
+    if target.effort is Effort.SPECIALISED:
+        return specialised(launch)
+    return launch._replace(next_effort=Effort.SPECIALISED)

@@ -1,0 +1,1 @@
+"""The cache of plans, compiling, launching, and the lifetime of memory on a GPU."""

@@ -1,0 +1,136 @@
+"""Which Executable a call gets: it depends on how its arrays overlap, and how often it came."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from .._core.layout import Layout
+from .._ops.plan import RESULT, FallbackError, Plan, Spec
+from .._plan.policy import Effort, Target, policy_for
+from .._rules.overlap import danger_zone
+from . import cache
+from .background import is_ready
+from .driver import device_facts, runtime
+from .executable import Allocate, Executable
+
+Prepare: TypeAlias = Callable[[Spec], Plan]
+
+
+def hazards_of(operands: Sequence[Any]) -> tuple[tuple[int, range], ...]:
+    """Each input's slot, with the distances to a given `out` at which the two interleave."""
+    out = operands[RESULT]
+    arrays = [(slot, x) for slot, x in enumerate(operands) if slot and isinstance(x, Layout)]
+    return tuple([(slot, danger_zone(out, layout)) for slot, layout in arrays]) if out else ()
+
+
+def distances_of(hazards: Sequence[tuple[int, range]], values: Sequence[Any]) -> dict[int, int]:
+    start = values[RESULT]
+    return {slot: start - values[slot] for slot, zone in hazards if start - values[slot] in zone}
+
+
+class Entry:
+    """An operation with its options and layouts, on one device."""
+
+    def __init__(
+        self,
+        prepare: Prepare,
+        options: tuple[Any, ...],
+        operands: tuple[Any, ...],
+        device: int,
+        allocate: Allocate | None = None,  # for a workspace
+        effort: Effort = Effort.HEURISTIC,
+        distances: dict[int, int] | None = None,
+    ) -> None:
+        self._prepare, self._options, self._operands = prepare, options, operands
+        self.device, self._allocate, self._distances = device, allocate, distances
+        self._hazards = () if distances else hazards_of(operands)
+        self._effort = effort  # of the executable that runs now, or that will run first
+        self._current: Executable | None = None
+        self._for_graphs: Executable | None = None
+        self._compiling: Plan | None = None  # the next plan, while its kernels compile
+        self._fallback = ""
+        self._calls_left = 0  # before a search
+        self.settled: Executable | None = None  # what `executable` returns, once that cannot change
+
+    def run(self, values: list[Any], stream: int) -> None:
+        """For a call that has its `out`. The values are Executable.run's."""
+        (self.settled or self.executable(values, stream)).run(values, stream)
+
+    def executable(self, values: Sequence[Any], stream: int) -> Executable:
+        for slot, zone in self._hazards:
+            if values[RESULT] - values[slot] in zone:
+                return self._overlapping(values).executable(values, stream)
+        if self._fallback:
+            raise FallbackError(self._fallback)
+        current = self._current
+        if current and current.next_effort is None:
+            return current
+        if stream and runtime().capturing(stream):
+            return self._under_capture()
+        if current and current.next_effort is Effort.SPECIALISED:
+            return current
+        if current and self._calls_left:
+            self._calls_left -= 1
+            return current
+        effort = Effort.COST_MODEL if current else self._effort
+        plan = self._compiling or self._plan(effort)
+        if plan.optional and not all(is_ready(s.launch.kernel, self.device) for s in plan.steps):
+            self._compiling = plan
+            if not current:
+                raise FallbackError("its kernel was still compiling")
+            return current
+        return self._adopt(plan, effort)
+
+    def effort_now(self, values: Sequence[Any]) -> Effort:
+        """That of the plan which ran last on these values, or else would run first."""
+        overlaps = distances_of(self._hazards, values) if self._hazards else None
+        return (self._overlapping(values) if overlaps else self)._effort
+
+    def _overlapping(self, values: Sequence[Any]) -> "Entry":
+        distances = distances_of(self._hazards, values)
+        key = self._prepare, self._options, self, *distances.items()
+        given = self._prepare, self._options, self._operands, self.device, self._allocate
+        return cache.entries.get(key) or cache.remember(key, Entry(*given, distances=distances))
+
+    def _under_capture(self) -> Executable:
+        """A graph is replayed many times, and keeps whichever plan it is given."""
+        current = self._current
+        if not current or current.next_effort is Effort.COST_MODEL:
+            current = self._adopt(self._plan(Effort.COST_MODEL), Effort.COST_MODEL)
+        if current.next_effort is None:
+            return current
+        self._for_graphs = self._for_graphs or self._compile(self._plan(Effort.SPECIALISED))
+        return self._for_graphs
+
+    def _compile(self, plan: Plan) -> Executable:
+        return Executable(plan, len(self._operands), self.device, self._allocate)
+
+    def _plan(self, effort: Effort) -> Plan:
+        target = Target.of(device_facts(self.device), effort)
+        try:
+            return self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
+        except FallbackError as fallback:
+            self._fallback = str(fallback)
+            raise
+
+    def _adopt(self, plan: Plan, effort: Effort) -> Executable:
+        self._current = current = self._compile(plan)
+        self._compiling, self._effort = None, effort
+        if current.next_effort is Effort.COST_MODEL:
+            result_bytes = plan.result.size * plan.result.dtype.itemsize
+            self._calls_left = policy_for(device_facts(self.device)).first_calls(result_bytes) - 1
+        elif current.next_effort is None and not self._hazards:
+            self.settled = current
+        return current
+
+
+def entry_for(
+    prepare: Prepare,
+    options: tuple[Any, ...],
+    operands: tuple[Any, ...],
+    device: int,
+    effort: Effort = Effort.HEURISTIC,
+) -> Entry:
+    """For a caller that has layouts and addresses, rather than a library's arrays."""
+    key = prepare, options, *operands, device, effort
+    found = cache.entries.get(key)
+    return found or cache.remember(key, Entry(prepare, options, operands, device, effort=effort))

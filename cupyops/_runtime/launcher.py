@@ -1,0 +1,108 @@
+"""Launches one kernel from addresses and a stream, in as little host time as Python allows."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from .._core.limits import check_limit
+from .._expr.graph import MAX_INPUTS, MAX_OUTPUTS
+from .._ops.plan import Buffer, Step
+from .._plan.growth import Growth
+from .._plan.linear import grid_for
+from .driver import compiled, runtime
+
+MAX_ARGUMENTS = MAX_INPUTS + MAX_OUTPUTS + 1  # after a kernel's parameters; the last is a mask
+MAX_PARAMETER_BYTES = 32764  # CUDA's limit on all of a kernel's arguments together
+# Drivers before that of CUDA 12.1 take fewer bytes than an array of high rank needs.
+_OLD_LIMIT_BYTES, _FIRST_ROOMY_DRIVER = 4096, 12010
+
+# A buffer holds the table of addresses that the driver reads, the arguments, and the parameters.
+_ARGUMENT_BYTES = 16
+_ARGUMENTS_AT = 8 * (1 + MAX_ARGUMENTS)
+_PARAMETERS_AT = _ARGUMENTS_AT + MAX_ARGUMENTS * _ARGUMENT_BYTES
+_put_word = struct.Struct("=i").pack_into
+
+T = TypeVar("T")
+
+
+def shallow_copy(thing: T) -> T:
+    """As copy.copy, in a fifth of its time."""
+    copy = object.__new__(type(thing))
+    copy.__dict__ = thing.__dict__.copy()
+    return copy
+
+
+def _new_buffer() -> tuple[bytearray, int]:
+    memory = bytearray(_PARAMETERS_AT + MAX_PARAMETER_BYTES)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    places = _PARAMETERS_AT, *range(_ARGUMENTS_AT, _PARAMETERS_AT, _ARGUMENT_BYTES)
+    struct.pack_into(f"{len(places)}Q", memory, 0, *[start + place for place in places])
+    return memory, start
+
+
+class _Scratch(threading.local):
+    """Each thread's free buffers. A signal handler's launch may come in the middle of another."""
+
+    def __init__(self) -> None:
+        runtime().set_device(runtime().current_device())  # gives a new thread its CUDA context
+        self.free: list[tuple[bytearray, int]] = []
+
+
+_scratch = cache(_Scratch)
+
+
+@lru_cache(maxsize=1024)
+def _packer(codes: str, parameter_bytes: int) -> struct.Struct:
+    formats = {"b": "Q8x", "s": "16s", "-": "16x"}  # a buffer, a scalar, none
+    arguments = "".join(map(formats.__getitem__, codes.ljust(MAX_ARGUMENTS, "-")))
+    return struct.Struct(f"={arguments}{parameter_bytes}s")
+
+
+def _check_room(parameter_bytes: int, arguments: int) -> None:
+    check_limit(arguments, MAX_ARGUMENTS, "arguments to a kernel")
+    size = parameter_bytes + arguments * _ARGUMENT_BYTES
+    check_limit(size, MAX_PARAMETER_BYTES, "bytes of kernel parameters")
+    if size > _OLD_LIMIT_BYTES and runtime().driver_version() < _FIRST_ROOMY_DRIVER:
+        raise RuntimeError(
+            f"an array with so many axes needs {size} bytes of kernel parameters, and this driver "
+            f"takes {_OLD_LIMIT_BYTES}: install an NVIDIA driver of version 530 or later"
+        )
+
+
+class Launcher:
+    """A step, compiled for one device. It keeps none of the plan but its bytes."""
+
+    def __init__(self, step: Step, places: Sequence[int], device: int) -> None:
+        """`places` says where each of the step's arguments lies in the list that `run` takes."""
+        self._parameters: bytes | bytearray = step.launch.parameters.packed()
+        _check_room(len(self._parameters), len(step.arguments))
+        self._function = compiled(step.launch.kernel, device)
+        traversal = step.launch.traversal
+        self._grid = traversal.grid
+        codes = ["-" if a is None else "b" if type(a) is Buffer else "s" for a in step.arguments]
+        pack = _packer("".join(codes), len(self._parameters)).pack_into
+        # Given one index, itemgetter would not return a sequence.
+        pick = itemgetter(*places) if places[1:] else itemgetter(slice(places[0], places[0] + 1))
+        block = traversal.threads, traversal.shared_bytes
+        self._fixed = _scratch(), pack, pick, runtime().launch_kernel, self._function.ptr, *block
+
+    def grown(self, growth: Growth, extent: int) -> "Launcher":
+        other = shallow_copy(self)
+        other._parameters = parameters = bytearray(self._parameters)
+        _, inner, width, block_vectors, words = growth
+        for offset, start, slope in words:
+            _put_word(parameters, offset, start + slope * extent)
+        other._grid = grid_for(inner * extent, 0, width, block_vectors)
+        return other
+
+    def run(self, values: list[Any], stream: int) -> None:
+        scratch, pack, pick, launch, handle, threads, shared_bytes = self._fixed
+        free = scratch.free
+        memory, table = buffer = free.pop() if free else _new_buffer()
+        pack(memory, _ARGUMENTS_AT, *pick(values), self._parameters)
+        launch(handle, self._grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0)
+        free.append(buffer)
