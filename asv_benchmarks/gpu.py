@@ -220,7 +220,10 @@ class SizeSweep(_OnGpu):
 
 
 class HostTime(_OnGpu):
-    params = (host_time.CUPY_CALLS + host_time.TORCH_CALLS, host_time.LIBRARIES)
+    params = (
+        (*host_time.CUPY_CALLS, *host_time.TORCH_CALLS, host_time.NEW_EXTENT),
+        host_time.LIBRARIES,
+    )
     param_names = ("call", "library")
 
     def setup_cache(self) -> Results:

@@ -11,7 +11,7 @@ Compiled = namedtuple("Compiled", "cubin ptx log")
 
 def compile_for(kernel, architecture, *more_options):
     """Under the options that cupy.RawModule would use."""
-    program = nvrtc.createProgram(sources.code(kernel), kernel.source, (), ())
+    program = nvrtc.createProgram(sources.code(kernel), "kernel.cu", (), ())
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     try:
         nvrtc.addNameExpression(program, kernel.name)

@@ -69,10 +69,10 @@ def test_in_place_each_element_is_raised_once():
     assert_close(on_gpu, np.where(where.T, x**y.T, x))
 
 
-@pytest.mark.parametrize("brick_bytes", [64, 1024, 4096])
-def test_bricks_smaller_than_a_block(brick_bytes):
+@pytest.mark.parametrize("shared_bytes", [64, 1024, 4096])
+def test_boxes_smaller_than_a_block(shared_bytes):
     x, out = numbers((131, 67)), gpu(np.zeros((67, 262), "f4"))
-    with policy(brick_bytes=brick_bytes):
+    with policy(copy_box=BoxShape(8, 1, 0, shared_bytes)):
         cupyops.transpose(gpu(x), out=out[:, ::2])
     assert_same(out[:, ::2], x.T)
     assert_same(out[:, 1::2], np.zeros((67, 131), "f4"))

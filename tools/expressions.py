@@ -55,7 +55,7 @@ def random_expression(random: Random, inputs: list[Any], results: list[Any]) -> 
     while len(unused) > len(results) or len(largest) < len(inputs) + 2:
         x, y, z = (unused.pop(0) if unused else random.choice([*largest]) for _ in range(3))
         dtype = random.choice([*inputs, *results])
-        choices = [("where", (x, y, z), max(largest[y], largest[z]))]
+        choices: list[Any] = [("where", (x, y, z), max(largest[y], largest[z]))]
         choices += [("add", (x, y), largest[x] + largest[y])]
         choices += [("multiply", (x, y), largest[x] * largest[y])]
         if dtype.kind not in "bc":
@@ -114,7 +114,7 @@ def check_expression(random: Random, kind: str, inputs: int = 0, outputs: int = 
     expression = random_expression(random, dtypes[:inputs], dtypes[inputs:])
 
     before = arena.buffer()
-    for x in filter(lambda x: isinstance(x, Placed), (*given, mask)):
+    for x in [x for x in (*given, mask) if isinstance(x, Placed)]:
         most = 1 if x.layout.dtype == bool else _LARGEST_INPUT
         x.on_host(before)[...] = rng.integers(0, most + 1, x.layout.shape)
     expected = before.copy()

@@ -9,10 +9,10 @@ struct Linear {
   static constexpr int min_blocks = Resident;  // on a multiprocessor, which caps the registers
   Index count;                                 // elements in all
   Index head;                                  // elements before the first aligned vector
+  Index vectors;
 
   template <class Map>
   INLINE void run(const Map& map) const {
-    const Index vectors = (count - head) / Width;
     const Index first = Index(blockIdx.x) * (Unroll * Threads);
     if (Width == 1 || first < vectors) {
       Pack<FlatPlace, Unroll> places;

@@ -9,6 +9,8 @@ from .._backends.operations import Operation
 from .._backends.registry import Wrapper, is_jax, is_torch, torch_adapter, wrapper_of
 from .._backends.stand_ins import StandIn, plans_for
 
+_TORCH_FRONT = "cupyops._backends.torch.front"  # which a first call on a tensor imports
+
 
 class Route(NamedTuple):
     operation: Operation
@@ -32,6 +34,10 @@ def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device:
         return torch.compiler.disable(_run_anew)(route, options, operands, device)
     if device is None:
         result = resident.run(route.operation.prepare, options, operands)
+        if result is NotImplemented and (
+            train := getattr(sys.modules.get(_TORCH_FRONT), "train", None)
+        ):
+            result = train(route.operation, options, operands)
         if result is not NotImplemented:
             return result
     return _run_anew(route, options, operands, device)

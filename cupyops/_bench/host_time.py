@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from statistics import median
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ import cupyops
 from .._runtime.driver import runtime
 from .data import random_array
 from .suites import Values
-from .timing import side_by_side
+from .timing import seconds_per_call, side_by_side
 
 CUPY_CALLS = (
     "array**array",
@@ -26,9 +27,11 @@ TORCH_CALLS = (
     "tensor**scalar",
     "tensor transpose",
     "tensor**tensor with a gradient",
+    "(tensor**scalar).sum().backward()",
 )
+NEW_EXTENT = "x[:n] ** 2.2 under accelerate(), a new n each call"
 LIBRARIES = ("cupyops", "peer")
-_ROUNDS = 25
+_ROUNDS, _LONGEST = 25, 1 << 15
 
 Pair: TypeAlias = tuple[Callable[[], Any], Callable[[], Any]]
 
@@ -57,7 +60,26 @@ def _on_tensors(*arrays: Any) -> list[Pair]:
         (lambda: cupyops.power(x, 2.2), lambda: torch.pow(x, 2.2)),
         (lambda: cupyops.transpose(x), lambda: x.T.contiguous()),
         (lambda: cupyops.power(leaf, y), lambda: torch.pow(leaf, y)),
+        (
+            lambda: cupyops.power(leaf, 2.2).sum().backward(),
+            lambda: torch.pow(leaf, 2.2).sum().backward(),
+        ),
     ]
+
+
+def _on_new_extents() -> tuple[float, float]:
+    """No extent comes twice. The GPU keeps up with the longest."""
+    x, extents = random_array(Values((_LONGEST,), "float32", 0.01, 4)), iter(range(2, _LONGEST))
+
+    def seconds() -> float:
+        return seconds_per_call(lambda: x[: next(extents)] ** 2.2, 300, 1)
+
+    ours, theirs = [], []
+    for _ in range(_ROUNDS):
+        with cupyops.accelerate("cupy"):
+            ours.append(seconds())
+        theirs.append(seconds())
+    return median(ours), median(theirs)
 
 
 def measure() -> dict[str, dict[str, float]]:
@@ -67,4 +89,4 @@ def measure() -> dict[str, dict[str, float]]:
     return {
         name: dict(zip(LIBRARIES, side_by_side(*pair, _ROUNDS)))
         for name, pair in zip(CUPY_CALLS + TORCH_CALLS, pairs)
-    }
+    } | {NEW_EXTENT: dict(zip(LIBRARIES, _on_new_extents()))}

@@ -21,7 +21,7 @@ class Cost(NamedTuple):
     @property
     def cheap(self) -> bool:
         """Whether it costs less to work out an element that is not wanted than to branch."""
-        return not self.tables and self.instructions < 10
+        return not self.tables and self.instructions < 20
 
 
 class Operation(NamedTuple):
@@ -41,8 +41,8 @@ def _alike(count: int) -> Callable[[DType], Sequence[DType]]:
     return lambda dtype: (dtype,) * count
 
 
-def _fixed(instructions: int) -> Callable[[DType, Sequence[bool]], Cost]:
-    return lambda dtype, uniform: Cost(instructions * (3 if dtype.kind == "c" else 1))
+def _fixed(instructions: int, if_complex: int = 0) -> Callable[[DType, Sequence[bool]], Cost]:
+    return lambda dtype, uniform: Cost(max(instructions, if_complex * (dtype.kind == "c")))
 
 
 def _converted(dtype: DType, x: Any) -> Any:
@@ -65,7 +65,7 @@ def _converted_as_cupy(dtype: DType, x: Any) -> Any:
 
 def _power_cost(dtype: DType, uniform: Sequence[bool]) -> Cost:
     if dtype.kind in "iu":
-        return Cost(12)
+        return Cost(24)
     if dtype.kind == "c":
         return Cost(200, tables=True)
     if dtype.itemsize == 2:
@@ -110,10 +110,14 @@ OPERATIONS = {
         _alike(1), "conjugate({0})", _ARITHMETIC, lambda _, z: np.conjugate(z), _fixed(1)
     ),
     "add": Operation(
-        _alike(2), "arithmetic<Add>({0}, {1})", _ARITHMETIC, lambda _, x, y: x + y, _fixed(1)
+        _alike(2), "arithmetic<Add>({0}, {1})", _ARITHMETIC, lambda _, x, y: x + y, _fixed(1, 2)
     ),
     "multiply": Operation(
-        _alike(2), "arithmetic<Multiply>({0}, {1})", _ARITHMETIC, lambda _, x, y: x * y, _fixed(1)
+        _alike(2),
+        "arithmetic<Multiply>({0}, {1})",
+        _ARITHMETIC,
+        lambda _, x, y: x * y,
+        _fixed(1, 6),
     ),
     "where": Operation(
         lambda dtype: (BOOL, dtype, dtype),

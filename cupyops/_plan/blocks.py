@@ -33,7 +33,7 @@ def blocks_for(cost: Cost, arrays: Sequence[Layout], tabulated: bool, target: Ta
     if tabulated:
         linear = policy.light_linear
     elif cost.registers:
-        narrow = min(layout.dtype.itemsize for layout in arrays) <= 2
+        narrow = max(layout.dtype.itemsize for layout in arrays) <= 2
         unroll, threads, _ = policy.capped_narrow_linear if narrow else policy.capped_linear
         resident = int(_REGISTERS // (cost.registers * threads) * policy.register_share)
         most = device.threads_per_multiprocessor // threads

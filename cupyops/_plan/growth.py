@@ -13,7 +13,7 @@ class Growth(NamedTuple):
     inner: int  # elements to each step of the extent
     width: int
     block_vectors: int
-    words: tuple[tuple[int, int, int], ...]  # a parameter's offset, value at extent 0, and slope
+    bounds: tuple[tuple[int, int, int], ...]  # a parameter's offset, value at extent 0, and slope
 
 
 def growth_of(launch: Launch, operands: Sequence[Layout | None]) -> Growth | None:
@@ -27,12 +27,12 @@ def growth_of(launch: Launch, operands: Sequence[Layout | None]) -> Growth | Non
     if not (traversal.block_vectors and in_order and outermost and parameters.index_bits == 32):
         return None
     spans, most = dict(parameters.spans()), NARROW_INDEX_LIMIT // inner - 1
-    words = [(spans["traversal.count"].start, 0, inner)]
+    bounds = []
     for name, layout in zip(list(parameters.structs)[1:], operands):
         if layout and (step := layout.strides[0]):
             low, high = layout.bounds
             most = min(most, extent + (NARROW_INDEX_LIMIT - 1 - (high - low)) // abs(step))
             if span := spans.get(f"{name}.bounds"):
                 at, end = (span.start + 4, high) if step > 0 else (span.start, low)
-                words.append((at, end - extent * step, step))
-    return Growth(most, inner, traversal.width, traversal.block_vectors, tuple(words))
+                bounds.append((at, end - extent * step, step))
+    return Growth(most, inner, traversal.width, traversal.block_vectors, tuple(bounds))

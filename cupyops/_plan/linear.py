@@ -42,7 +42,7 @@ def linear(
         variant,
         Struct(
             f"Linear<{width}, {unroll}, {shape.threads}, {shape.resident}>",
-            {"count": count, "head": head},
+            {"count": count, "head": head, "vectors": (count - head) // width},
         ),
         width,
         {0: accessors.direct(out)},

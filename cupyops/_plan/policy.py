@@ -158,7 +158,7 @@ class Policy(NamedTuple):
 
     # ---- Specialised copies ----
 
-    # Under graph capture, a copy whose arrays take this share of the L2 cache or less is specialised.
+    # Under graph capture, a copy is specialised if it takes this share of the L2 cache or less.
     # A larger one runs too long for its set-up to matter.
     specialised_l2: float = 0.75
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.

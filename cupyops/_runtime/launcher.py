@@ -24,6 +24,7 @@ _OLD_LIMIT_BYTES, _FIRST_ROOMY_DRIVER = 4096, 12010
 _ARGUMENT_BYTES = 16
 _ARGUMENTS_AT = 8 * (1 + MAX_ARGUMENTS)
 _PARAMETERS_AT = _ARGUMENTS_AT + MAX_ARGUMENTS * _ARGUMENT_BYTES
+_put_linear = struct.Struct("=3I").pack_into  # the fields of Linear, which come first
 _put_word = struct.Struct("=i").pack_into
 
 T = TypeVar("T")
@@ -93,10 +94,12 @@ class Launcher:
     def grown(self, growth: Growth, extent: int) -> "Launcher":
         other = shallow_copy(self)
         other._parameters = parameters = bytearray(self._parameters)
-        _, inner, width, block_vectors, words = growth
-        for offset, start, slope in words:
+        _, inner, width, block_vectors, bounds = growth
+        count = inner * extent
+        _put_linear(parameters, 0, count, 0, count // width)
+        for offset, start, slope in bounds:
             _put_word(parameters, offset, start + slope * extent)
-        other._grid = grid_for(inner * extent, 0, width, block_vectors)
+        other._grid = grid_for(count, 0, width, block_vectors)
         return other
 
     def run(self, values: list[Any], stream: int) -> None:

@@ -13,9 +13,11 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from .derivatives import RULES, Rules
-from .operators import WRITERS, library, ops, run_power
-from .state import has_tangent, is_wrapped
+from ..._core.dtypes import PYTHON_SCALARS
+from ..operations import POWER
+from .derivatives import RULES, Rules, power_gradients
+from .operators import WRITERS, library, ops, run
+from .state import has_tangent
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
@@ -90,11 +92,28 @@ def _differentiate(operator: Any, node: Any, keys: Any, *arguments: Any) -> Any:
         return node.apply(levels_below, *arguments)
 
 
-def power(x1: Any, s1: Any, x2: Any, *rest: Any) -> Any:
-    """ops.power. Plain eager training skips the dispatcher, which is a third of its time."""
-    if torch.compiler.is_compiling() or any(x is not None and is_wrapped(x) for x in (x1, x2)):
-        return ops.power(x1, s1, x2, *rest)
-    return _NODES["power"].apply(run_power, x1, s1, x2, *rest)
+class CupyopsEagerPower(_SingleLevelFunction):  # type: ignore[misc]
+    """The node for plain eager training, in which the dispatcher would take most of the time."""
+
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+    @staticmethod
+    def forward(ctx: Any, base: Any, exponent: Any, options: tuple[Any, ...]) -> Any:
+        tensors, ctx.scalar = (base, exponent), None
+        if type(base) in PYTHON_SCALARS:
+            tensors, ctx.scalar = (None, exponent), base
+        elif type(exponent) in PYTHON_SCALARS:
+            tensors, ctx.scalar = (base, None), exponent
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        return run(POWER, options, (None, base, exponent, None))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        if gradient is None:
+            return None, None, None
+        base, exponent = (ctx.scalar if x is None else x for x in ctx.saved_tensors)
+        return *power_gradients(base, exponent, gradient, ctx.needs_input_grad[:2]), None
 
 
 def _write(operator: Any, keys: Any, out: Any, *arguments: Any) -> Any:

@@ -11,8 +11,8 @@ import torch
 
 from ..._rules.shapes import inverse
 from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
-from .operators import axpby_dtype, either, ops, run_slopes, terms_of
-from .state import is_watched
+from .operators import axpby_dtype, either, ops, run_partials, terms_of
+from .state import PLAIN, is_watched
 
 _ORDERS = (0, 0), BY_BASE, BY_EXPONENT  # what a change of the weight, base or exponent adds
 
@@ -25,19 +25,21 @@ class Rules(NamedTuple):
     linear: bool = False  # whether they need only the dtypes of the arguments, not their values
 
 
-def _slopes(weight: Any, base: Any, exponent: Any, wanted: tuple[bool, bool]) -> list[Any]:
+def _partials(weight: Any, base: Any, exponent: Any, wanted: tuple[bool, bool]) -> list[Any]:
+    watched = torch.compiler.is_compiling()
+    for x in (weight, base, exponent):
+        watched = watched or (isinstance(x, torch.Tensor) and is_watched(x))
+    if not watched:  # then the dispatcher has nothing to add, and takes longer than the kernel
+        return run_partials(weight, base, exponent, wanted)
     pairs = [(x, None) if isinstance(x, torch.Tensor) else (None, x) for x in (base, exponent)]
-    # A plain backward pass has no use for the dispatcher, which takes longer than the kernel.
-    tensors = [x for x in (weight, base, exponent) if isinstance(x, torch.Tensor)]
-    watched = torch.compiler.is_compiling() or any(map(is_watched, tensors))
-    results = (ops.slopes if watched else run_slopes)(weight, *pairs[0], *pairs[1], *wanted)
+    results = ops.slopes(weight, *pairs[0], *pairs[1], *wanted)
     return [result if is_wanted else None for result, is_wanted in zip(results, wanted)]
 
 
 def _derivative(weight: Any, base: Any, exponent: Any, order: Order) -> Any:
     """`weight` times a power's derivative of any order."""
     if sum(order) == 1:
-        return _slopes(weight, base, exponent, (order == BY_BASE, order == BY_EXPONENT))[order[1]]
+        return _partials(weight, base, exponent, (order == BY_BASE, order == BY_EXPONENT))[order[1]]
     x, y = (
         _as(x, weight)
         if isinstance(x, torch.Tensor)
@@ -58,6 +60,10 @@ def _gradient_for(operand: Any, holomorphic: Any) -> Any:
     """PyTorch's gradients are conjugates: one goes into the formulas, and one comes out."""
     if holomorphic is None:
         return None
+    if type(operand) in PLAIN and not torch.compiler.is_compiling():  # so no size is symbolic
+        own, wanted = ((x.shape, x.dtype, x.device) for x in (holomorphic, operand))
+        if own == wanted and not holomorphic.is_complex():
+            return holomorphic
     return _as(holomorphic.conj().sum_to_size(operand.shape), operand)
 
 
@@ -88,13 +94,18 @@ def _gradients(
     return found
 
 
+def power_gradients(base: Any, exponent: Any, gradient: Any, needs: Any) -> tuple[Any, Any]:
+    weight = gradient.conj() if gradient.is_complex() else gradient
+    by_base, by_exponent = _partials(weight, base, exponent, needs)
+    return _gradient_for(base, by_base), _gradient_for(exponent, by_exponent)
+
+
 def _power_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     x1, s1, x2, s2 = arguments[:4]
-    weight = gradients[0].conj()
-    by_base, by_exponent = _slopes(weight, either(x1, s1), either(x2, s2), (needs[0], needs[2]))
-    return {0: _gradient_for(x1, by_base), 2: _gradient_for(x2, by_exponent)}
+    found = power_gradients(either(x1, s1), either(x2, s2), gradients[0], (needs[0], needs[2]))
+    return dict(zip((0, 2), found))
 
 
 def _power_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
@@ -103,7 +114,7 @@ def _power_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: An
     return _tangent(primals, (None, tangents[0], tangents[2]), (0, 0), result)
 
 
-def _slopes_backward(
+def _partials_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     weight, x1, s1, x2, s2, *wanted = arguments
@@ -112,7 +123,7 @@ def _slopes_backward(
     return dict(zip(places, _gradients(primals, given, [needs[place] for place in places])))
 
 
-def _slopes_forward(arguments: Sequence[Any], tangents: Sequence[Any], *results: Any) -> Any:
+def _partials_forward(arguments: Sequence[Any], tangents: Sequence[Any], *results: Any) -> Any:
     weight, x1, s1, x2, s2, *wanted = arguments
     primals, moved = (weight, either(x1, s1), either(x2, s2)), (*tangents[:2], tangents[3])
     return tuple(
@@ -158,7 +169,7 @@ def _conjugate(x: Any) -> Any:
     return x.conj() if isinstance(x, torch.Tensor) else x.conjugate() if type(x) is complex else x
 
 
-def _blend_backward(
+def _axpby_backward(
     arguments: Sequence[Any], gradients: Sequence[Any], needs: Sequence[bool]
 ) -> dict[int, Any]:
     a, *rest = arguments
@@ -183,7 +194,7 @@ def _blend_backward(
     return found
 
 
-def _blend_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
+def _axpby_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: Any) -> Any:
     a, *rest = arguments
     (alpha, add, beta), (axes, dtype, conj, device) = terms_of(rest), rest[6:]
     compute_dtype = axpby_dtype(a, (alpha, add, beta), dtype)
@@ -208,8 +219,8 @@ def _blend_forward(arguments: Sequence[Any], tangents: Sequence[Any], result: An
 
 RULES = {
     "power": Rules(_power_backward, _power_forward),
-    "slopes": Rules(_slopes_backward, _slopes_forward),
+    "slopes": Rules(_partials_backward, _partials_forward),
     "derivative": Rules(_derivative_backward, _derivative_forward),
-    "blend": Rules(_blend_backward, _blend_forward),
+    "blend": Rules(_axpby_backward, _axpby_forward),
     "transpose": Rules(_transpose_backward, _transpose_forward, linear=True),
 }

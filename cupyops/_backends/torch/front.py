@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from ..._core.dtypes import PYTHON_SCALARS
 from ..._rules import shapes
@@ -13,11 +14,11 @@ from ..._runtime.driver import gpu_array_type
 from .. import placement, resident
 from ..cupy.arrays import as_uploaded
 from ..loans import lend, with_borrowed
-from ..operations import Operation
+from ..operations import POWER, Operation
 from ..registry import backend_of, producer_of
 from . import (
     autograd,
-    batching,  # noqa: F401  (they register themselves)
+    batching,  # noqa: F401  (it registers itself)
     state,
 )
 from .operators import WRITERS, ops
@@ -99,7 +100,7 @@ def _power(options: tuple[Any, ...], operands: Sequence[Any], device: str | None
     if out is None and count is not None:
         raise ValueError(COUNT_NEEDS_OUT)
     if out is None and mask is None:
-        return autograd.power(*arguments)
+        return ops.power(*arguments)
     if out is None:
         out = ops.empty_power(_tensor(mask), *arguments)
     return _write("power_out", out, _tensor(mask), count, *arguments)
@@ -166,3 +167,19 @@ def run(
     operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any
 ) -> Any:
     return _CALLS[operation.name](options, operands, None if device is None else str(device))
+
+
+def train(operation: Operation, options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
+    """A power that only the reverse mode of autograd has to see; or else NotImplemented."""
+    if operation is not POWER or operands[0] is not None or operands[3] is not None:
+        return NotImplemented
+    _, base, exponent, _ = operands
+    needs_gradient = False
+    for x in (base, exponent):
+        if type(x) in state.PLAIN and not state.is_wrapped(x) and TORCH.gpu_of(x) is not None:
+            needs_gradient |= x.requires_grad
+        elif type(x) is not float and not (type(x) is int and -(2**63) <= x < 2**63):
+            return NotImplemented
+    if not needs_gradient or forward_ad._current_level >= 0 or not torch.is_grad_enabled():
+        return NotImplemented
+    return autograd.CupyopsEagerPower.apply(base, exponent, options)

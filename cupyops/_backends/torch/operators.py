@@ -24,19 +24,19 @@ _OPERANDS = "Tensor? x1, Scalar? s1, Tensor? x2, Scalar? s2"
 _OPTIONS = "str casting, str order, ScalarType? dtype, str rounding, bool check, bool in_double"
 _POWER = f"{_OPERANDS}, {_OPTIONS}, str? device"
 _TERMS = "Tensor? alpha, Scalar? s1, Tensor? add, Scalar? s2, Tensor? beta, Scalar? s3"
-_BLEND = f"Tensor a, {_TERMS}, int[] axes, ScalarType? dtype, bool conj, str? device"
+_AXPBY = f"Tensor a, {_TERMS}, int[] axes, ScalarType? dtype, bool conj, str? device"
 _SCHEMAS = {
     "power": f"({_POWER}) -> Tensor",
     "power_out": f"(Tensor(a!) out, Tensor? mask, SymInt? count, {_POWER}) -> ()",
     "empty_power": f"(Tensor mask, {_POWER}) -> Tensor",  # for power_out to fill
-    # A slope that is not wanted comes back empty.
+    # A partial that is not wanted comes back empty.
     "slopes": f"(Tensor weight, {_OPERANDS}, bool by_base, bool by_exponent) -> (Tensor, Tensor)",
     # A weight times a higher derivative. The three tensors have one dtype.
     "derivative": "(Tensor weight, Tensor x, Tensor y, int by_base, int by_exponent) -> Tensor",
     "transpose": "(Tensor a, int[] axes, ScalarType? dtype, str? device) -> Tensor",
     "transpose_out": "(Tensor(a!) out, Tensor a, int[] axes, ScalarType? dtype, str? device) -> ()",
-    "blend": f"({_BLEND}) -> Tensor",
-    "blend_out": f"(Tensor(a!) out, {_BLEND}) -> ()",
+    "blend": f"({_AXPBY}) -> Tensor",
+    "blend_out": f"(Tensor(a!) out, {_AXPBY}) -> ()",
     "copy_out": "(Tensor(a!) out, Tensor? source, Scalar? scalar, Tensor? mask, str casting) -> ()",
 }
 
@@ -152,20 +152,30 @@ def _masked_shape(mask: Any, x1: Any, s1: Any, x2: Any, s2: Any, *options: Any) 
     return _empty_power(either(x1, s1), either(x2, s2), _power_options(*options[:-1]), mask)
 
 
-def _slopes_shape(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
-    """Like an operand if one has the whole shape, which is how autograd wants a gradient."""
-    tensors = _tensors((x1, x2, weight))
-    model, sizes = tensors[0], _typical(*(x.shape for x in tensors))
-    if any(size != sizes[0] for size in sizes):
-        shape = _broadcast_shape(tensors)
-        (whole, *sizes) = _typical(shape, *(x.shape for x in tensors))
-        model = next((x for x, own in zip(tensors, sizes) if own == whole), weight.expand(shape))
-    return tuple(
-        torch.empty_like(model, dtype=weight.dtype, device=weight.device)
-        if is_wanted
-        else weight.new_empty(0)
-        for is_wanted in wanted
-    )
+def _gradient_model(weight: Any, base: Any, exponent: Any) -> Any:
+    """An operand if one has the whole shape, since autograd wants a gradient laid out like it."""
+    tensors = _tensors((base, exponent, weight))
+    if type(weight) is torch.Tensor and len({x.shape for x in tensors}) == 1:
+        return tensors[0]  # sooner, where no size is symbolic
+    shape = _broadcast_shape(tensors)
+    whole, *sizes = _typical(shape, *(x.shape for x in tensors))
+    return next((x for x, own in zip(tensors, sizes) if own == whole), weight.expand(shape))
+
+
+def _empty_partials(weight: Any, base: Any, exponent: Any, wanted: Sequence[bool]) -> list[Any]:
+    model = _gradient_model(weight, base, exponent)
+    if model.dtype == weight.dtype and model.device == weight.device:
+        return [torch.empty_like(model) if is_wanted else None for is_wanted in wanted]
+    like = partial(torch.empty_like, model, dtype=weight.dtype, device=weight.device)
+    return [like() if is_wanted else None for is_wanted in wanted]
+
+
+def _as_results(partials: Sequence[Any], weight: Any) -> tuple[Any, ...]:
+    return tuple(weight.new_empty(0) if x is None else x for x in partials)
+
+
+def _partials_shape(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
+    return _as_results(_empty_partials(weight, either(x1, s1), either(x2, s2), wanted), weight)
 
 
 def _derivative_shape(weight: Any, x: Any, y: Any, *order: int) -> Any:
@@ -177,7 +187,7 @@ def _transpose_shape(a: Any, axes: Sequence[int], dtype: Any, device: Any) -> An
 
 
 def terms_of(pairs: Sequence[Any]) -> list[Any]:
-    """alpha, add and beta, from a blend's arguments after the first."""
+    """alpha, add and beta, from axpby's arguments after the first."""
     return list(map(either, pairs[0:6:2], pairs[1:6:2]))
 
 
@@ -187,11 +197,11 @@ def _sum_dtype(*kinds: Any) -> Any:
 
 
 def axpby_dtype(a: Any, terms: Sequence[Any], dtype: Any) -> Any:
-    """The dtype of a blend's sum, before any conversion to `dtype`."""
+    """The dtype of axpby's sum, before any conversion to `dtype`."""
     return _sum_dtype(a.dtype, *[_torch_kind(x) for x in terms], dtype)
 
 
-def _blend_shape(a: Any, *rest: Any) -> Any:
+def _axpby_shape(a: Any, *rest: Any) -> Any:
     terms, (axes, dtype, _, _) = terms_of(rest), rest[6:]
     shape, compute_dtype = (
         [a.shape[axis] for axis in axes],
@@ -215,7 +225,7 @@ def _nothing(*arguments: Any) -> None:
 # ---- The work ----
 
 
-def _run(
+def run(
     operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
 ) -> Any:
     result = NotImplemented if device else resident.run(operation.prepare, options, operands)
@@ -235,7 +245,7 @@ def _on_gpu(*operands: Any) -> bool:
 def run_power(x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any) -> Any:
     base, exponent, options = either(x1, s1), either(x2, s2), _power_options(*rest[:-1])
     out = None if _on_gpu(x1, x2) else _empty_power(base, exponent, options)
-    result = _run(POWER, options, (out, base, exponent, None), rest[-1])
+    result = run(POWER, options, (out, base, exponent, None), rest[-1])
     return either(out, result)
 
 
@@ -243,14 +253,19 @@ def _power_out(
     out: Any, mask: Any, count: Any, x1: Any, s1: Any, x2: Any, s2: Any, *rest: Any
 ) -> None:
     options = _power_options(*rest[:-1])._replace(count=count)
-    _run(POWER, options, (out, either(x1, s1), either(x2, s2), mask), rest[-1])
+    run(POWER, options, (out, either(x1, s1), either(x2, s2), mask), rest[-1])
 
 
-def run_slopes(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
-    results = _slopes_shape(weight, x1, s1, x2, s2, *wanted)
-    out, second, *_ = [*(result for result, is_wanted in zip(results, wanted) if is_wanted), None]
-    _run(PARTIALS, wanted, (out, second, weight, either(x1, s1), either(x2, s2)))
+def run_partials(weight: Any, base: Any, exponent: Any, wanted: tuple[bool, ...]) -> list[Any]:
+    """With None for one that is not wanted."""
+    first, second = results = _empty_partials(weight, base, exponent, wanted)
+    outputs = (second, None) if first is None else (first, second)
+    run(PARTIALS, wanted, (*outputs, weight, base, exponent))
     return results
+
+
+def _partials(weight: Any, x1: Any, s1: Any, x2: Any, s2: Any, *wanted: bool) -> Any:
+    return _as_results(run_partials(weight, either(x1, s1), either(x2, s2), wanted), weight)
 
 
 def _derivative(weight: Any, x: Any, y: Any, by_base: int, by_exponent: int) -> Any:
@@ -266,31 +281,31 @@ def _derivative(weight: Any, x: Any, y: Any, by_base: int, by_exponent: int) -> 
 
 def _transpose(a: Any, axes: Sequence[int], dtype: Any, device: Any) -> Any:
     out = None if _on_gpu(a) else _transpose_shape(a, axes, dtype, device)
-    return either(out, _run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device))
+    return either(out, run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device))
 
 
 def _transpose_out(out: Any, a: Any, axes: Sequence[int], dtype: Any, device: Any) -> None:
-    _run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device)
+    run(TRANSPOSE, (tuple(axes), _optional_dtype(dtype)), (out, a), device)
 
 
-def _run_blend(out: Any, a: Any, *rest: Any) -> Any:
+def _run_axpby(out: Any, a: Any, *rest: Any) -> Any:
     terms, (axes, dtype, conj, device) = terms_of(rest), rest[6:]
     skips_add = not isinstance(terms[2], torch.Tensor) and terms[2] == 0
     options = AxpbyOptions(tuple(axes), _optional_dtype(dtype), conj, skips_add, terms[1] is a)
-    return _run(AXPBY, options, (out, a, *terms), device)
+    return run(AXPBY, options, (out, a, *terms), device)
 
 
-def _blend(a: Any, *rest: Any) -> Any:
-    out = None if _on_gpu(a, *rest) else _blend_shape(a, *rest)
-    return either(out, _run_blend(out, a, *rest))
+def _axpby(a: Any, *rest: Any) -> Any:
+    out = None if _on_gpu(a, *rest) else _axpby_shape(a, *rest)
+    return either(out, _run_axpby(out, a, *rest))
 
 
-def _blend_out(*arguments: Any) -> None:
-    _run_blend(*arguments)
+def _axpby_out(*arguments: Any) -> None:
+    _run_axpby(*arguments)
 
 
 def _copy_out(out: Any, source: Any, scalar: Any, mask: Any, casting: str) -> None:
-    _run(COPYTO, (casting,), (out, either(source, scalar), mask))
+    run(COPYTO, (casting,), (out, either(source, scalar), mask))
 
 
 def _write_a_copy(name: str, out: Any, *arguments: Any) -> Any:
@@ -302,12 +317,12 @@ for _name, (_work, _shape) in {
     "power": (run_power, _power_shape),
     "power_out": (_power_out, _nothing),
     "empty_power": (_masked_shape, _masked_shape),
-    "slopes": (run_slopes, _slopes_shape),
+    "slopes": (_partials, _partials_shape),
     "derivative": (_derivative, _derivative_shape),
     "transpose": (_transpose, _transpose_shape),
     "transpose_out": (_transpose_out, _nothing),
-    "blend": (_blend, _blend_shape),
-    "blend_out": (_blend_out, _nothing),
+    "blend": (_axpby, _axpby_shape),
+    "blend_out": (_axpby_out, _nothing),
     "copy_out": (_copy_out, _nothing),
     **{twin: (partial(_write_a_copy, name), _like_out) for name, twin in WRITERS.items()},
 }.items():

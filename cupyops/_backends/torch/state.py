@@ -5,7 +5,7 @@ tests/test_torch.py fails if one of them stops telling. Tried on PyTorch 2.11 an
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import itemgetter, or_
+from operator import or_
 from typing import Any
 
 import torch
@@ -76,8 +76,7 @@ def is_abstract(tensor: Any) -> bool:
 
 def is_wrapped(tensor: Any) -> bool:
     """Whether anything other than autograd has to see a call on `tensor`."""
-    is_subclass = type(tensor) not in PLAIN
-    return is_subclass or tensor.is_meta or is_abstract(tensor)
+    return type(tensor) not in PLAIN or tensor.is_meta or is_abstract(tensor)
 
 
 def is_watched(tensor: Any) -> bool:
@@ -102,18 +101,28 @@ def describe(tensor: Any) -> tuple[object, int]:
         return UNCACHEABLE, 0
 
 
+def _guard(tensor: Any) -> Callable[[Any], bool]:
+    """For the type, dtype, device, requires_grad and dispatch keys: its own and the thread's."""
+    free = [[None] * tensor.ndim]
+    return TensorGuards(tensor, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
+
+
 def guards(operands: Sequence[Any]) -> Guards:
     """Reading as much in Python would take longer than a launch."""
-    slots = [slot for slot, x in enumerate(operands) if isinstance(x, torch.Tensor)]
-    tensors, first = [operands[slot] for slot in slots], slots[0]
-    # The type, dtype, device, requires_grad and dispatch keys: the tensor's and the thread's.
-    free = [[None] * tensor.ndim for tensor in tensors]
-    check = TensorGuards(*tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
-    pick = itemgetter(*slots) if slots[1:] else itemgetter(slice(first, first + 1))
-    requires_grad, is_grad_enabled = any(x.requires_grad for x in tensors), torch.is_grad_enabled
+    tensors = {slot: x for slot, x in enumerate(operands) if isinstance(x, torch.Tensor)}
+    # One for each, since a guard of several refuses a tensor that comes twice.
+    checks = [(slot, _guard(tensor)) for slot, tensor in tensors.items()]
+    requires_grad = any(tensor.requires_grad for tensor in tensors.values())
+    is_grad_enabled = torch.is_grad_enabled
+
+    def match(operands: Sequence[Any]) -> bool:
+        for slot, check in checks:  # noqa: SIM110  (`all` is slower)
+            if not check(operands[slot]):
+                return False
+        return True
 
     def watched() -> bool:
         differentiated = (requires_grad and is_grad_enabled()) or forward_ad._current_level >= 0
         return differentiated or modes_in_force() > 0
 
-    return Guards(lambda operands: check(*pick(operands)), watched)
+    return Guards(match, watched)

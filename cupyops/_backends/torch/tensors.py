@@ -94,9 +94,9 @@ class TorchTensors(Backend, Producer):
         return Layout(tuple(tensor.shape), strides, dtype, tensor.data_ptr() % SECTOR)
 
     def gpu_of(self, tensor: Any) -> int | None:
-        if tensor.device.type not in ("cuda", "cpu"):
+        if not (tensor.is_cuda or tensor.is_cpu):
             raise TypeError(f"only CUDA and CPU tensors are supported, not one on {tensor.device}")
-        return tensor.device.index if tensor.is_cuda else None
+        return tensor.get_device() if tensor.is_cuda else None
 
     def device(self, index: int) -> Any:
         return torch.device("cuda", index)
