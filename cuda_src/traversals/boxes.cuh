@@ -3,18 +3,36 @@
 //
 // If `Ragged`, the result's rows begin anywhere. Each row's vectors then move up to aligned
 // addresses, and the elements that they leave at its two ends, the residue, are taken apart.
+// A sector that two blocks each write half of costs a read from DRAM. So a box may hold a halo of
+// the next one's elements: its rows then move up to sectors, and only the array's ends are residue.
 //
 // If `Paired`, the input is permuted by its own inverse. A block takes two boxes that mirror each
-// other, and reads both before it writes either. So the result may replace the input, and m + m.T
-// reads m once.
+// other, and reads both before it writes either. So m + m.T reads m once; and with no halo, the
+// result may replace the input.
 #pragma once
 #include "traversals/boxed.cuh"
 
-// An axis that boxes divide, so that the last may stick out.
+// How far a box sticks out along one axis.
+struct Overhang {
+  Index last_whole_start;
+  Index unit;  // of the axis' field in the coordinates
+
+  INLINE Index of(Index start) const { return (start - min(start, last_whole_start)) * unit; }
+};
+
+// An axis that boxes divide.
 struct DividedAxis {
-  Index last_whole_start, box_extent;
-  Index unit, mirror_unit;  // of its field in the coordinates, or 0 if there is no such axis
+  Index extent;  // of the array, or 0 if there is no such axis
+  Overhang own, mirrored;
   SmallMap block_start;
+};
+
+// A block's box, or the mirror image of it.
+struct Side {
+  Index corner;
+  Outline outline;
+  bool has_heads;  // whether the elements before its rows' first vectors are its own to store
+  int number, other;
 };
 
 template <int Width, int Unroll, int Resident, bool Ragged, bool Paired>
@@ -24,74 +42,80 @@ struct Boxes {
   Index turns;                                // a multiple of Unroll
   Index overhang, top_bits;                   // Outline's, but for the divided axes
   Index row_lanes;                            // vectors in a row
-  Index head;                                 // elements before the result's first aligned vector
+  Index halo;                                 // elements
+  Index head, lead_mask;  // the result is aligned `head` elements in, and each lead_mask + 1 on
   SmallMap block_flat, mirror_flat;
   BitSteps flat, coordinates;
   DividedAxis divided[max_divided_axes];
 
   template <class Map>
   INLINE void run(const Map& map) const {
-    const Index corner = block_flat(blockIdx.x);
-    const Index mirror_corner = Paired ? mirror_flat(blockIdx.x) : corner;
-    if (mirror_corner < corner) return;  // the mirror's block takes both
-    Outline outline = {uint32(overhang), uint32(top_bits)}, mirror_outline = outline;
-    UNROLL for (int k = 0; k < max_divided_axes; ++k) {
-      if (!divided[k].unit) break;
-      const Index start = divided[k].block_start(blockIdx.x);
-      const Index outside = start - min(start, divided[k].last_whole_start);
-      if (outside >= divided[k].box_extent) return;  // it only fills out a group of boxes
-      outline.overhang += outside * divided[k].unit;
-      mirror_outline.overhang += outside * divided[k].mirror_unit;
+    Side own = {block_flat(blockIdx.x), {uint32(overhang), uint32(top_bits)}, !halo, 0, 0};
+    Side mirror = own;
+    if constexpr (Paired) {
+      mirror.corner = mirror_flat(blockIdx.x);
+      if (mirror.corner < own.corner) return;  // the mirror's block takes both
+      own.other = mirror.number = mirror.corner != own.corner;
     }
-    const int sides = corner == mirror_corner ? 1 : 2;
+    UNROLL for (int k = 0; k < max_divided_axes; ++k) {
+      const DividedAxis& axis = divided[k];
+      if (!axis.extent) break;
+      const Index start = axis.block_start(blockIdx.x);
+      if (start >= axis.extent) return;  // it only fills out a group of boxes
+      own.outline.overhang += axis.own.of(start);
+      mirror.outline.overhang += axis.mirrored.of(start);
+      own.has_heads |= !start && axis.own.unit == 1;
+      mirror.has_heads |= !start && axis.mirrored.unit == 1;
+    }
     const auto for_sides = [&](auto visit) {
 #pragma unroll 1
-      for (int side = 0; side < sides; ++side) {
-        visit(side ? mirror_corner : corner, side ? mirror_outline : outline, side);
-      }
+      for (int number = 0; number <= own.other; ++number) visit(number ? mirror : own);
     };
 
-    for_sides([&](Index own_corner, Outline own_outline, int side) {
+    for_sides([&](Side side) {
       map.for_staged([&](const auto& input, const char* data) {
-        input.start_loads(data, own_corner, own_outline, side);
+        input.start_loads(data, side.corner, side.outline, side.number);
       });
     });
     map.prepare();
     finish_copies();
     __syncthreads();
-    for_sides([&](Index own_corner, Outline own_outline, int side) {
-      const Index own_flat = own_corner + flat.of_thread();
-      store_vectors(map, own_flat, own_outline, side, sides - 1 - side);
-      if constexpr (Ragged) store_residue(map, own_flat, own_outline, side, sides - 1 - side);
+    for_sides([&](Side side) {
+      store_vectors(map, side);
+      if constexpr (Ragged) store_residue(map, side);
     });
   }
 
-  // For ragged rows, whose axis has the lowest field and adds nothing to the coordinates.
+  INLINE int row_extent() const { return int(row_lanes) * Width; }
+
+  // With the halo. The axis of ragged rows has the lowest field, and adds nothing to `coordinates`.
   INLINE int row_length(Outline outline) const {
-    const int extent = int(row_lanes) * Width;
-    return extent - int(outline.overhang & (2 * extent - 1));
+    const int field = halo ? 2 * row_extent() : row_extent();
+    return field - int(outline.overhang & (2 * field - 1));
   }
 
   INLINE int own_lane() const { return threadIdx.x & (int(row_lanes) - 1); }
 
-  // Elements from `index` up to an aligned vector.
-  INLINE int lead(Index index) const { return Ragged ? int(head - index) & (Width - 1) : 0; }
+  // Elements from `index` up to an aligned one.
+  INLINE int lead(Index index) const { return Ragged ? int((head - index) & lead_mask) : 0; }
 
   template <class Map>
-  INLINE void store_vectors(const Map& map, Index own_flat, Outline outline, int side,
-                            int other_side) const {
+  INLINE void store_vectors(const Map& map, Side side) const {
+    const Index own_flat = side.corner + flat.of_thread();
     const uint32 own_coordinates = coordinates.of_thread();
-    const int most_lead = row_length(outline) - (own_lane() + 1) * Width;
+    const int lane_start = own_lane() * Width;
+    const int most_lead = row_length(side.outline) - lane_start - Width;
 #pragma unroll 1
     for (int first = 0; first < int(turns); first += Unroll) {
       const uint32 first_coordinates = own_coordinates + coordinates.by_turn[first];
       const auto places = generate<Unroll>([&](int i) {
         const Index nominal = own_flat + flat.by_turn[first] + flat.by_turn[i];
-        const int shift = lead(nominal);
-        const bool live = outline.holds(first_coordinates + coordinates.by_turn[i]) &&
+        const int shift = lead(nominal - lane_start);
+        const bool live = side.outline.holds(first_coordinates + coordinates.by_turn[i]) &&
                           (!Ragged || shift <= most_lead);
         // Idle threads reread the first vector, which keeps the loads free of branches.
-        return BoxPlace{live ? nominal + shift : head, live, side, other_side, first, i, shift};
+        const Index index = live ? nominal + shift : head;
+        return BoxPlace{index, live, side.number, side.other, first, i, shift};
       });
       map.template process<Width, false>(places,
                                          generate<Unroll>([&](int i) { return places[i].live; }));
@@ -100,20 +124,22 @@ struct Boxes {
 
   // A row's lanes share the residue of all their turns.
   template <class Map>
-  INLINE void store_residue(const Map& map, Index own_flat, Outline outline, int side,
-                            int other_side) const {
+  INLINE void store_residue(const Map& map, Side side) const {
+    const int length = row_length(side.outline), lane_start = own_lane() * Width;
+    if (!side.has_heads && length == row_extent() + int(halo)) return;
+    const Index own_row = side.corner + flat.of_thread() - lane_start;
     const uint32 own_coordinates = coordinates.of_thread();
-    const int length = row_length(outline), lane_start = own_lane() * Width;
-    const int doubled = length % Width != 0;  // then a row's residue may be longer than a vector
+    const int doublings = halo ? 2 : length % Width != 0;  // of a vector, to hold a row's residue
 #pragma unroll 1
-    for (unsigned item = own_lane(); item < (int(turns) * Width << doubled); item += row_lanes) {
-      const int turn = item / Width >> doubled, rank = item - (turn * Width << doubled);
-      const Index nominal = own_flat + flat.by_turn[turn];
-      const int before = lead(nominal);
-      const int position = rank + (rank < before ? 0 : max(length - before, 0) & -Width);
-      if (position < length && outline.holds(own_coordinates + coordinates.by_turn[turn])) {
+    for (unsigned item = own_lane(); item < (int(turns) * Width << doublings); item += row_lanes) {
+      const int turn = item / Width >> doublings, rank = item - (turn * Width << doublings);
+      const Index row = own_row + flat.by_turn[turn];
+      const int before = lead(row), end = min(length, before + row_extent());
+      const int position = rank + (rank < before ? 0 : max(end - before, 0) & -Width);
+      if (position < end && (side.has_heads || rank >= before) &&
+          side.outline.holds(own_coordinates + coordinates.by_turn[turn])) {
         const int shift = position - lane_start;
-        const BoxPlace place = {nominal + shift, true, side, other_side, turn, 0, shift};
+        const BoxPlace place = {row + position, true, side.number, side.other, turn, 0, shift};
         map.template process<1, false>(Pack<BoxPlace, 1>{place}, Pack<bool, 1>{true});
       }
     }

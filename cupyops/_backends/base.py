@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .._core.layout import Layout, Shape
 
@@ -22,11 +22,9 @@ def common_device(devices: set[int]) -> int:
     return devices.pop()
 
 
-class Guards(NamedTuple):
-    """For what is too slow to put in a description."""
-
-    match: Callable[[Sequence[Any]], bool]  # whether operands are like those of the cached call
-    watched: Callable[[], bool]  # whether their library has to see a call on them just now
+# For what is too slow to put in a description. It takes operands, and whether they are vetted; and
+# says whether they are like those of a cached call, and may be used as they stand.
+Guard: TypeAlias = Callable[[Sequence[Any], bool], bool]
 
 
 class Backend(ABC):
@@ -36,10 +34,10 @@ class Backend(ABC):
     def describe(self, array: Any) -> tuple[object, int]:
         """Quickly: a tuple that begins with its shape; and its address.
 
-        With the guards, that settles all but its values that could change how a call goes.
+        With the guard, that settles all but its values that could change how a call goes.
         """
 
-    def guards(self, operands: Sequence[Any]) -> Guards | None:
+    def guard(self, operands: Sequence[Any]) -> Guard | None:
         return None
 
     @abstractmethod

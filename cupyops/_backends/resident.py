@@ -18,6 +18,8 @@ from .base import common_device
 from .cupy.arrays import CUPY
 from .registry import DESCRIBERS, backend_of, torch_adapter
 
+MAX_UNDER_A_KEY = 32  # each costs a later one a failed guard
+
 
 class _Binding:
     """What the cache holds for a call: its entry, and the library that it runs in."""
@@ -37,9 +39,10 @@ class _Binding:
         if mixed:
             stream = partial(torch_adapter().follow_cupy, device)
         finish = torch_adapter().lead_cupy if mixed else None
-        self.place = device, runtime().current_device, stream, finish
-        self.guards = self.backend.guards(operands)
-        self.next: _Binding | None = None  # under the same key, for operands that fail the guards
+        current_device = runtime().current_device if runtime().device_count > 1 else None
+        self.place = device, current_device, stream, finish
+        self.guard = self.backend.guard(operands)
+        self.next: _Binding | None = None  # under the same key, for operands that fail the guard
         self.entry = Entry(prepare, options, tuple(described), device, self.backend.workspace)
         self.settled: Executable | None = None
         self.shape: Shape = ()
@@ -70,19 +73,24 @@ def _any_extent(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
 
 
 def _keep(key: tuple[Any, ...], binding: _Binding) -> _Binding:
-    binding.next = cache.entries.get(key)
+    binding.next = last = cache.entries.get(key)
+    if last:
+        for _ in range(MAX_UNDER_A_KEY - 2):
+            last = last.next or last
+        last.next = None
     return cache.remember(key, binding)
 
 
-def _matching(binding: _Binding | None, operands: Sequence[Any]) -> _Binding | None:
-    while binding and binding.guards and not binding.guards.match(operands):
+def _find(key: tuple[Any, ...], operands: Sequence[Any], vetted: bool = True) -> _Binding | None:
+    binding = cache.entries.get(key)
+    while binding and binding.guard and not binding.guard(operands, vetted):
         binding = binding.next
     return binding
 
 
-def _from_another_extent(key: tuple[Any, ...], operands: Sequence[Any]) -> _Binding | None:
+def _from_another_extent(key: Any, operands: Sequence[Any], vetted: bool) -> _Binding | None:
     general, extent = _any_extent(key)
-    model = _matching(cache.entries.get(general), operands) if extent else None
+    model = _find(general, operands, vetted) if extent else None
     if model and model.settled and model.growth and extent <= model.growth.most:
         return _keep(key, model.grown(model.settled, model.growth, extent))
     return None
@@ -95,7 +103,7 @@ def _learn(binding: _Binding, executable: Executable, key: Any, operands: Sequen
     binding.allocate = binding.backend.allocator(result, operands, device, executable.subok)
     if key and binding.entry.settled and (growth := executable.growth):
         general, extent = _any_extent(key)
-        if extent == result.shape[0] and not _matching(cache.entries.get(general), operands):
+        if extent == result.shape[0] and not _find(general, operands):
             model = shallow_copy(binding)
             model.settled, model.growth = executable, growth
             _keep(general, model)
@@ -106,7 +114,7 @@ def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[An
     described = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
     descriptions, values = zip(*described)
     try:
-        binding = _matching(cache.entries.get((prepare, options, *descriptions)), operands)
+        binding = _find((prepare, options, *descriptions), operands)
     except TypeError:  # the key cannot be hashed
         binding = None
     return binding.entry.effort_now(values) if binding else Effort.HEURISTIC
@@ -138,19 +146,17 @@ def run(
         key, binding = None, _Binding(prepare, options, operands)
         values = [backend.address(x) if (backend := backend_of(x)) else x for x in operands]
     else:
-        while binding and binding.guards and not binding.guards.match(operands):
-            binding = binding.next
-        if not binding and operands[RESULT] is None:
-            binding = _from_another_extent(key, operands)
+        while binding and binding.guard and not binding.guard(operands, vetted):
+            binding = binding.next  # as in _find, without the time of a call
         if not binding:
-            if not vetted:
+            if operands[RESULT] is None and (vetted or key not in cache.entries):
+                binding = _from_another_extent(key, operands, vetted)
+            if not (binding or vetted):
                 return NotImplemented
-            binding = _keep(key, _Binding(prepare, options, operands))
-        elif binding.guards and not vetted and binding.guards.watched():
-            return NotImplemented
+            binding = binding or _keep(key, _Binding(prepare, options, operands))
 
     device, current_device, find_stream, finish = binding.place
-    previous = current_device()
+    previous = current_device() if current_device else device
     if device != previous:
         runtime().set_device(device)
     try:

@@ -43,7 +43,9 @@ def _pairing(
     twin = None if iteration.twin is None else numbers.index(first_input + iteration.twin)
     twin = twin if twin and accessors.is_dense(layouts[twin]) else None
     return (
-        Pairing(mirror, twin) if (twin or iteration.in_place) and mirror != sorted(mirror) else None
+        Pairing(mirror, iteration.in_place, twin)
+        if (twin or iteration.in_place) and mirror != sorted(mirror)
+        else None
     )
 
 

@@ -107,11 +107,11 @@ class Policy(NamedTuple):
 
     ragged_box_rows: float = 2  # times as long as its runs, if they end inside sectors
     box_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
-    # Vectors narrow by at most this to stay aligned, if rows have enough to be ragged instead.
-    max_box_narrowing: int = 1
-    min_ragged_vectors: int = 4
-    box_run_lanes: int = 8  # neighbouring threads that load one run
-    box_place_bytes: int = 16  # a run keeps its place within so many, in shared memory
+    box_rows: float = 1
+    box_halo: bool = True
+    min_ragged_vectors: int = 4  # in a row; with fewer, they narrow until they are aligned
+    box_run_lanes: int = 16  # neighbouring threads that load one run
+    box_place_bytes: int = 32  # a run keeps its place within so many, in shared memory
     min_padded_run_bytes: int = 32
     max_box_padding: float = 0.25  # that one axis may add, against bank conflicts
     min_direct_load_bytes: int = 4

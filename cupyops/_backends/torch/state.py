@@ -13,7 +13,7 @@ from torch._C._dynamo.guards import TensorGuards, _empty_strided_cuda
 from torch.autograd import forward_ad
 
 from ..._core.device import SECTOR
-from ..base import UNCACHEABLE, Guards
+from ..base import UNCACHEABLE, Guard
 
 # An older PyTorch has plain calls on its tensors, and no gradients or tracing.
 HAS_OPERATORS = torch.__version__ >= "2.8"
@@ -96,33 +96,36 @@ def describe(tensor: Any) -> tuple[object, int]:
     """As Backend.describe."""
     try:
         address = tensor.data_ptr()
-        return (tensor.shape, tensor.stride(), address % SECTOR if address else None), address
-    except RuntimeError:  # it has no memory of its own, or no strides
+        return (tensor.shape, address % SECTOR if address else None), address
+    except RuntimeError:  # it has no memory of its own, or no one shape
         return UNCACHEABLE, 0
 
 
-def _guard(tensor: Any) -> Callable[[Any], bool]:
-    """For the type, dtype, device, requires_grad and dispatch keys: its own and the thread's."""
-    free = [[None] * tensor.ndim]
-    return TensorGuards(tensor, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
+def _check_for(tensor: Any) -> Callable[[Any], bool]:
+    """Of the type, dtype, strides, device, requires_grad and dispatch keys, the thread's too."""
+    sizes, strides = [[None] * tensor.ndim], [list(tensor.stride())]
+    return TensorGuards(tensor, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
 
 
-def guards(operands: Sequence[Any]) -> Guards:
+def guard(operands: Sequence[Any]) -> Guard:
     """Reading as much in Python would take longer than a launch."""
     tensors = {slot: x for slot, x in enumerate(operands) if isinstance(x, torch.Tensor)}
-    # One for each, since a guard of several refuses a tensor that comes twice.
-    checks = [(slot, _guard(tensor)) for slot, tensor in tensors.items()]
+    # One for each, since a check of several refuses a tensor that comes twice.
+    checks = [(slot, _check_for(tensor)) for slot, tensor in tensors.items()]
     requires_grad = any(tensor.requires_grad for tensor in tensors.values())
     is_grad_enabled = torch.is_grad_enabled
 
-    def match(operands: Sequence[Any]) -> bool:
+    def holds(operands: Sequence[Any], vetted: bool) -> bool:
+        if not vetted and (
+            (requires_grad and is_grad_enabled())
+            or forward_ad._current_level >= 0
+            or modes_in_force()
+        ):
+            return False
         for slot, check in checks:  # noqa: SIM110  (`all` is slower)
             if not check(operands[slot]):
                 return False
         return True
 
-    def watched() -> bool:
-        differentiated = (requires_grad and is_grad_enabled()) or forward_ad._current_level >= 0
-        return differentiated or modes_in_force() > 0
-
-    return Guards(match, watched)
+    hide_from_compiler(holds)
+    return holds

@@ -82,7 +82,7 @@ class TorchTensors(Backend, Producer):
     """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
 
     describe = staticmethod(state.describe)  # type: ignore[assignment]
-    guards = staticmethod(state.guards)
+    guard = staticmethod(state.guard)
     has_operators = state.HAS_OPERATORS
 
     def address(self, tensor: Any) -> int:

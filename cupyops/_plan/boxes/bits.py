@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
-from operator import mul
+from operator import mul, sub
+from typing import NamedTuple
 
 from ..._core.limits import check_limit
 from ..parameters import Field
@@ -37,24 +38,31 @@ def bit_steps(name: str, by_bit: Sequence[int]) -> dict[str, Field]:
     }
 
 
+class Rows(NamedTuple):
+    """How the result's rows are stored."""
+
+    width: int  # elements to a vector
+    ragged: bool = False
+    halo: int = 0
+
+
 class Box:
     """Its vectors are numbered in the result's order. A small one is filled out to a block."""
 
-    def __init__(
-        self, shape: Sequence[int], extents: Sequence[int], width: int, ragged: bool
-    ) -> None:
-        self.extents, self.width, self.ragged = extents, width, ragged
-        vectors = prod(extents) // width
+    def __init__(self, shape: Sequence[int], extents: Sequence[int], rows: Rows) -> None:
+        self.extents, self.rows, self.width = extents, rows, rows.width
+        vectors = prod(extents) // rows.width
         self.turns, self._filler = max(vectors // THREADS, 1), max(THREADS // vectors, 1)
+        # What an input's coordinates can count, and what a whole box has of that.
+        self.fields = [extents[0] * (2 if rows.halo else 1), *extents[1:]]
+        self.held = list(map(min, (extents[0] + rows.halo, *extents[1:]), shape))
         # An axis that can stick out has a field of bits, with one more for the carry.
         self.units, unit = [0] * len(extents), 1
-        for axis, (whole, extent) in enumerate(zip(shape, extents)):
-            if (extent > 1 and extent != whole) or (ragged and not axis):
-                self.units[axis], unit = unit, unit * 2 * extent
-        self.overhang = sum(
-            u * max(n - whole, 0) for u, n, whole in zip(self.units, extents, shape)
-        )
-        self.top_bits = sum(map(mul, extents, self.units))
+        for axis, (whole, field) in enumerate(zip(shape, self.fields)):
+            if (field > 1 and field != whole) or (rows.ragged and not axis):
+                self.units[axis], unit = unit, unit * 2 * field
+        self.overhang = sum(map(mul, self.units, map(sub, self.fields, self.held)))
+        self.top_bits = sum(map(mul, self.fields, self.units))
         self._filler_unit = unit
         if self._filler > 1:
             self.overhang += (_FILLER_FIELD - 1) * unit
@@ -70,5 +78,5 @@ class Box:
         return list(map(doublings, strides, self.extents))
 
     def coordinates(self) -> list[int]:
-        units = [0 if self.ragged else self.units[0], *self.units[1:]]
+        units = [0 if self.rows.ragged else self.units[0], *self.units[1:]]
         return self.by_bit(self.linear(units), self._filler_unit)

@@ -7,8 +7,8 @@ from typing import TypeAlias
 from ..._core.device import SECTOR, VECTOR
 from ..._core.layout import Layout, ceil_div, memory_order, merged
 from ..policy import Policy
-from .bits import MAX_DIVIDED_AXES, MAX_TURNS, THREADS
-from .staged import Runs
+from .bits import MAX_DIVIDED_AXES, MAX_TURNS, THREADS, Rows
+from .staged import Runs, with_halo
 
 Digit: TypeAlias = tuple[int, int, int]  # of a block's number: an axis, a count, a step along it
 
@@ -31,7 +31,7 @@ def box_extents(
     out: Layout,
     inputs: Sequence[Layout],
     mirror: Sequence[int],
-    width: int,
+    rows: Rows,
     room: int,
     policy: Policy,
 ) -> list[int]:
@@ -40,18 +40,22 @@ def box_extents(
     An axis doubles together with its `mirror` image.
     """
     row_starts = gcd(out.address, *merged(out).strides[1:], out.shape[0] * out.strides[0])
-    row_weight = policy.ragged_box_rows if row_starts % SECTOR else 1
+    row_weight = policy.ragged_box_rows if row_starts % SECTOR else policy.box_rows
+    width, most = rows.width, THREADS * MAX_TURNS
 
     def fits(extents: Sequence[int]) -> bool:
-        runs = [Runs(layout, extents, policy) for layout in inputs]
+        runs = [Runs(layout, with_halo(extents, mirror, rows.halo), policy) for layout in inputs]
         return (
-            prod(extents) <= THREADS * MAX_TURNS * width
+            prod(extents) <= most * width
+            and all(own.count <= most // 2 for own in runs)
             and extents[0] <= THREADS * width
             and len(divided_axes(out.shape, extents)) <= MAX_DIVIDED_AXES
             and sum(own.count * (own.bytes + VECTOR) for own in runs) <= room
         )
 
-    extents = [width if axis in (0, mirror[0]) else 1 for axis in range(len(out.shape))]
+    extents = [
+        max(width, rows.halo) if axis in (0, mirror[0]) else 1 for axis in range(len(out.shape))
+    ]
     while True:
         held, axis = stretch(out, extents)
         stretches = [(held / row_weight, axis), *(stretch(a, extents) for a in inputs)]

@@ -17,7 +17,7 @@ _BANK_BYTES, _WARP_BITS = 4, 5
 class Runs:
     """The stretches of an input's memory that a box loads, with any small gaps in them."""
 
-    def __init__(self, layout: Layout, extents: Sequence[int], policy: Policy) -> None:
+    def __init__(self, layout: Layout, held: Sequence[int], policy: Policy) -> None:
         self.bytes, self.low, order = layout.dtype.itemsize, 0, memory_order(layout)
         self.axes: list[int] = []
         for axis in order:
@@ -26,13 +26,17 @@ class Runs:
                 break
             if axis == 0 and self.bytes >= policy.min_padded_run_bytes:
                 break  # neighbouring threads read along it, so it has to be free for padding
-            reach = (min(extents[axis], whole) - 1) * stride
+            reach = (min(held[axis], whole) - 1) * stride
             self.bytes, self.low = self.bytes + abs(reach), self.low + min(reach, 0)
             self.axes.append(axis)
-            if extents[axis] < whole:
+            if held[axis] < whole:
                 break
         self.others = order[len(self.axes) :]
-        self.count = prod([extents[axis] for axis in self.others])
+        self.count = prod([held[axis] for axis in self.others])
+
+
+def with_halo(extents: Sequence[int], mirror: Sequence[int], halo: int) -> list[int]:
+    return [n + halo if axis in (0, mirror[0]) else n for axis, n in enumerate(extents)]
 
 
 def _conflicts(by_bit: Sequence[int]) -> int:
@@ -47,9 +51,9 @@ def _conflicts(by_bit: Sequence[int]) -> int:
 class Placed:
     """An input in shared memory. `slots` has the step there of each bit of each axis."""
 
-    def __init__(self, layout: Layout, box: Box, policy: Policy) -> None:
+    def __init__(self, layout: Layout, box: Box, mirror: Sequence[int], policy: Policy) -> None:
         self.layout, self._box, self._policy = layout, box, policy
-        self._runs = runs = Runs(layout, box.extents, policy)
+        self._runs = runs = Runs(layout, with_halo(box.extents, mirror, box.rows.halo), policy)
         self.slots = box.linear([s * (axis in runs.axes) for axis, s in enumerate(layout.strides)])
         # Runs share no chunk. Where they may begin is set by the steps between them and the boxes.
         steps = [
@@ -62,7 +66,7 @@ class Placed:
         for axis in sorted(runs.others):
             bits = range(len(self.slots[axis]))
             # Each vector of an aligned row can be padded apart from the last.
-            parts = [bits] if axis or box.ragged else [bits[:vector_bits], bits[vector_bits:]]
+            parts = [bits] if axis or box.rows.ragged else [bits[:vector_bits], bits[vector_bits:]]
             for part in filter(None, parts):
                 least = size + ((layout.strides[axis] << part.start) - size) % unit
                 most = least + min(max(int(size * policy.max_box_padding), unit), LINE - unit)
@@ -79,7 +83,7 @@ class Placed:
         in_a_warp = prod(self._box.extents[:axis]) < WARP * self._box.width
         pitch = min(pitches, key=conflicts_with) if in_a_warp else pitches[0]
         self.slots[axis][bits.start : bits.stop] = doublings(pitch, 1 << len(bits))
-        return pitch * ((1 << len(bits)) - 1)
+        return pitch * ((1 << len(bits)) - 1 + (0 if axis else self._box.rows.halo))
 
     def _reading(self, slots: Sequence[Sequence[int]], origins_at: int) -> dict[str, Field]:
         step = slots[0][0] if slots[0] else 0
@@ -97,12 +101,17 @@ class Placed:
     def accessor(self, head: int, origins_at: int, data_at: int) -> Struct:
         runs, box, layout = self._runs, self._box, self.layout
         chunks = 1 << (ceil_div(runs.bytes, VECTOR) - 1).bit_length()
-        lanes = min(chunks, self._policy.box_run_lanes, THREADS * MAX_TURNS // runs.count)
-        lanes = max(lanes, THREADS // runs.count)
+        count = prod([box.fields[axis] for axis in runs.others])
+        lanes = min(chunks, self._policy.box_run_lanes, THREADS * MAX_TURNS // count)
+        lanes = max(lanes, THREADS // count)
+        # The halo's bit goes last, where whole turns are skipped.
+        halos = [0] if box.rows.halo and 0 in runs.others else []
 
         def by_run(name: str, by_axis: Sequence[Sequence[int]]) -> dict[str, Field]:
             steps = [step for axis in runs.others for step in by_axis[axis]]
-            return bit_steps(name, doublings(0, lanes) + steps)
+            return bit_steps(
+                name, doublings(0, lanes) + steps + [2 * by_axis[0][-1] for _ in halos]
+            )
 
         fields = {
             **self._reading(self.slots, origins_at),
@@ -112,7 +121,7 @@ class Placed:
             "run_low": runs.low,
             "run_bytes": runs.bytes,
             "lanes": lanes,
-            "turns": runs.count * lanes // THREADS,
+            "turns": count * lanes // THREADS,
             "bounds": Bounds(*layout.bounds),
             "corner_offset": IndexMap.of(layout),
             **by_run("run_offset", box.linear(layout.strides)),

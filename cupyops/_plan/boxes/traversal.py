@@ -11,7 +11,7 @@ from .. import accessors
 from ..launch import Traversal
 from ..parameters import Field, SmallMap, Struct
 from ..policy import BoxShape, Policy, Target
-from .bits import MAX_DIVIDED_AXES, THREADS, Box, bit_steps, flat_strides
+from .bits import MAX_DIVIDED_AXES, THREADS, Box, Rows, bit_steps, flat_strides
 from .shape import Digit, block_digits, box_extents, divided_axes
 from .staged import Placed
 
@@ -22,7 +22,8 @@ class Pairing(NamedTuple):
     """For one staged input that is permuted by `mirror`."""
 
     mirror: Sequence[int]
-    twin: int | None = None  # the index of a layout that is the same memory, as it lies
+    in_place: bool
+    twin: int | None  # the index of a layout that is the same memory, as it lies
 
 
 def mirror_of(out: Layout, source: Layout) -> list[int] | None:
@@ -38,14 +39,17 @@ def mirror_of(out: Layout, source: Layout) -> list[int] | None:
     return mirror if fits else None
 
 
-def _width_and_raggedness(out: Layout, widest: int, policy: Policy) -> tuple[int, bool]:
+def _rows(out: Layout, widest: int, in_place: bool, policy: Policy) -> Rows:
     width = widest
     while width > 1 and (out.shape[0] % width or accessors.head_of(out, width) != 0):
         width //= 2
-    may_be_ragged = accessors.is_dense(out) and out.shape[0] >= policy.min_ragged_vectors * widest
-    if may_be_ragged and width * policy.max_box_narrowing < widest:
-        return widest, True
-    return width, False
+    if not accessors.is_dense(out) or out.shape[0] < policy.min_ragged_vectors * widest:
+        return Rows(width)
+    halo = min(SECTOR // out.dtype.itemsize, 2 * widest)
+    on_sectors = out.shape[0] % halo == 0 and accessors.head_of(out, halo) == 0
+    if widest > 1 and not on_sectors and not in_place and policy.box_halo:
+        return Rows(widest, True, halo)
+    return Rows(widest, width < widest)
 
 
 def _divided(
@@ -57,10 +61,11 @@ def _divided(
     for number in range(MAX_DIVIDED_AXES):
         axis, used = (axes[number], 1) if number < len(axes) else (0, 0)
         own: dict[str, Field] = {
-            "last_whole_start": used * (shape[axis] - box.extents[axis]),
-            "box_extent": used * box.extents[axis],
-            "unit": used * box.units[axis],
-            "mirror_unit": used * box.units[mirror[axis]],
+            "extent": used * shape[axis],
+            "own.last_whole_start": used * (shape[axis] - box.held[axis]),
+            "own.unit": used * box.units[axis],
+            "mirrored.last_whole_start": used * (shape[axis] - box.held[mirror[axis]]),
+            "mirrored.unit": used * box.units[mirror[axis]],
             "block_start": SmallMap((n, used * step * (a == axis)) for a, n, step in digits),
         }
         fields |= {f"divided[{number}].{name}": value for name, value in own.items()}
@@ -78,25 +83,27 @@ def boxes(
     """Walk coalesced `layouts` by boxes, in vectors of at most `widest` elements."""
     out, inputs, policy = layouts[0], [layouts[index] for index in staged], target.policy
     mirror, sides = (pairing.mirror, 2) if pairing else (range(len(out.shape)), 1)
-    width, ragged = _width_and_raggedness(out, widest, policy)
-    head, limit = accessors.head_of(out, width) or 0, target.box_limit()
+    rows = _rows(out, widest, bool(pairing and pairing.in_place), policy)
+    width, limit = rows.width, target.box_limit()
     room, used = min(shape.shared_bytes, limit), round_up(_ORIGIN_BYTES * len(staged), SECTOR)
     while True:
-        extents = box_extents(out, inputs, mirror, width, room // sides, policy)
-        box = Box(out.shape, extents, width, ragged)
-        placed = [Placed(layout, box, policy) for layout in inputs]
+        extents = box_extents(out, inputs, mirror, rows, room // sides, policy)
+        box = Box(out.shape, extents, rows if extents[0] < out.shape[0] else rows._replace(halo=0))
+        placed = [Placed(layout, box, mirror, policy) for layout in inputs]
         needed = used + sides * sum(own.bytes for own in placed)
         if needed <= limit or not room:  # else the padding has taken it over
             break
         room = room * 3 // 4
     check_limit(needed, limit, "bytes of shared memory")
 
+    alignment = box.rows.halo or width
+    head = accessors.head_of(out, alignment) or 0
     structs = {0: accessors.direct(out)}
     for number, (index, own) in enumerate(zip(staged, placed)):
-        structs[index] = own.accessor(head, number * _ORIGIN_BYTES, used)
+        structs[index] = own.accessor(head % width, number * _ORIGIN_BYTES, used)
         used += sides * own.bytes
     if pairing and pairing.twin:
-        structs[pairing.twin] = placed[0].twin(layouts[pairing.twin], mirror, head, 0)
+        structs[pairing.twin] = placed[0].twin(layouts[pairing.twin], mirror, head % width, 0)
 
     digits, flat = block_digits(out, inputs, extents, policy), flat_strides(out.shape)
     fields: dict[str, Field] = {
@@ -104,7 +111,9 @@ def boxes(
         "overhang": box.overhang,
         "top_bits": box.top_bits,
         "row_lanes": extents[0] // width,
+        "halo": box.rows.halo,
         "head": head,
+        "lead_mask": alignment - 1,
         "block_flat": SmallMap((n, step * flat[axis]) for axis, n, step in digits),
         "mirror_flat": SmallMap((n, step * flat[mirror[axis]]) for axis, n, step in digits),
         **bit_steps("flat", box.by_bit(box.linear(flat))),
@@ -113,7 +122,7 @@ def boxes(
     }
     vector_bytes = max(width * max(layout.dtype.itemsize for layout in layouts), 4)
     unroll = max(min(shape.elements // width, shape.thread_bytes // vector_bytes, box.turns), 1)
-    flags = f"{ragged}, {bool(pairing)}".lower()
+    flags = f"{rows.ragged}, {bool(pairing)}".lower()
     return Traversal(
         variant="pairs" if pairing else "bricks",
         walk=Struct(f"Boxes<{width}, {unroll}, {shape.resident}, {flags}>", fields),
