@@ -7,6 +7,13 @@
 // thread would have to issue.
 __device__ __forceinline__ void keep_branch() { asm volatile(""); }
 
+// The same value, which the compiler then keeps rather than work out again in each turn of a loop.
+// All of a warp's threads must call it together.
+template <class T>
+__device__ __forceinline__ T kept(T value) {
+  return __shfl_xor_sync(~0u, value, 0);
+}
+
 // ---- Memory ----
 
 template <class Word>
@@ -65,6 +72,18 @@ __device__ __forceinline__ void start_copy(unsigned target, const char* address)
   }
 #else
   *static_cast<Word*>(__cvta_shared_to_generic(target)) = read_global<Word>(address);
+#endif
+}
+
+// Of 16 bytes, with no branch.
+__device__ __forceinline__ void start_copy_if(bool wanted, unsigned target, const char* address) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global.L2::128B [%1], [%2], "
+      "16;}" ::"r"(int(wanted)),
+      "r"(target), "l"(address));
+#else
+  if (wanted) start_copy<uint4>(target, address);
 #endif
 }
 

@@ -5,19 +5,17 @@
 #include "common/index.cuh"
 
 // cupyops/_plan/boxes/bits.py has the same two limits.
-constexpr int box_thread_bits = 8, max_box_turns = 32;
-constexpr int box_threads = 1 << box_thread_bits;
+constexpr int box_threads = 256, max_box_turns = 32;
 
 struct BitSteps {
-  Offset by_bit[box_thread_bits];
+  Offset by_lane_bit[5];
+  Offset by_warp[box_threads / 32];
   Offset by_turn[max_box_turns];
 
   INLINE Offset of_thread() const {
-    Offset sum = 0;
-    UNROLL for (int bit = 0; bit < box_thread_bits; ++bit) {
-      if (threadIdx.x >> bit & 1) sum += by_bit[bit];
-    }
-    return sum;
+    Offset sum = by_warp[threadIdx.x / 32];
+    UNROLL for (int bit = 0; bit < 5; ++bit) sum += int(threadIdx.x >> bit & 1) * by_lane_bit[bit];
+    return kept(sum);
   }
 };
 

@@ -7,6 +7,13 @@
 #include "common/accessors.cuh"
 #include "traversals/bits.cuh"
 
+// Where one side's box of an input lies.
+struct alignas(16) Located {
+  int origin;    // the place of its corner, in shared memory
+  int interior;  // whether all its chunks are within the array
+  int64 lowest;  // byte of its first run, in the array
+};
+
 struct BoxPlace {
   Index index;
   bool live;
@@ -21,15 +28,26 @@ struct BoxPlace {
 // If `Mirrored`, it is the other box of a pair, which another accessor has brought.
 template <class T, bool Whole, bool Mirrored>
 struct InBox : Accessor<T> {
-  Index origins_at;  // for each side, the place of the box's corner
-  Offset step;       // along a row
+  static constexpr bool staged = true;
+  Index located_at, own_slots_at;  // in shared memory
+  Offset step;                     // along a row
   BitSteps slot;
+
+  INLINE void locate(const char*, Index, int) const {}
+  template <class ForSides>
+  INLINE void start_loads(const char*, ForSides) const {}
+
+  // An accessor has no register of its own to keep it in.
+  INLINE void keep_own_slot() const {
+    store_shared(int(own_slots_at) + 4 * threadIdx.x, int(slot.of_thread()));
+  }
 
   template <int N, int Count>
   INLINE auto read(const char*, const Pack<BoxPlace, Count>& places) const {
     const int side = Mirrored ? places[0].other_side : places[0].side;
-    const int origin = load_shared<int>(int(origins_at) + 4 * side);
-    const int first = origin + int(slot.of_thread()) + int(slot.by_turn[places[0].first_turn]);
+    const int origin = load_shared<int>(int(located_at) + sizeof(Located) * side);
+    const int first = origin + load_shared<int>(int(own_slots_at) + 4 * threadIdx.x) +
+                      int(slot.by_turn[places[0].first_turn]);
     return generate<Count>([&](int i) {
       const BoxPlace& place = places[i];
       const int own = first + int(slot.by_turn[place.next_turn]) + place.shift * int(step);
@@ -45,40 +63,66 @@ struct InBox : Accessor<T> {
 
 template <class T, bool Whole>
 struct Boxed : InBox<T, Whole, false> {
-  static constexpr bool staged = true;
   Index data_at, side_bytes;  // in shared memory
   Index place_mask;           // runs keep their place within so many bytes, less one
   Offset run_low;             // from a run's first element to its lowest byte
-  Index run_bytes, lanes;     // neighbouring threads share a run
-  Index turns;
-  Bounds bounds;
+  Index run_bytes;
+  Index lanes, turns;  // neighbouring threads share a run, and each takes a chunk of it in a turn
+  Index chunks;        // that may cover a run
+  Bounds bounds, interior;  // the second holds the lowest byte of any box that is interior
   IndexMap corner_offset;
   BitSteps run_offset, run_slot, run_coordinates;
 
-  INLINE void start_loads(const char* data, Index corner, Outline outline, int side) const {
+  INLINE void locate(const char* data, Index corner, int side) const {
     const Offset lowest = corner_offset(corner) + run_low;
-    const int base =
-        int(data_at) + side * int(side_bytes) + misalignment(data + lowest, int(place_mask));
-    if (threadIdx.x == 0) store_shared(int(this->origins_at) + 4 * side, base - int(run_low));
-    const Offset own_offset = lowest + run_offset.of_thread();
-    const int own_slot = base + int(run_slot.of_thread());
-    const int own_chunk = 16 * (threadIdx.x & (int(lanes) - 1));
-    const uint32 own_coordinates = run_coordinates.of_thread();
+    const int place = misalignment(data + lowest, int(place_mask));
+    const int origin = int(data_at) + side * int(side_bytes) + place - int(run_low);
+    store_shared(int(this->located_at) + sizeof(Located) * side,
+                 Located{origin, interior.hold(lowest, 0), lowest});
+  }
+
+  template <class ForSides>
+  INLINE void start_loads(const char* data, ForSides for_sides) const {
+    const Offset offset = run_offset.of_thread();
+    const int slot = int(run_slot.of_thread()) + int(run_low);
+    const uint32 coordinates = run_coordinates.of_thread();
+    for_sides([&](int side, Outline outline) {
+      const auto box = load_shared<Located>(int(this->located_at) + sizeof(Located) * side);
+      outline.overhang += coordinates;
+      load_runs(data, Offset(box.lowest) + offset, box.origin + slot, outline, box.interior);
+    });
+  }
+
+  INLINE void load_runs(const char* data, Offset own_offset, int own_slot, Outline outline,
+                        bool interior) const {
+    const int lane = threadIdx.x & (int(lanes) - 1);
+    // The chunks that every run has, wherever it begins, need no tests.
+    const int sure = interior ? min(int(lanes), (int(run_bytes) + 15) / 16) : 0;
+    if (lane < sure) {
+      const Offset own_chunk = own_offset + 16 * lane;
+      const unsigned own_target = shared_address(own_slot + 16 * lane);
 #pragma unroll 1
-    for (int turn = 0; turn < int(turns); ++turn) {
-      if (!outline.holds(own_coordinates + run_coordinates.by_turn[turn])) continue;
-      const int slot = own_slot + int(run_slot.by_turn[turn]), skipped = slot & int(place_mask);
-      const Offset start = own_offset + run_offset.by_turn[turn] - skipped;
-      const int bytes = skipped + int(run_bytes);
-      const bool inside = bounds.hold(start, bytes + 15);
-#pragma unroll 1
-      for (int at = own_chunk; at < bytes; at += 16 * int(lanes)) {
-        if (at + 16 <= skipped) continue;
-        if (inside || bounds.hold(start + at, 16)) {
-          start_copy<uint4>(shared_address(slot - skipped) + at, data + (start + at));
-        } else if (start + at < bounds.high) {
-          copy_chunk_by_elements<T>(slot - skipped + at, data, start + at, bounds);
+      for (int first = 0; first < int(turns); first += 4) {
+        UNROLL for (int turn = first; turn < first + 4; ++turn) {
+          const unsigned target = own_target + unsigned(run_slot.by_turn[turn]);
+          const Offset chunk = own_chunk + run_offset.by_turn[turn] - int(target & 15);
+          const bool held = outline.holds(run_coordinates.by_turn[turn]);
+          start_copy_if(held & (turn < int(turns)), target & -16, data + chunk);
         }
+      }
+    }
+    // A run's lanes share the others of all their turns.
+    const int others = int(chunks) - sure, bits = others > 1 ? 32 - __clz(others - 1) : 0;
+#pragma unroll 1
+    for (int item = lane; item < (others ? int(turns) << bits : 0); item += int(lanes)) {
+      const int turn = item >> bits, at = 16 * (sure + item - (turn << bits));
+      const int slot = own_slot + int(run_slot.by_turn[turn]), skipped = slot & 15;
+      if (at >= skipped + int(run_bytes) || !outline.holds(run_coordinates.by_turn[turn])) continue;
+      const Offset start = own_offset + run_offset.by_turn[turn] + (at - skipped);
+      if (bounds.hold(start, 16)) {
+        start_copy<uint4>(shared_address(slot - skipped + at), data + start);
+      } else if (start < bounds.high) {
+        copy_chunk_by_elements<T>(slot - skipped + at, data, start, bounds);
       }
     }
   }

@@ -28,11 +28,28 @@ struct DividedAxis {
 };
 
 // A block's box, or the mirror image of it.
-struct Side {
+struct alignas(16) Side {
   Index corner;
-  Outline outline;
-  bool has_heads;  // whether the elements before its rows' first vectors are its own to store
-  int number, other;
+  uint32 overhang;
+  uint8 has_heads;  // whether the elements before its rows' first vectors are its own to store
+  uint8 number, other, count;
+};
+
+// Numbers the boxes on one side of a square's diagonal, so that no block is launched for the rest.
+// A long row of the triangle and a short one make a row of side + 1 blocks.
+struct Triangle {
+  Index side;  // in boxes, or 0 to take every box
+  Index rows;
+  DivisorOf<uint32> by_row, by_rows;
+
+  // The box's number in a batch of whole squares, or -1 for a block that has none.
+  INLINE int box_of(uint32 block) const {
+    if (!side) return block;
+    const int n = side, line = by_row.quotient(block), square = by_rows.quotient(line);
+    const int column = block - line * (n + 1), row = line - square * int(rows);
+    if (column > row) return (square * n + row) * n + column - 1;
+    return 2 * row + 1 == n ? -1 : (square * n + n - row) * n - column - 1;
+  }
 };
 
 template <int Width, int Unroll, int Resident, bool Ragged, bool Paired>
@@ -44,46 +61,71 @@ struct Boxes {
   Index row_lanes;                            // vectors in a row
   Index halo;                                 // elements
   Index head, lead_mask;  // the result is aligned `head` elements in, and each lead_mask + 1 on
+  Triangle triangle;
   SmallMap block_flat, mirror_flat;
   BitSteps flat, coordinates;
   DividedAxis divided[max_divided_axes];
 
   template <class Map>
   INLINE void run(const Map& map) const {
-    Side own = {block_flat(blockIdx.x), {uint32(overhang), uint32(top_bits)}, !halo, 0, 0};
-    Side mirror = own;
-    if constexpr (Paired) {
-      mirror.corner = mirror_flat(blockIdx.x);
-      if (mirror.corner < own.corner) return;  // the mirror's block takes both
-      own.other = mirror.number = mirror.corner != own.corner;
+    // Finding a box takes as long as a thread's share of moving it, so one thread a side does that.
+    if (threadIdx.x <= Paired) {
+      const Side side = find_side(threadIdx.x);
+      store_shared(sizeof(Side) * threadIdx.x, side);
+      if (side.count) {
+        map.for_staged([&](const auto& input, const char* data) {
+          input.locate(data, side.corner, threadIdx.x);
+        });
+      }
     }
-    UNROLL for (int k = 0; k < max_divided_axes; ++k) {
-      const DividedAxis& axis = divided[k];
-      if (!axis.extent) break;
-      const Index start = axis.block_start(blockIdx.x);
-      if (start >= axis.extent) return;  // it only fills out a group of boxes
-      own.outline.overhang += axis.own.of(start);
-      mirror.outline.overhang += axis.mirrored.of(start);
-      own.has_heads |= !start && axis.own.unit == 1;
-      mirror.has_heads |= !start && axis.mirrored.unit == 1;
-    }
+    __syncthreads();
+    const int sides = side_at(0).count;
+    if (!sides) return;
     const auto for_sides = [&](auto visit) {
 #pragma unroll 1
-      for (int number = 0; number <= own.other; ++number) visit(number ? mirror : own);
+      for (int number = 0; number < (Paired ? sides : 1); ++number) {
+        visit(number, Outline{side_at(number).overhang, uint32(top_bits)});
+      }
     };
 
-    for_sides([&](Side side) {
-      map.for_staged([&](const auto& input, const char* data) {
-        input.start_loads(data, side.corner, side.outline, side.number);
-      });
-    });
+    map.for_staged(
+        [&](const auto& input, const char* data) { input.start_loads(data, for_sides); });
+    map.for_staged([](const auto& input, const char*) { input.keep_own_slot(); });
+    const Index own_flat = flat.of_thread();
+    const uint32 own_coordinates = coordinates.of_thread();
     map.prepare();
     finish_copies();
     __syncthreads();
-    for_sides([&](Side side) {
-      store_vectors(map, side);
-      if constexpr (Ragged) store_residue(map, side);
+    for_sides([&](int number, Outline outline) {
+      Side side = side_at(number);
+      if constexpr (!Paired) side.number = side.other = 0;
+      side.corner += own_flat, outline.overhang += own_coordinates;  // to the thread's first vector
+      store_vectors(map, side, outline);
+      if constexpr (Ragged) store_residue(map, side, outline);
     });
+  }
+
+  INLINE Side side_at(int number) const { return load_shared<Side>(sizeof(Side) * number); }
+
+  // Its count is 0 if the block has nothing to do.
+  INLINE Side find_side(bool mirrored) const {
+    const int box = Paired ? triangle.box_of(blockIdx.x) : blockIdx.x;
+    if (box < 0) return {};
+    const Index own = block_flat(box), image = Paired ? mirror_flat(box) : own;
+    if (image < own) return {};  // the mirror's block takes both
+    const bool two = image != own;
+    Side side = {mirrored ? image : own, uint32(overhang), !halo, mirrored,
+                 two && !mirrored,       uint8(1 + two)};
+    UNROLL for (int k = 0; k < max_divided_axes; ++k) {
+      const DividedAxis& axis = divided[k];
+      if (!axis.extent) break;
+      const Index start = axis.block_start(box);
+      if (start >= axis.extent) return {};  // it only fills out a group of boxes
+      const Overhang along = mirrored ? axis.mirrored : axis.own;
+      side.overhang += along.of(start);
+      side.has_heads |= !start && along.unit == 1;
+    }
+    return side;
   }
 
   INLINE int row_extent() const { return int(row_lanes) * Width; }
@@ -100,18 +142,15 @@ struct Boxes {
   INLINE int lead(Index index) const { return Ragged ? int((head - index) & lead_mask) : 0; }
 
   template <class Map>
-  INLINE void store_vectors(const Map& map, Side side) const {
-    const Index own_flat = side.corner + flat.of_thread();
-    const uint32 own_coordinates = coordinates.of_thread();
+  INLINE void store_vectors(const Map& map, Side side, Outline outline) const {
     const int lane_start = own_lane() * Width;
-    const int most_lead = row_length(side.outline) - lane_start - Width;
+    const int most_lead = row_length(outline) - lane_start - Width;
 #pragma unroll 1
     for (int first = 0; first < int(turns); first += Unroll) {
-      const uint32 first_coordinates = own_coordinates + coordinates.by_turn[first];
       const auto places = generate<Unroll>([&](int i) {
-        const Index nominal = own_flat + flat.by_turn[first] + flat.by_turn[i];
+        const Index nominal = side.corner + flat.by_turn[first] + flat.by_turn[i];
         const int shift = lead(nominal - lane_start);
-        const bool live = side.outline.holds(first_coordinates + coordinates.by_turn[i]) &&
+        const bool live = outline.holds(coordinates.by_turn[first] + coordinates.by_turn[i]) &&
                           (!Ragged || shift <= most_lead);
         // Idle threads reread the first vector, which keeps the loads free of branches.
         const Index index = live ? nominal + shift : head;
@@ -124,11 +163,10 @@ struct Boxes {
 
   // A row's lanes share the residue of all their turns.
   template <class Map>
-  INLINE void store_residue(const Map& map, Side side) const {
-    const int length = row_length(side.outline), lane_start = own_lane() * Width;
+  INLINE void store_residue(const Map& map, Side side, Outline outline) const {
+    const int length = row_length(outline), lane_start = own_lane() * Width;
     if (!side.has_heads && length == row_extent() + int(halo)) return;
-    const Index own_row = side.corner + flat.of_thread() - lane_start;
-    const uint32 own_coordinates = coordinates.of_thread();
+    const Index own_row = side.corner - lane_start;
     const int doublings = halo ? 2 : length % Width != 0;  // of a vector, to hold a row's residue
 #pragma unroll 1
     for (unsigned item = own_lane(); item < (int(turns) * Width << doublings); item += row_lanes) {
@@ -137,7 +175,7 @@ struct Boxes {
       const int before = lead(row), end = min(length, before + row_extent());
       const int position = rank + (rank < before ? 0 : max(end - before, 0) & -Width);
       if (position < end && (side.has_heads || rank >= before) &&
-          side.outline.holds(own_coordinates + coordinates.by_turn[turn])) {
+          outline.holds(coordinates.by_turn[turn])) {
         const int shift = position - lane_start;
         const BoxPlace place = {row + position, true, side.number, side.other, turn, 0, shift};
         map.template process<1, false>(Pack<BoxPlace, 1>{place}, Pack<bool, 1>{true});

@@ -30,7 +30,11 @@ class BoxShape(NamedTuple):
     elements: int  # that a thread takes at once
     resident: int
     turn_bytes: float  # what the memory could move while a thread takes one, or idles for one
-    shared_bytes: int = 44 << 10
+    shared_bytes: int = 46 << 10
+    rows: float = 1  # times as long as its runs
+    group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
+    band_bytes: int = 16 << 20
+    place_bytes: int = 32  # a run keeps its place within so many, in shared memory
     thread_bytes: int = 32  # of one array, that a thread takes at once; more would spill
 
     @property
@@ -106,12 +110,9 @@ class Policy(NamedTuple):
     # ---- Boxes ----
 
     ragged_box_rows: float = 2  # times as long as its runs, if they end inside sectors
-    box_group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
-    box_rows: float = 1
+    box_narrowing: int = 0
     box_halo: bool = True
     min_ragged_vectors: int = 4  # in a row; with fewer, they narrow until they are aligned
-    box_run_lanes: int = 16  # neighbouring threads that load one run
-    box_place_bytes: int = 32  # a run keeps its place within so many, in shared memory
     min_padded_run_bytes: int = 32
     max_box_padding: float = 0.25  # that one axis may add, against bank conflicts
     min_direct_load_bytes: int = 4

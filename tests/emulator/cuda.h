@@ -87,10 +87,17 @@ void start_copy(unsigned target, const char* address) {
   const Word word = read_global<Word>(address);
   hold_back_copy(&shared_at<Word>(target - 1024), &word, sizeof word);
 }
+inline void start_copy_if(bool wanted, unsigned target, const char* address) {
+  if (wanted) start_copy<uint4>(target, address);
+}
 inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
 inline void keep_branch() {}
+template <class T>
+T kept(T value) {
+  return value;
+}
 
 inline float ieee_multiply(float a, float b) { return a * b; }
 inline float ieee_add(float a, float b) { return a + b; }

@@ -10,7 +10,7 @@ from ..._core.limits import check_limit
 from ..parameters import Field
 
 # As in bits.cuh and boxes.cuh.
-_THREAD_BITS, MAX_TURNS, MAX_DIVIDED_AXES = 8, 32, 4
+LANE_BITS, _THREAD_BITS, MAX_TURNS, MAX_DIVIDED_AXES = 5, 8, 32, 4
 THREADS = 1 << _THREAD_BITS
 _COORDINATE_BITS = 32
 _FILLER_FIELD = 8  # it counts the bits that are set, of which any one is too many
@@ -26,14 +26,21 @@ def doublings(step: int, extent: int) -> list[int]:
     return [step << bit for bit in range(extent.bit_length() - 1)]
 
 
+def sums(by_bit: Sequence[int]) -> list[int]:
+    """For each number that those bits can make."""
+    totals = [0]
+    for step in by_bit:
+        totals += [total + step for total in totals]
+    return totals
+
+
 def bit_steps(name: str, by_bit: Sequence[int]) -> dict[str, Field]:
-    """A BitSteps' fields."""
-    by_turn = [0]
-    for step in by_bit[_THREAD_BITS:]:
-        by_turn += [total + step for total in by_turn]
+    """A BitSteps' fields, from at least a block's bits."""
+    by_turn = sums(by_bit[_THREAD_BITS:])
     check_limit(len(by_turn), MAX_TURNS, "turns in a box")
     return {
-        f"{name}.by_bit": (*by_bit, *[0] * _THREAD_BITS)[:_THREAD_BITS],
+        f"{name}.by_lane_bit": tuple(by_bit[:LANE_BITS]),
+        f"{name}.by_warp": tuple(sums(by_bit[LANE_BITS:_THREAD_BITS])),
         f"{name}.by_turn": (*by_turn, *[0] * MAX_TURNS)[:MAX_TURNS],
     }
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from ..._core.device import SECTOR, VECTOR
 from ..._core.layout import Layout, ceil_div, memory_order, merged
-from ..policy import Policy
+from ..policy import BoxShape, Policy
 from .bits import MAX_DIVIDED_AXES, MAX_TURNS, THREADS, Rows
 from .staged import Runs, with_halo
 
@@ -33,6 +33,7 @@ def box_extents(
     mirror: Sequence[int],
     rows: Rows,
     room: int,
+    shape: BoxShape,
     policy: Policy,
 ) -> list[int]:
     """Double whichever array's stretch is the shortest, until the inputs fill `room` bytes.
@@ -40,7 +41,7 @@ def box_extents(
     An axis doubles together with its `mirror` image.
     """
     row_starts = gcd(out.address, *merged(out).strides[1:], out.shape[0] * out.strides[0])
-    row_weight = policy.ragged_box_rows if row_starts % SECTOR else policy.box_rows
+    row_weight = shape.rows * (policy.ragged_box_rows if row_starts % SECTOR else 1)
     width, most = rows.width, THREADS * MAX_TURNS
 
     def fits(extents: Sequence[int]) -> bool:
@@ -71,20 +72,30 @@ def box_extents(
 
 
 def block_digits(
-    out: Layout, inputs: Sequence[Layout], extents: Sequence[int], policy: Policy
+    out: Layout, inputs: Sequence[Layout], extents: Sequence[int], shape: BoxShape
 ) -> list[Digit]:
     """The order of blocks, fastest first.
 
-    Boxes that share an input's cache lines go in a group; the groups go in the output's order.
+    Boxes that share an input's cache lines go in a group, and the groups go along the output's
+    rows. Those go in bands, narrow enough that the L2 cache keeps the lines between two of them.
     """
-    counts = [ceil_div(whole, n) for whole, n in zip(out.shape, extents)]
-    groups = {
-        axis: min(ceil_div(policy.box_group_bytes, held), counts[axis])
-        for held, axis in (stretch(layout, extents) for layout in inputs)
-        if axis in divided_axes(out.shape, extents)
-    }
-    digits = [(axis, size, extents[axis]) for axis, size in groups.items()]
-    for axis in dict.fromkeys([max(stretch(out, extents)[1], 0), *groups, *range(len(counts))]):
-        size = groups.get(axis, 1)
-        digits.append((axis, ceil_div(counts[axis], size), size * extents[axis]))
-    return digits
+    counts, steps = [ceil_div(whole, n) for whole, n in zip(out.shape, extents)], list(extents)
+    digits: list[Digit] = []
+
+    def take(axis: int, most: int) -> None:
+        count = ceil_div(counts[axis], ceil_div(counts[axis], most))  # evenly
+        digits.append((axis, count, steps[axis]))
+        counts[axis], steps[axis] = ceil_div(counts[axis], count), steps[axis] * count
+
+    stretches = {axis: held for held, axis in (stretch(layout, extents) for layout in inputs)}
+    near = [axis for axis in divided_axes(out.shape, extents) if axis in stretches]
+    for axis in near:
+        take(axis, max(shape.group_bytes // stretches[axis], 1))
+    along = max(stretch(out, extents)[1], 0)
+    take(along, counts[along])
+    if near[1:]:
+        passed = prod(steps) * sum(layout.dtype.itemsize for layout in (out, *inputs))
+        take(near[-1], max(shape.band_bytes // passed, 1))
+    for axis in (*near, *range(len(counts))):
+        take(axis, counts[axis])
+    return [digit for digit in digits if digit[1] > 1]

@@ -9,9 +9,11 @@ from ..._core.layout import Layout, ceil_div, memory_order, round_up
 from .. import accessors
 from ..parameters import Bounds, Field, IndexMap, Struct, cpp_type
 from ..policy import Policy
-from .bits import MAX_TURNS, THREADS, Box, bit_steps, doublings
+from .bits import LANE_BITS, MAX_TURNS, THREADS, Box, bit_steps, doublings, sums
 
-_BANK_BYTES, _WARP_BITS = 4, 5
+_BANK_BYTES = 4
+# In shared memory, before an input's runs: a Located for each side, and a slot for each thread.
+LOCATED_BYTES, SLOTS_BYTES = 32, 4 * THREADS
 
 
 class Runs:
@@ -31,7 +33,7 @@ class Runs:
             self.axes.append(axis)
             if held[axis] < whole:
                 break
-        self.others = order[len(self.axes) :]
+        self.others = sorted(order[len(self.axes) :], key=lambda axis: axis == 0)  # a halo is last
         self.count = prod([held[axis] for axis in self.others])
 
 
@@ -41,18 +43,18 @@ def with_halo(extents: Sequence[int], mirror: Sequence[int], halo: int) -> list[
 
 def _conflicts(by_bit: Sequence[int]) -> int:
     """How many times over a warp that reads at these steps has to ask the busiest bank."""
-    places = [0]
-    for step in by_bit[:_WARP_BITS]:
-        places += [place + step for place in places]
-    words = {place // _BANK_BYTES for place in places}
+    words = {place // _BANK_BYTES for place in sums(by_bit[:LANE_BITS])}
     return max(Counter(word % WARP for word in words).values())
 
 
 class Placed:
     """An input in shared memory. `slots` has the step there of each bit of each axis."""
 
-    def __init__(self, layout: Layout, box: Box, mirror: Sequence[int], policy: Policy) -> None:
-        self.layout, self._box, self._policy = layout, box, policy
+    def __init__(
+        self, layout: Layout, box: Box, mirror: Sequence[int], unit: int, policy: Policy
+    ) -> None:
+        """Each run keeps its place within `unit` bytes."""
+        self.layout, self._box, self._unit = layout, box, unit
         self._runs = runs = Runs(layout, with_halo(box.extents, mirror, box.rows.halo), policy)
         self.slots = box.linear([s * (axis in runs.axes) for axis, s in enumerate(layout.strides)])
         # Runs share no chunk. Where they may begin is set by the steps between them and the boxes.
@@ -61,8 +63,10 @@ class Placed:
             for axis, stride in enumerate(layout.strides)
             if axis not in runs.axes or box.extents[axis] < layout.shape[axis]
         ]
-        size = runs.bytes + VECTOR - gcd(VECTOR, layout.address + runs.low, runs.bytes, *steps)
-        vector_bits, unit = box.width.bit_length() - 1, policy.box_place_bytes
+        most_skipped = VECTOR - gcd(VECTOR, layout.address + runs.low, *steps)
+        self._chunks = ceil_div(most_skipped + runs.bytes, VECTOR)
+        size = runs.bytes + VECTOR - gcd(VECTOR, most_skipped, runs.bytes)
+        vector_bits = box.width.bit_length() - 1
         for axis in sorted(runs.others):
             bits = range(len(self.slots[axis]))
             # Each vector of an aligned row can be padded apart from the last.
@@ -85,10 +89,13 @@ class Placed:
         self.slots[axis][bits.start : bits.stop] = doublings(pitch, 1 << len(bits))
         return pitch * ((1 << len(bits)) - 1 + (0 if axis else self._box.rows.halo))
 
-    def _reading(self, slots: Sequence[Sequence[int]], origins_at: int) -> dict[str, Field]:
+    def _reading(
+        self, slots: Sequence[Sequence[int]], located_at: int, own_slots_at: int
+    ) -> dict[str, Field]:
         step = slots[0][0] if slots[0] else 0
         return {
-            "origins_at": origins_at,
+            "located_at": located_at,
+            "own_slots_at": own_slots_at,
             "step": step,
             **bit_steps("slot", self._box.by_bit(slots)),
         }
@@ -98,13 +105,12 @@ class Placed:
         fits = self._box.width * layout.dtype.itemsize <= VECTOR
         return f"{cpp_type(layout.dtype)}, {str(whole and fits).lower()}"
 
-    def accessor(self, head: int, origins_at: int, data_at: int) -> Struct:
+    def accessor(self, head: int, located_at: int) -> Struct:
         runs, box, layout = self._runs, self._box, self.layout
-        chunks = 1 << (ceil_div(runs.bytes, VECTOR) - 1).bit_length()
-        count = prod([box.fields[axis] for axis in runs.others])
-        lanes = min(chunks, self._policy.box_run_lanes, THREADS * MAX_TURNS // count)
-        lanes = max(lanes, THREADS // count)
-        # The halo's bit goes last, where whole turns are skipped.
+        # All that a run is sure to have, unless that would leave many idle.
+        lanes = min(1 << (3 * ceil_div(runs.bytes, VECTOR) // 2).bit_length() - 1, THREADS)
+        numbered = prod([box.fields[axis] for axis in runs.others])
+        lanes = max(min(lanes, THREADS * MAX_TURNS // numbered), THREADS // numbered)
         halos = [0] if box.rows.halo and 0 in runs.others else []
 
         def by_run(name: str, by_axis: Sequence[Sequence[int]]) -> dict[str, Field]:
@@ -113,16 +119,23 @@ class Placed:
                 name, doublings(0, lanes) + steps + [2 * by_axis[0][-1] for _ in halos]
             )
 
+        (low, high), reaches = (
+            layout.bounds,
+            [(box.held[a] - 1) * layout.strides[a] for a in runs.others],
+        )
+        below, above = [r for r in reaches if r < 0], [r for r in reaches if r > 0]
         fields = {
-            **self._reading(self.slots, origins_at),
-            "data_at": data_at,
+            **self._reading(self.slots, located_at, located_at + LOCATED_BYTES),
+            "data_at": located_at + LOCATED_BYTES + SLOTS_BYTES,
             "side_bytes": self.bytes,
-            "place_mask": self._policy.box_place_bytes - 1,
+            "place_mask": self._unit - 1,
             "run_low": runs.low,
             "run_bytes": runs.bytes,
             "lanes": lanes,
-            "turns": count * lanes // THREADS,
+            "turns": ceil_div(runs.count * lanes, THREADS),
+            "chunks": self._chunks,
             "bounds": Bounds(*layout.bounds),
+            "interior": Bounds(low + VECTOR - sum(below), high - VECTOR - runs.bytes - sum(above)),
             "corner_offset": IndexMap.of(layout),
             **by_run("run_offset", box.linear(layout.strides)),
             **by_run("run_slot", self.slots),
@@ -130,7 +143,9 @@ class Placed:
         }
         return Struct(f"Boxed<{self._arguments(layout, head)}>", fields)
 
-    def twin(self, layout: Layout, mirror: Sequence[int], head: int, origins_at: int) -> Struct:
+    def twin(
+        self, layout: Layout, mirror: Sequence[int], head: int, located_at: int, own_slots_at: int
+    ) -> Struct:
         """The accessor of the same memory as it lies, which the mirror image of each box holds."""
-        fields = self._reading([self.slots[axis] for axis in mirror], origins_at)
+        fields = self._reading([self.slots[axis] for axis in mirror], located_at, own_slots_at)
         return Struct(f"InBox<{self._arguments(layout, head)}, true>", fields)

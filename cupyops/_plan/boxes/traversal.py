@@ -1,21 +1,22 @@
 """Fills in the parameters of traversals/boxes.cuh."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
 from ..._core.device import SECTOR, VECTOR
-from ..._core.layout import Layout, round_up
+from ..._core.layout import Layout, ceil_div
 from ..._core.limits import check_limit
 from .. import accessors
 from ..launch import Traversal
-from ..parameters import Field, SmallMap, Struct
+from ..parameters import BlockDivisor, Field, SmallMap, Struct
 from ..policy import BoxShape, Policy, Target
 from .bits import MAX_DIVIDED_AXES, THREADS, Box, Rows, bit_steps, flat_strides
 from .shape import Digit, block_digits, box_extents, divided_axes
-from .staged import Placed
+from .staged import LOCATED_BYTES, SLOTS_BYTES, Placed
 
-_ORIGIN_BYTES = 8  # of shared memory, for each staged input
+_SIDES_BYTES = 32  # at the start of shared memory
 
 
 class Pairing(NamedTuple):
@@ -47,6 +48,8 @@ def _rows(out: Layout, widest: int, in_place: bool, policy: Policy) -> Rows:
         return Rows(width)
     halo = min(SECTOR // out.dtype.itemsize, 2 * widest)
     on_sectors = out.shape[0] % halo == 0 and accessors.head_of(out, halo) == 0
+    if width * policy.box_narrowing >= widest and not on_sectors and policy.box_narrowing:
+        return Rows(width)
     if widest > 1 and not on_sectors and not in_place and policy.box_halo:
         return Rows(widest, True, halo)
     return Rows(widest, width < widest)
@@ -81,16 +84,18 @@ def boxes(
     pairing: Pairing | None = None,
 ) -> Traversal:
     """Walk coalesced `layouts` by boxes, in vectors of at most `widest` elements."""
+    shape = shape._replace(group_bytes=0) if pairing else shape  # a triangle has no groups
     out, inputs, policy = layouts[0], [layouts[index] for index in staged], target.policy
     mirror, sides = (pairing.mirror, 2) if pairing else (range(len(out.shape)), 1)
     rows = _rows(out, widest, bool(pairing and pairing.in_place), policy)
     width, limit = rows.width, target.box_limit()
-    room, used = min(shape.shared_bytes, limit), round_up(_ORIGIN_BYTES * len(staged), SECTOR)
+    twin, room = pairing.twin if pairing else None, min(shape.shared_bytes, limit)
     while True:
-        extents = box_extents(out, inputs, mirror, rows, room // sides, policy)
+        extents = box_extents(out, inputs, mirror, rows, room // sides, shape, policy)
         box = Box(out.shape, extents, rows if extents[0] < out.shape[0] else rows._replace(halo=0))
-        placed = [Placed(layout, box, mirror, policy) for layout in inputs]
-        needed = used + sides * sum(own.bytes for own in placed)
+        placed = [Placed(layout, box, mirror, shape.place_bytes, policy) for layout in inputs]
+        sizes = [LOCATED_BYTES + SLOTS_BYTES + sides * own.bytes for own in placed]
+        *starts, needed = accumulate([_SIDES_BYTES + SLOTS_BYTES * bool(twin), *sizes])
         if needed <= limit or not room:  # else the padding has taken it over
             break
         room = room * 3 // 4
@@ -99,13 +104,18 @@ def boxes(
     alignment = box.rows.halo or width
     head = accessors.head_of(out, alignment) or 0
     structs = {0: accessors.direct(out)}
-    for number, (index, own) in enumerate(zip(staged, placed)):
-        structs[index] = own.accessor(head % width, number * _ORIGIN_BYTES, used)
-        used += sides * own.bytes
-    if pairing and pairing.twin:
-        structs[pairing.twin] = placed[0].twin(layouts[pairing.twin], mirror, head % width, 0)
+    for index, own, start in zip(staged, placed, starts):
+        structs[index] = own.accessor(head % width, start)
+    if twin:
+        structs[twin] = placed[0].twin(layouts[twin], mirror, head % width, starts[0], _SIDES_BYTES)
 
-    digits, flat = block_digits(out, inputs, extents, policy), flat_strides(out.shape)
+    digits, flat = block_digits(out, inputs, extents, shape), flat_strides(out.shape)
+    grid = box_count = prod(count for _, count, _ in digits)
+    mirrored = [digit for digit in digits if mirror[digit[0]] != digit[0] and digit[1] > 1]
+    side = mirrored[0][1] if len(mirrored) == 2 else 0
+    if side:
+        digits = sorted(mirrored) + [digit for digit in digits if digit not in mirrored]
+        grid = box_count // side**2 * (side + 1) * ceil_div(side, 2)
     fields: dict[str, Field] = {
         "turns": box.turns,
         "overhang": box.overhang,
@@ -114,6 +124,10 @@ def boxes(
         "halo": box.rows.halo,
         "head": head,
         "lead_mask": alignment - 1,
+        "triangle.side": side,
+        "triangle.rows": ceil_div(side, 2),
+        "triangle.by_row": BlockDivisor(side + 1),
+        "triangle.by_rows": BlockDivisor(ceil_div(side, 2) or 1),
         "block_flat": SmallMap((n, step * flat[axis]) for axis, n, step in digits),
         "mirror_flat": SmallMap((n, step * flat[mirror[axis]]) for axis, n, step in digits),
         **bit_steps("flat", box.by_bit(box.linear(flat))),
@@ -130,9 +144,9 @@ def boxes(
         accessors=structs,
         layouts=layouts,
         vector_bytes=(VECTOR, width * out.dtype.itemsize),
-        grid=prod(count for _, count, _ in digits),
+        grid=grid,
         threads=THREADS,
-        shared_bytes=used,
+        shared_bytes=needed,
         requested_shared_bytes=limit,
-        filled=out.size / (prod(count for _, count, _ in digits) * prod(extents)),
+        filled=out.size / (box_count * prod(extents)),
     )
