@@ -35,23 +35,6 @@ struct alignas(16) Side {
   uint8 number, other, count;
 };
 
-// Numbers the boxes on one side of a square's diagonal, so that no block is launched for the rest.
-// A long row of the triangle and a short one make a row of side + 1 blocks.
-struct Triangle {
-  Index side;  // in boxes, or 0 to take every box
-  Index rows;
-  DivisorOf<uint32> by_row, by_rows;
-
-  // The box's number in a batch of whole squares, or -1 for a block that has none.
-  INLINE int box_of(uint32 block) const {
-    if (!side) return block;
-    const int n = side, line = by_row.quotient(block), square = by_rows.quotient(line);
-    const int column = block - line * (n + 1), row = line - square * int(rows);
-    if (column > row) return (square * n + row) * n + column - 1;
-    return 2 * row + 1 == n ? -1 : (square * n + n - row) * n - column - 1;
-  }
-};
-
 template <int Width, int Unroll, int Resident, bool Ragged, bool Paired>
 struct Boxes {
   static constexpr int max_threads = box_threads, min_blocks = Resident;
@@ -61,7 +44,6 @@ struct Boxes {
   Index row_lanes;                            // vectors in a row
   Index halo;                                 // elements
   Index head, lead_mask;  // the result is aligned `head` elements in, and each lead_mask + 1 on
-  Triangle triangle;
   SmallMap block_flat, mirror_flat;
   BitSteps flat, coordinates;
   DividedAxis divided[max_divided_axes];
@@ -109,9 +91,7 @@ struct Boxes {
 
   // Its count is 0 if the block has nothing to do.
   INLINE Side find_side(bool mirrored) const {
-    const int box = Paired ? triangle.box_of(blockIdx.x) : blockIdx.x;
-    if (box < 0) return {};
-    const Index own = block_flat(box), image = Paired ? mirror_flat(box) : own;
+    const Index own = block_flat(blockIdx.x), image = Paired ? mirror_flat(blockIdx.x) : own;
     if (image < own) return {};  // the mirror's block takes both
     const bool two = image != own;
     Side side = {mirrored ? image : own, uint32(overhang), !halo, mirrored,
@@ -119,7 +99,7 @@ struct Boxes {
     UNROLL for (int k = 0; k < max_divided_axes; ++k) {
       const DividedAxis& axis = divided[k];
       if (!axis.extent) break;
-      const Index start = axis.block_start(box);
+      const Index start = axis.block_start(blockIdx.x);
       if (start >= axis.extent) return {};  // it only fills out a group of boxes
       const Overhang along = mirrored ? axis.mirrored : axis.own;
       side.overhang += along.of(start);
@@ -144,7 +124,7 @@ struct Boxes {
   template <class Map>
   INLINE void store_vectors(const Map& map, Side side, Outline outline) const {
     const int lane_start = own_lane() * Width;
-    const int most_lead = row_length(outline) - lane_start - Width;
+    const int most_lead = row_length(outline) - (lane_start | int(lead_mask)) - 1;
 #pragma unroll 1
     for (int first = 0; first < int(turns); first += Unroll) {
       const auto places = generate<Unroll>([&](int i) {
@@ -167,13 +147,14 @@ struct Boxes {
     const int length = row_length(outline), lane_start = own_lane() * Width;
     if (!side.has_heads && length == row_extent() + int(halo)) return;
     const Index own_row = side.corner - lane_start;
-    const int doublings = halo ? 2 : length % Width != 0;  // of a vector, to hold a row's residue
+    // A row has an aligned stretch's worth of residue, or at most two.
+    const int doublings = (lead_mask >= Width) + (halo || length & int(lead_mask));
 #pragma unroll 1
     for (unsigned item = own_lane(); item < (int(turns) * Width << doublings); item += row_lanes) {
       const int turn = item / Width >> doublings, rank = item - (turn * Width << doublings);
       const Index row = own_row + flat.by_turn[turn];
       const int before = lead(row), end = min(length, before + row_extent());
-      const int position = rank + (rank < before ? 0 : max(end - before, 0) & -Width);
+      const int position = rank + (rank < before ? 0 : max(end - before, 0) & ~int(lead_mask));
       if (position < end && (side.has_heads || rank >= before) &&
           outline.holds(coordinates.by_turn[turn])) {
         const int shift = position - lane_start;

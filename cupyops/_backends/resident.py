@@ -60,8 +60,9 @@ def _any_extent(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
     """The key with the outermost extent left out of its shapes; and that extent, or 0."""
     rank = extent = 0
     for part in key[2:]:
-        if type(part) is tuple and (shape := part[0]) and (len(shape), shape[0]) > (rank, extent):
-            rank, extent = len(shape), shape[0]
+        # Under a tracer, a size is no int.
+        if type(part) is tuple and (shape := part[0]) and type(shape[0]) is int:
+            rank, extent = max((rank, extent), (len(shape), shape[0]))
     if extent < 2:
         return key, 0
     parts = [*key]

@@ -114,7 +114,7 @@ def staging(
     }
     if not (staged := sorted(filter(waste.get, staged), key=lambda index: -waste[index])):
         return None
-    # Loads of a byte or two keep too little in flight, so such an input comes by runs as well.
+    # An input that agrees with the result comes by runs too, if its own loads would be narrow.
     staged += [
         index
         for index in inputs

@@ -26,10 +26,6 @@ class Divisor(NamedTuple):
     value: int
 
 
-class BlockDivisor(Divisor):
-    """One for counts under 2**31."""
-
-
 class SmallDivisor(NamedTuple):
     """One for counts within a tile."""
 
@@ -111,8 +107,7 @@ class Parameters:
                 words.append(weight)
             return words, _WORDS_IN_A_TERM * (self.max_terms - len(field.terms))
         if isinstance(field, Divisor):
-            bits = 32 if isinstance(field, BlockDivisor) else self.index_bits
-            return list(_magic_and_shift(field.value, bits)), 0
+            return list(_magic_and_shift(field.value, self.index_bits)), 0
         if isinstance(field, SmallDivisor):
             return [field.value, ceil_div(2**31, field.value)], 0
         return list(field) if isinstance(field, tuple) else [field], 0

@@ -30,10 +30,10 @@ class BoxShape(NamedTuple):
     elements: int  # that a thread takes at once
     resident: int
     turn_bytes: float  # what the memory could move while a thread takes one, or idles for one
-    shared_bytes: int = 46 << 10
-    rows: float = 1  # times as long as its runs
+    shared_bytes: int = 46 << 10  # for its inputs
+    rows: float = 1  # times as long as the runs
     group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
-    band_bytes: int = 16 << 20
+    band_bytes: int = 16 << 20  # that pass between two blocks that share lines
     place_bytes: int = 32  # a run keeps its place within so many, in shared memory
     thread_bytes: int = 32  # of one array, that a thread takes at once; more would spill
 
@@ -94,11 +94,11 @@ class Policy(NamedTuple):
     light_tile: TileShape = TileShape(80, 3, light=True)
     lean_tile: TileShape = TileShape(64, 4)
     heavy_tile: TileShape = TileShape(64)
-    copy_box: BoxShape = BoxShape(8, 5, 6)
+    copy_box: BoxShape = BoxShape(4, 8, 6, 16 << 10, rows=8, group_bytes=0, place_bytes=16)
     light_box: BoxShape = BoxShape(8, 4, 8)
     lean_box: BoxShape = BoxShape(4, 4, 14)
     heavy_box: BoxShape = BoxShape(2, 2, 24)
-    paired_box: BoxShape = BoxShape(8, 4, 6)
+    paired_box: BoxShape = BoxShape(32, 4, 6, 74 << 10, group_bytes=0)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
@@ -109,13 +109,16 @@ class Policy(NamedTuple):
 
     # ---- Boxes ----
 
-    ragged_box_rows: float = 2  # times as long as its runs, if they end inside sectors
-    box_narrowing: int = 0
-    box_halo: bool = True
+    ragged_box_rows: float = 2  # times as long again, if they end inside sectors
+    max_residue: int = (
+        16  # elements of a row, up to which it repays to keep vectors to whole sectors
+    )
+    halo_box_bytes: int = 56 << 10  # of shared memory, since a halo costs a small box most
+    max_vector_box_resident: int = 5  # with more, a thread has registers only for single words
     min_ragged_vectors: int = 4  # in a row; with fewer, they narrow until they are aligned
-    min_padded_run_bytes: int = 32
+    min_padded_run_bytes: int = 32  # a shorter run goes on along the result's rows, unpadded
     max_box_padding: float = 0.25  # that one axis may add, against bank conflicts
-    min_direct_load_bytes: int = 4
+    min_direct_load_bytes: int = 8  # narrower loads keep too little in flight
 
     # ---- When to tile ----
 
@@ -290,9 +293,11 @@ def _within(policy: Policy, threads: int) -> Policy:
 @lru_cache(maxsize=32)
 def _with_spare_registers(policy: Policy) -> Policy:
     """The tightest caps hold only for sm_90 under NVRTC 13. Elsewhere those kernels would spill."""
-    share, shape = 0.75, policy.copy_linear
-    roomier = shape._replace(resident=int(shape.resident * share))
-    return policy._replace(copy_linear=roomier, register_share=share)
+    share, tight = 0.75, {"copy_linear": policy.copy_linear, "copy_box": policy.copy_box}
+    roomier: dict[str, Any] = {
+        n: x._replace(resident=int(x.resident * share)) for n, x in tight.items()
+    }
+    return policy._replace(**roomier, register_share=share)
 
 
 def policy_for(device: Device) -> Policy:

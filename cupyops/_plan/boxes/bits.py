@@ -49,8 +49,12 @@ class Rows(NamedTuple):
     """How the result's rows are stored."""
 
     width: int  # elements to a vector
-    ragged: bool = False
+    alignment: int = 0  # if they begin anywhere: their vectors move up to a multiple of this
     halo: int = 0
+
+    @property
+    def ragged(self) -> bool:
+        return self.alignment > 0
 
 
 class Box:

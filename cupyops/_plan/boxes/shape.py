@@ -55,7 +55,8 @@ def box_extents(
         )
 
     extents = [
-        max(width, rows.halo) if axis in (0, mirror[0]) else 1 for axis in range(len(out.shape))
+        max(width, rows.alignment) if axis in (0, mirror[0]) else 1
+        for axis in range(len(out.shape))
     ]
     while True:
         held, axis = stretch(out, extents)

@@ -6,11 +6,11 @@ from math import prod
 from typing import NamedTuple
 
 from ..._core.device import SECTOR, VECTOR
-from ..._core.layout import Layout, ceil_div
+from ..._core.layout import Layout
 from ..._core.limits import check_limit
 from .. import accessors
 from ..launch import Traversal
-from ..parameters import BlockDivisor, Field, SmallMap, Struct
+from ..parameters import Field, SmallMap, Struct
 from ..policy import BoxShape, Policy, Target
 from .bits import MAX_DIVIDED_AXES, THREADS, Box, Rows, bit_steps, flat_strides
 from .shape import Digit, block_digits, box_extents, divided_axes
@@ -46,13 +46,14 @@ def _rows(out: Layout, widest: int, in_place: bool, policy: Policy) -> Rows:
         width //= 2
     if not accessors.is_dense(out) or out.shape[0] < policy.min_ragged_vectors * widest:
         return Rows(width)
-    halo = min(SECTOR // out.dtype.itemsize, 2 * widest)
-    on_sectors = out.shape[0] % halo == 0 and accessors.head_of(out, halo) == 0
-    if width * policy.box_narrowing >= widest and not on_sectors and policy.box_narrowing:
-        return Rows(width)
-    if widest > 1 and not on_sectors and not in_place and policy.box_halo:
-        return Rows(widest, True, halo)
-    return Rows(widest, width < widest)
+    alignment = min(SECTOR // out.dtype.itemsize, 2 * widest)
+    if widest == 1 or (out.shape[0] % alignment == 0 and accessors.head_of(out, alignment) == 0):
+        return Rows(widest)
+    if in_place and width == widest:
+        return Rows(widest)
+    if in_place:
+        return Rows(widest, max(min(alignment, policy.max_residue), widest))
+    return Rows(widest, alignment, alignment)
 
 
 def _divided(
@@ -84,11 +85,16 @@ def boxes(
     pairing: Pairing | None = None,
 ) -> Traversal:
     """Walk coalesced `layouts` by boxes, in vectors of at most `widest` elements."""
-    shape = shape._replace(group_bytes=0) if pairing else shape  # a triangle has no groups
     out, inputs, policy = layouts[0], [layouts[index] for index in staged], target.policy
     mirror, sides = (pairing.mirror, 2) if pairing else (range(len(out.shape)), 1)
     rows = _rows(out, widest, bool(pairing and pairing.in_place), policy)
     width, limit = rows.width, target.box_limit()
+    if rows.halo and not pairing:
+        shape = shape._replace(
+            shared_bytes=policy.halo_box_bytes,
+            place_bytes=VECTOR,
+            group_bytes=shape.group_bytes // 2,
+        )
     twin, room = pairing.twin if pairing else None, min(shape.shared_bytes, limit)
     while True:
         extents = box_extents(out, inputs, mirror, rows, room // sides, shape, policy)
@@ -101,7 +107,7 @@ def boxes(
         room = room * 3 // 4
     check_limit(needed, limit, "bytes of shared memory")
 
-    alignment = box.rows.halo or width
+    alignment = rows.alignment or width
     head = accessors.head_of(out, alignment) or 0
     structs = {0: accessors.direct(out)}
     for index, own, start in zip(staged, placed, starts):
@@ -110,12 +116,7 @@ def boxes(
         structs[twin] = placed[0].twin(layouts[twin], mirror, head % width, starts[0], _SIDES_BYTES)
 
     digits, flat = block_digits(out, inputs, extents, shape), flat_strides(out.shape)
-    grid = box_count = prod(count for _, count, _ in digits)
-    mirrored = [digit for digit in digits if mirror[digit[0]] != digit[0] and digit[1] > 1]
-    side = mirrored[0][1] if len(mirrored) == 2 else 0
-    if side:
-        digits = sorted(mirrored) + [digit for digit in digits if digit not in mirrored]
-        grid = box_count // side**2 * (side + 1) * ceil_div(side, 2)
+    grid = prod(count for _, count, _ in digits)
     fields: dict[str, Field] = {
         "turns": box.turns,
         "overhang": box.overhang,
@@ -124,10 +125,6 @@ def boxes(
         "halo": box.rows.halo,
         "head": head,
         "lead_mask": alignment - 1,
-        "triangle.side": side,
-        "triangle.rows": ceil_div(side, 2),
-        "triangle.by_row": BlockDivisor(side + 1),
-        "triangle.by_rows": BlockDivisor(ceil_div(side, 2) or 1),
         "block_flat": SmallMap((n, step * flat[axis]) for axis, n, step in digits),
         "mirror_flat": SmallMap((n, step * flat[mirror[axis]]) for axis, n, step in digits),
         **bit_steps("flat", box.by_bit(box.linear(flat))),
@@ -136,10 +133,13 @@ def boxes(
     }
     vector_bytes = max(width * max(layout.dtype.itemsize for layout in layouts), 4)
     unroll = max(min(shape.elements // width, shape.thread_bytes // vector_bytes, box.turns), 1)
+    resident = (
+        shape.resident if vector_bytes == 4 else min(shape.resident, policy.max_vector_box_resident)
+    )
     flags = f"{rows.ragged}, {bool(pairing)}".lower()
     return Traversal(
         variant="pairs" if pairing else "bricks",
-        walk=Struct(f"Boxes<{width}, {unroll}, {shape.resident}, {flags}>", fields),
+        walk=Struct(f"Boxes<{width}, {unroll}, {resident}, {flags}>", fields),
         width=width,
         accessors=structs,
         layouts=layouts,
@@ -148,5 +148,5 @@ def boxes(
         threads=THREADS,
         shared_bytes=needed,
         requested_shared_bytes=limit,
-        filled=out.size / (box_count * prod(extents)),
+        filled=out.size / (grid * prod(extents)),
     )

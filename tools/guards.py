@@ -1,0 +1,75 @@
+"""Remove each guard of the cache in turn, and see a test fail: python -m tools.guards"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+_CUPY, _TORCH = "_backends/cupy/arrays.py", "_backends/torch/state.py"
+_REGISTRY, _RESIDENT = "_backends/registry.py", "_backends/resident.py"
+_GROWTH = "_plan/growth.py"
+
+# A guard: its file, its text, what takes its place, and words that pick the tests.
+GUARDS = {
+    "an array's shape": (_CUPY, "return (array.shape,", "return ((),", "arrays"),
+    "an array's strides": (
+        _CUPY,
+        "array.strides, array.dtype, type",
+        "array.dtype, type",
+        "arrays",
+    ),
+    "an array's dtype": (_CUPY, "array.dtype, type(array)", "type(array)", "arrays"),
+    "an array's type": (_CUPY, "type(array), alignment", "alignment", "arrays"),
+    "an array's alignment": (_CUPY, "alignment, device)", "device)", "arrays"),
+    "an array's device": (_CUPY, "alignment, device)", "alignment)", "arrays"),
+    "a Python scalar's kind": (_REGISTRY, "(kind, scalar)", "(0, scalar)", "arrays"),
+    "a NumPy scalar's dtype": (_REGISTRY, "(scalar.dtype, scalar)", "(0, scalar)", "arrays"),
+    "a scalar's value": ("_runtime/executable.py", "key = value if", "key = 0 if", "arrays"),
+    "the options": (_RESIDENT, "[prepare, options]", "[prepare, ()]", "arrays"),
+    "overlap": ("_runtime/entry.py", "if distances else", "if True else", "arrays"),
+    "the distance": ("_runtime/entry.py", "self, *distances.items()", "self", "arrays"),
+    "a tensor's shape": (_TORCH, "return (tensor.shape,", "return ((),", "tensors"),
+    "a tensor's alignment": (_TORCH, "address % SECTOR if", "0 if", "tensors"),
+    "a tensor's memory": (_TORCH, "if address else None", "", "tensors"),
+    "a tensor's strides": (_TORCH, "[list(tensor.stride())]", "[[None] * tensor.ndim]", "tensors"),
+    "PyTorch's check": (_TORCH, "if not check(operands[slot])", "if False", "tensors"),
+    "the gradient mode": (_TORCH, "(requires_grad and is_grad_enabled())", "False", "tensors"),
+    "a tangent": (_TORCH, "or forward_ad._current_level >= 0", "", "tensors"),
+    "a dispatch mode": (_TORCH, "or modes_in_force()", "", "tensors"),
+    "the widest extent": (_RESIDENT, "and extent <= model.growth.most", "", "extent"),
+    "an extent of 1": (_RESIDENT, "if extent < 2:", "if extent < 1:", "extent"),
+    "a grown operand's order": (_GROWTH, "and in_order ", "", "extent"),
+    "the outermost axis": (_GROWTH, "and outermost ", "", "extent"),
+    "a grown operand's bounds": (_GROWTH, "tuple(bounds)", "()", "extent"),
+    "8-bit floats": ("_accelerate/overrides.py", "out.dtype.name in FLOAT8", "False", "float8"),
+}
+
+
+def is_tested(file: str, text: str, instead: str, words: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "cupyops", Path(folder) / "cupyops")
+        for name in ("cuda_src", "tests", "tools", "pyproject.toml"):
+            (Path(folder) / name).symlink_to(ROOT / name)
+        path = Path(folder) / "cupyops" / file
+        path.write_text(path.read_text().replace(text, instead))
+        # The copy has to be imported before pytest puts the real one on the path.
+        code = "import sys, cupyops, pytest; sys.exit(pytest.main(sys.argv[1:]))"
+        picked = f"({words}) and not up_to_date"
+        command = [sys.executable, "-c", code, "-qx", "-n0", "tests/test_guards.py", "-k", picked]
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        return done.returncode == 1 or done.returncode < 0
+
+
+def main() -> None:
+    if is_tested(_CUPY, "", "", "arrays or tensors or extent or float8"):
+        sys.exit("the tests fail with every guard in place")
+    untested = [name for name, guard in GUARDS.items() if not is_tested(*guard)]
+    if untested:
+        sys.exit(f"no test fails without: {', '.join(untested)}")
+    print(f"a test fails without each of the {len(GUARDS)} guards")
+
+
+if __name__ == "__main__":
+    main()
