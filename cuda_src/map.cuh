@@ -6,11 +6,6 @@
 #pragma once
 #include "common/accessors.cuh"
 #include "common/tuple.cuh"
-#include "traversals/boxes.cuh"
-#include "traversals/linear.cuh"
-#include "traversals/register_transposed.cuh"
-#include "traversals/staged.cuh"
-#include "traversals/tile.cuh"
 
 template <class Traversal, class... Accessors>
 struct MapPlan {

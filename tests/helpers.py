@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -94,3 +95,9 @@ def python(*arguments, **options):
     options.setdefault("cwd", ROOT)
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def operation_of(launch):
+    """From a kernel's C++ name: "copy", which includes conversions, or such as "power"."""
+    name = re.match(r"map<(\w+)_[0-9a-f]{8},|(\w+)", launch)
+    return (name[1] or name[2]).replace("convert", "copy")

@@ -26,6 +26,7 @@ from .helpers import (
     hard_to_convert,
     host,
     numbers,
+    operation_of,
 )
 
 VALUES = numbers((30, 20, 16))
@@ -80,7 +81,7 @@ def test_each_hook_catches_its_calls(operation, name, call, launches):
     with cupyops.accelerate("cupy") as use:
         result = call(cupy, x)
     assert type(result) is cupy.ndarray
-    assert any(launch.startswith(operation) for launch in launches)
+    assert operation in map(operation_of, launches)
     assert [row.operation for row in use.report().taken] == [operation]
     wanted = call(np, VALUES.copy())
     assert result.dtype == wanted.dtype

@@ -15,7 +15,7 @@ from cupyops._runtime.entry import Entry
 
 from . import programs
 from .conftest import EMULATED
-from .helpers import DTYPES, FLOAT8, assert_same_bits, hard_to_convert, numbers
+from .helpers import DTYPES, FLOAT8, assert_same_bits, hard_to_convert, numbers, operation_of
 from .test_accelerate import outcome
 
 torch = pytest.importorskip("torch")
@@ -80,7 +80,7 @@ def test_each_hook_catches_its_calls(name, launches):
     wanted, x = call(draw()), draw()
     with cupyops.accelerate("torch") as use:
         got = call(x)
-    assert any(launch.startswith(operation) for launch in launches)
+    assert operation in map(operation_of, launches)
     assert operation in [row.operation for row in use.report().taken]
     torch.testing.assert_close(got, wanted, rtol=1e-5, atol=0, check_stride=True)
     assert got._version == wanted._version
@@ -211,7 +211,7 @@ def test_an_interrupt_inside_the_hook_reaches_the_program(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Entry, "program", interrupt)
+    monkeypatch.setattr(Entry, "executable", interrupt)
     x = draw()
     with cupyops.accelerate("torch"), pytest.raises(KeyboardInterrupt):
         x**2.5

@@ -27,7 +27,7 @@ def test_random_expressions_match_numpy(layouts):
     assert layouts in {"any", *variants}
 
 
-@pytest.mark.parametrize("layouts", ["flat", "bricks"])
+@pytest.mark.parametrize("layouts", ["gather", "bricks"])
 def test_the_most_inputs_and_outputs(layouts):
     assert check_expression(Random(2), layouts, MAX_INPUTS, MAX_OUTPUTS) == layouts
 

@@ -105,7 +105,7 @@ def test_a_small_copy_is_specialised_for_a_graph_and_for_nothing_else(
         captured(stream, lambda: cupyops.transpose(x, out=out)).launch(stream)
         assert_same(out, values.T)
         assert kernels[-1].specialised_words
-        assert kernels[-1].expression.startswith(f"copy<{walk}")
+        assert walk in kernels[-1].name
 
 
 WAITING = {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import cupyops
 
-from .helpers import assert_close, assert_same, gpu, host, numbers
+from .helpers import assert_close, assert_same, gpu, host, numbers, operation_of
 
 VALUES = numbers((6, 5, 4))
 
@@ -25,20 +25,20 @@ def test_asarray_shares_memory():
 
 
 CALLS = {
-    "np.power": ("power<", lambda x: np.power(x, 2.5)),
+    "np.power": ("power", lambda x: np.power(x, 2.5)),
     "np.float_power": ("power<Mathematics<double", lambda x: np.float_power(x, 2)),
-    "**": ("power<", lambda x: x**x),
-    "2 ** x": ("power<", lambda x: 2**x),
-    "host ** x": ("power<", lambda x: VALUES**x),
-    "np.power.outer": ("power<", lambda x: np.power.outer(x[0, 0], x[1, 1])),
+    "**": ("power", lambda x: x**x),
+    "2 ** x": ("power", lambda x: 2**x),
+    "host ** x": ("power", lambda x: VALUES**x),
+    "np.power.outer": ("power", lambda x: np.power.outer(x[0, 0], x[1, 1])),
     "np.power.reduce": ("chain<", lambda x: np.power.reduce(x[:2])),
-    "np.transpose": ("copy<", lambda x: np.transpose(x, axes=(1, 0, 2))),
-    "np.permute_dims": ("copy<", lambda x: np.permute_dims(x, (2, 0, 1))),
-    "np.matrix_transpose": ("copy<", np.matrix_transpose),
-    "np.copy": ("copy<", lambda x: np.copy(x.T)),
-    ".copy": ("copy<", lambda x: x.T.copy()),
-    ".reshape": ("copy<", lambda x: x.T.reshape(-1, 2)),
-    "np.reshape": ("copy<", lambda x: np.reshape(x.T, (2, -1))),
+    "np.transpose": ("copy", lambda x: np.transpose(x, axes=(1, 0, 2))),
+    "np.permute_dims": ("copy", lambda x: np.permute_dims(x, (2, 0, 1))),
+    "np.matrix_transpose": ("copy", np.matrix_transpose),
+    "np.copy": ("copy", lambda x: np.copy(x.T)),
+    ".copy": ("copy", lambda x: x.T.copy()),
+    ".reshape": ("copy", lambda x: x.T.reshape(-1, 2)),
+    "np.reshape": ("copy", lambda x: np.reshape(x.T, (2, -1))),
 }
 
 
@@ -46,7 +46,7 @@ CALLS = {
 def test_numpy_reaches_our_kernels(name, launches):
     kernel, call = CALLS[name]
     result = call(cupyops.asarray(VALUES))
-    assert any(launch.startswith(kernel) for launch in launches)
+    assert kernel in map(operation_of, launches)
     assert type(result) is cupyops.ndarray
     assert_close(result, call(VALUES))
 
@@ -56,7 +56,7 @@ def test_in_place_forms(launches):
     x **= 2
     assert np.power(x, 0.5, out=x) is alias
     np.copyto(x[0], x[1])
-    assert [name.partition("<")[0] for name in launches] == ["power", "power", "copy"]
+    assert list(map(operation_of, launches)) == ["power", "power", "copy"]
     assert_same(alias, VALUES[[1, 1, 2, 3, 4, 5]])
 
 

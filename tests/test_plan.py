@@ -121,7 +121,7 @@ def test_division_by_multiplying_is_exact(bits, data):
 
 
 def test_wide_indices_give_the_same_results(monkeypatch, launches):
-    monkeypatch.setattr(parameters, "_NARROW_INDEX_LIMIT", 0)
+    monkeypatch.setattr(parameters, "NARROW_INDEX_LIMIT", 0)
     for seed in range(25):
         check_transpose(Random(seed), ("i2", "i2"))
         check_power(Random(seed), ("i4", "i4", "i4"), masks=False)

@@ -10,7 +10,7 @@ import cupyops
 from cupyops import power, transpose
 
 from .conftest import EMULATED
-from .helpers import gpu, python
+from .helpers import gpu, operation_of, python
 
 torch = pytest.importorskip("torch")
 forward_ad = torch.autograd.forward_ad
@@ -19,11 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 
 
 @pytest.fixture(params=["cpu", "kernels"])
-def device(request, monkeypatch):
+def device(request):
     """With no GPU, the kernels' turn has CPU tensors pass for its tensors, on the emulator."""
-    from cupyops._backends.torch import state as torch_state
-
-    monkeypatch.setattr(torch_state, "_known", {})  # so that there is room for this test's guards
     if request.param == "cpu" or not EMULATED:
         return {"kernels": "cuda"}.get(request.param, "cpu")
     request.getfixturevalue("emulated_tensors")
@@ -55,7 +52,7 @@ class TestDerivatives:
 
     @pytest.mark.parametrize("conj", [False, True])
     def test_a_transpose_with_arithmetic(self, draw, dtype, conj):
-        def blend(a, alpha, add, beta):
+        def axpby(a, alpha, add, beta):
             return transpose(a, (2, 0, 1), alpha=alpha, add=add, beta=beta, conj=conj)
 
         shapes = (2, 3, 4), (4, 1, 1), (2, 3), ()
@@ -122,7 +119,7 @@ def test_the_backward_pass_is_one_accurate_launch(draw, layout, launches, reques
     wanted = torch.autograd.grad(x.double() ** y.double(), (x, y), weight.double())
     torch.testing.assert_close(ours, wanted, rtol=4e-7, atol=0)
     on_host = request.node.callspec.params["device"] == "cpu"
-    assert [name.partition("<")[0] for name in launches] == ([] if on_host else ["power", "slopes"])
+    assert list(map(operation_of, launches)) == ([] if on_host else ["power", "power_partials"])
 
 
 @pytest.mark.parametrize("device", ["kernels"], indirect=True)
@@ -478,23 +475,23 @@ def test_record_stream_protects_a_result():
     assert (copy.unique().tolist(), len(others)) == ([9], 3)
 
 
-class TestBlends:
+class TestAxpby:
     def test_vmap_over_any_argument(self, draw):
-        def blend(a, alpha, add, beta):
+        def axpby(a, alpha, add, beta):
             return transpose(a, alpha=alpha, add=add, beta=beta)
 
         batches = draw(5, 2, 3), draw(5, 3, 1), draw(5, 2), draw(5)
         for dims in list(itertools.product([0, None], repeat=4))[:-1]:
             inputs = [x[0] if dim is None else x for x, dim in zip(batches, dims)]
             wanted = torch.vmap(lambda a, x, y, z: x * a.T + z * y, dims)(*inputs)
-            torch.testing.assert_close(torch.vmap(blend, dims)(*inputs), wanted)
+            torch.testing.assert_close(torch.vmap(axpby, dims)(*inputs), wanted)
 
     def test_compiled_with_a_gradient(self, draw):
-        def blend(a, scale):
+        def axpby(a, scale):
             return transpose(a, alpha=scale, add=a, beta=0.5, dtype=torch.float32)
 
         a, scale = draw(4, 4, grad=True), draw(4, grad=True)
-        result = torch.compile(blend, fullgraph=True, backend="aot_eager")(a, scale)
+        result = torch.compile(axpby, fullgraph=True, backend="aot_eager")(a, scale)
         wanted = (scale * a.T + 0.5 * a).float()
         assert torch.equal(result, wanted)
         got, expected = (torch.autograd.grad(y.sum(), (a, scale)) for y in (result, wanted))

@@ -27,7 +27,7 @@ def digest(directory: Path) -> str:
 
 
 def code(kernel: Kernel) -> str:
-    text = f'#include "{kernel.source}"\n'
+    text = "".join(f'#include "{source}"\n' for source in kernel.sources)
     text += functor_source(kernel.functor) if kernel.functor else ""
     words = ", ".join(f"{word}u" for word in kernel.specialised_words)
     return f"#define SPECIALISED_WORDS {words}\n{text}" if words else text

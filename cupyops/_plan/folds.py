@@ -27,7 +27,7 @@ def _launch(
     target: Target,
 ) -> Launch:
     parameters, threads = Parameters(structs, layouts), target.policy.fold_threads
-    kernel = Kernel("fold.cu", name, parameters.index_bits, parameters.max_terms)
+    kernel = Kernel(("fold.cu",), name, parameters.index_bits, parameters.max_terms)
     widths = layouts[0].dtype.itemsize, layouts[-1].dtype.itemsize
     traversal = Traversal(
         "chains", structs["folds"], 1, {}, layouts, widths, ceil_div(count, threads), threads

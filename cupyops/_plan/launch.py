@@ -12,7 +12,7 @@ from .policy import Effort
 class Kernel(NamedTuple):
     """One compilation."""
 
-    source: str  # relative to cuda_src/
+    sources: tuple[str, ...]  # relative to cuda_src/
     name: str  # in C++, with its template's arguments
     index_bits: int
     max_terms: int
@@ -35,6 +35,7 @@ class Traversal(NamedTuple):
     threads: int
     shared_bytes: int = 0
     tile: tuple[int, int] | None = None  # its rows, and the elements in each
+    headers: tuple[str, ...] = ()  # that declare its structs
     block_vectors: int = 0  # of a linear one
     requested_shared_bytes: int = 0
     filled: float = 1  # the share of its boxes' elements that lie in the array
@@ -60,7 +61,7 @@ def launch_of(
     parameters = Parameters(structs, traversal.layouts)
     name = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
     kernel = Kernel(
-        source,
+        (source, *traversal.headers),
         name,
         parameters.index_bits,
         parameters.max_terms,

@@ -50,5 +50,6 @@ def linear(
         (widest_load * (1 if variant == "gather" else width), out.dtype.itemsize * width),
         grid_for(count, head, width, unroll * shape.threads),
         shape.threads,
+        headers=("traversals/linear.cuh",),
         block_vectors=unroll * shape.threads,
     )

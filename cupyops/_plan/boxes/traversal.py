@@ -147,6 +147,7 @@ def boxes(
         grid=grid,
         threads=THREADS,
         shared_bytes=needed,
+        headers=("traversals/boxes.cuh",),
         requested_shared_bytes=limit,
         filled=out.size / (grid * prod(extents)),
     )

@@ -141,6 +141,7 @@ def tiled(
         threads=block_threads(tiling, shape),
         shared_bytes=used,
         tile=(tiling.rows, tiling.row_length),
+        headers=(f"traversals/{'register_transposed' if frame.transposed else 'staged'}.cuh",),
     )
 
 
