@@ -26,12 +26,12 @@ def test_asarray_shares_memory():
 
 CALLS = {
     "np.power": ("power", lambda x: np.power(x, 2.5)),
-    "np.float_power": ("power<Mathematics<double", lambda x: np.float_power(x, 2)),
+    "np.float_power": ("power", lambda x: np.float_power(x, 2)),
     "**": ("power", lambda x: x**x),
     "2 ** x": ("power", lambda x: 2**x),
     "host ** x": ("power", lambda x: VALUES**x),
     "np.power.outer": ("power", lambda x: np.power.outer(x[0, 0], x[1, 1])),
-    "np.power.reduce": ("chain<", lambda x: np.power.reduce(x[:2])),
+    "np.power.reduce": ("fold", lambda x: np.power.reduce(x[:2])),
     "np.transpose": ("copy", lambda x: np.transpose(x, axes=(1, 0, 2))),
     "np.permute_dims": ("copy", lambda x: np.permute_dims(x, (2, 0, 1))),
     "np.matrix_transpose": ("copy", np.matrix_transpose),

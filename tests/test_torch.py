@@ -58,8 +58,8 @@ class TestDerivatives:
         shapes = (2, 3, 4), (4, 1, 1), (2, 3), ()
         a, alpha, add, beta = inputs = [draw(*shape, dtype=dtype, grad=True) for shape in shapes]
         t = a.permute(2, 0, 1)
-        torch.testing.assert_close(blend(*inputs), alpha * (t.conj() if conj else t) + beta * add)
-        check_derivatives(blend, *inputs)
+        torch.testing.assert_close(axpby(*inputs), alpha * (t.conj() if conj else t) + beta * add)
+        check_derivatives(axpby, *inputs)
 
     def test_a_symmetric_sum_and_scalars(self, draw, dtype):
         m = draw(3, 3, dtype=dtype, grad=True)

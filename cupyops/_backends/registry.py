@@ -96,7 +96,8 @@ def _overrides(x: Any, protocol: str) -> bool:
 
 def wrapper_of(operands: Sequence[Any], protocol: str) -> Wrapper | None:
     """The kind of object, if any, that has to see the call before any array does."""
-    operands = [x for x in operands if x is not None and not is_torch(x) and not is_scalar(x)]
+    plain = type(None), np.ndarray, gpu_array_type(), *PYTHON_SCALARS
+    operands = [x for x in operands if not (type(x) in plain or is_torch(x) or is_scalar(x))]
     if not operands:
         return None
     others = [x for x in operands if _overrides(x, protocol)]

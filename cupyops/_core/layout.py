@@ -1,6 +1,7 @@
 """Where an array's elements lie, and how its axes coalesce."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple, TypeAlias
 
@@ -113,6 +114,7 @@ def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
     ]
 
 
+@lru_cache(maxsize=16)  # a plan asks several times
 def merged(layout: Layout) -> Layout:
     """A coalesced layout, with the axes merged that only other operands kept apart."""
     extents, strides = [layout.shape[0]], [layout.strides[0]]

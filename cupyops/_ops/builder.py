@@ -50,7 +50,7 @@ class Builder:
         return Step(launch, (*outputs, *inputs, *([mask] if mask else [])), outputs=len(outputs))
 
     def add(self, step: Step, **details: Any) -> None:
-        self._steps.append(step._replace(**details) if details else step)
+        self._steps.append(step._replace(**details) if any(details.values()) else step)
 
     def map(
         self,

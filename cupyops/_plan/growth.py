@@ -26,13 +26,14 @@ def growth_of(launch: Launch, operands: Sequence[Layout | None]) -> Growth | Non
     outermost = out.strides[0] == inner * out.dtype.itemsize
     if not (traversal.block_vectors and in_order and outermost and parameters.index_bits == 32):
         return None
-    spans, most = dict(parameters.spans()), NARROW_INDEX_LIMIT // inner - 1
+    most = NARROW_INDEX_LIMIT // inner - 1
     bounds = []
-    for name, layout in zip(list(parameters.structs)[1:], operands):
+    for (name, struct), layout in zip(list(parameters.structs.items())[1:], operands):
         if layout and (step := layout.strides[0]):
             low, high = layout.bounds
             most = min(most, extent + (NARROW_INDEX_LIMIT - 1 - (high - low)) // abs(step))
-            if span := spans.get(f"{name}.bounds"):
+            if "bounds" in struct.fields:
+                span = dict(parameters.spans())[f"{name}.bounds"]
                 at, end = (span.start + 4, high) if step > 0 else (span.start, low)
                 bounds.append((at, end - extent * step, step))
     return Growth(most, inner, traversal.width, traversal.block_vectors, tuple(bounds))

@@ -49,41 +49,35 @@ def _pairing(
     )
 
 
-def _accessor(
-    iteration: Iteration, functor: Functor, number: int, layout: Layout | None, traversal: Traversal
-) -> Struct:
-    """For an operand that the traversal leaves in global memory, or that has none."""
-    operand, input_number = iteration.operands[number], number - len(iteration.outputs)
-    if isinstance(operand, Reduced):
-        return accessors.reduced(operand, len(iteration.shape))
-    if layout is None:
-        return accessors.scalar(functor.expression.inputs[input_number])
-    width = traversal.width
-    head = accessors.head_of(traversal.layouts[0], width)
-    if input_number < 0:
-        return accessors.output(layout, width, head)
-    # A kernel of its own repays for a plain copy, and where a value serves a whole vector.
-    is_input = input_number < len(iteration.inputs)
-    specialise = is_input and (functor.expression.only_converts or layout.strides[0] == 0)
-    return accessors.source(layout, width, head, specialise=specialise)
-
-
 def launch_by(
     traversal: Traversal, functor: Functor, iteration: Iteration, arrays: Mapping[int, Layout]
 ) -> Launch:
-    numbers = list(arrays)
+    """With an accessor for each operand that the traversal has given none."""
+    numbers, expression, width = list(arrays), functor.expression, traversal.width
     own = {numbers[index]: struct for index, struct in traversal.accessors.items()}
-    structs = [
-        own.get(number) or _accessor(iteration, functor, number, arrays.get(number), traversal)
-        for number in range(len(iteration.operands))
-    ]
-    inputs = structs[len(iteration.outputs) :][: len(iteration.inputs)]
-    repeated = tuple([struct.cpp.startswith("Repeated") for struct in inputs])
-    functor = functor_of(functor.expression, functor.uniform, repeated)
+    first_input, mask = len(iteration.outputs), len(iteration.outputs) + len(iteration.inputs)
+    head, structs = accessors.head_of(traversal.layouts[0], width), list[Struct]()
+    for number, operand in enumerate(iteration.operands):
+        if number in own:
+            structs.append(own[number])
+        elif isinstance(operand, Reduced):
+            structs.append(accessors.reduced(operand, len(iteration.shape)))
+        elif operand is None:
+            structs.append(accessors.scalar(expression.inputs[number - first_input]))
+        elif number < first_input:
+            structs.append(accessors.output(arrays[number], width, head))
+        else:
+            # A kernel of its own repays for a plain copy, and where a value serves a whole vector.
+            repays = number < mask and (expression.only_converts or not arrays[number].strides[0])
+            structs.append(accessors.source(arrays[number], width, head, specialise=repays))
+    repeated = tuple([struct.cpp.startswith("Repeated") for struct in structs[first_input:mask]])
+    if any(repeated):
+        functor = functor_of(expression, functor.uniform, repeated)
+    twins = [number for number, struct in own.items() if struct.cpp.startswith("InBox")]
+    if twins or -1 in arrays:  # neither moves any bytes of its own
+        moved = [layout for number, layout in arrays.items() if number not in (-1, *twins)]
+        traversal = traversal._replace(layouts=moved)
     members = {f"operands.{'tail.' * i}head": struct for i, struct in enumerate(structs)}
-    read_once = [number for number, struct in own.items() if struct.cpp.startswith("InBox")]
-    moved = [layout for number, layout in arrays.items() if number not in (-1, *read_once)]
-    traversal = traversal._replace(layouts=moved)
     return launch_of(traversal, "map.cuh", "map", [functor.name], members, functor)
 
 

@@ -300,14 +300,20 @@ def _with_spare_registers(policy: Policy) -> Policy:
     return policy._replace(**roomier, register_share=share)
 
 
+@lru_cache(maxsize=32)
+def _nearest(device: Device) -> Device:
+    rate = device.bandwidth / device.multiprocessors
+    return min(POLICIES, key=lambda known: abs(known.bandwidth / known.multiprocessors - rate))
+
+
 def policy_for(device: Device) -> Policy:
     """That of the GPU whose multiprocessors have as long for each byte, fitted to this one's."""
-    rate = device.bandwidth / device.multiprocessors
-    nearest = min(POLICIES, key=lambda known: abs(known.bandwidth / known.multiprocessors - rate))
+    nearest = _nearest(device)
     policy = POLICIES[nearest]
     if device.architecture != nearest.architecture or device.nvrtc < nearest.nvrtc:
         policy = _with_spare_registers(policy)
-    return _within(policy, device.threads_per_multiprocessor)
+    threads = device.threads_per_multiprocessor
+    return policy if threads == nearest.threads_per_multiprocessor else _within(policy, threads)
 
 
 class Effort(IntEnum):
