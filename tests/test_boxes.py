@@ -1,6 +1,6 @@
 """Masks, gaps and inputs in several orders."""
 
-from itertools import permutations
+from itertools import permutations, product
 from random import Random
 
 import numpy as np
@@ -87,3 +87,14 @@ def test_the_gaps_of_an_out_are_never_written(dtype, planar):
     cupyops.copyto(rgba[..., :3], source)
     wanted[..., :3] = rgb
     assert_same(rgba, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_rows_of_any_length_and_alignment_move_as_whole_vectors(dtype):
+    for n, start in product([131, 136, 137, 200, 257], [0, 1, 4]):
+        values = numbers((n, n), dtype, 0, 100)
+        m, out = gpu(values), gpu(np.zeros(start + n * n, dtype))[start:].reshape(n, n)
+        assert cupyops.explain(cupyops.transpose, m, add=m, out=out).vector_bytes == (16, 16)
+        assert_same(cupyops.transpose(m, add=m, out=out), values + values.T)
+        assert cupyops.explain(cupyops.transpose, m, out=m).vector_bytes == (16, 16)
+        assert_same(cupyops.transpose(m, out=m), values.T)

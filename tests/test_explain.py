@@ -5,6 +5,7 @@ import pytest
 
 import cupyops
 from cupyops import explain, power, transpose
+from tools.policies import policy
 
 from .helpers import gpu, numbers
 
@@ -102,3 +103,16 @@ def test_it_covers_the_namespace():
     for function in (np.transpose, power.at):
         with pytest.raises(TypeError, match="cupyops' own"):
             explain(function, x)
+
+
+def test_it_says_what_runs_now_as_well_as_what_will(launches):
+    x = gpu(numbers((150, 150)))
+    with policy(calls_before_search=3, bytes_before_search=0):
+        cold = cupyops.explain(cupyops.transpose, x)
+        assert (cold.variant, cold.now.variant) == ("tile", "gather")
+        assert "what runs now" in str(cold)
+        for _ in range(5):
+            cupyops.transpose(x)
+            plan = cupyops.explain(cupyops.transpose, x)
+            assert (plan.now or plan).launches[0].kernel == launches[-1]
+        assert plan.now is None

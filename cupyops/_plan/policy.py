@@ -293,10 +293,9 @@ def _within(policy: Policy, threads: int) -> Policy:
 @lru_cache(maxsize=32)
 def _with_spare_registers(policy: Policy) -> Policy:
     """The tightest caps hold only for sm_90 under NVRTC 13. Elsewhere those kernels would spill."""
-    share, tight = 0.75, {"copy_linear": policy.copy_linear, "copy_box": policy.copy_box}
-    roomier: dict[str, Any] = {
-        n: x._replace(resident=int(x.resident * share)) for n, x in tight.items()
-    }
+    share = 0.75
+    tight: dict[str, Any] = {"copy_linear": policy.copy_linear, "copy_box": policy.copy_box}
+    roomier = {n: x._replace(resident=int(x.resident * share)) for n, x in tight.items()}
     return policy._replace(**roomier, register_share=share)
 
 

@@ -22,7 +22,7 @@ from . import callbacks
 power_p, partials_p, weighted_p, transpose_p, axpby_p = (
     Primitive(f"cupyops_{name}") for name in ("power", "partials", "weighted", "transpose", "axpby")
 )
-_PARTNERS = {"a": "alpha", "alpha": "a", "add": "beta", "beta": "add"}  # in a axpby's products
+_PARTNERS = {"a": "alpha", "alpha": "a", "add": "beta", "beta": "add"}  # in axpby's products
 
 
 def _varying_alike(*arrays: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-// Stands in for PyTorch's kernels of copy_ and pow, and offers Python the calls worth taking.
+// Stands in for PyTorch's kernels of copy_ and pow, and hands Python the calls worth taking.
 //
 // It replaces the pointers in PyTorch's dispatch stubs, which lie beneath the whole dispatcher. By
 // then PyTorch has checked the call, allocated its result and counted versions, and only the launch
@@ -44,7 +44,7 @@ struct Tally {
 
 Tally tallies[OPERATION_COUNT][REASON_COUNT];
 void* originals[STUB_COUNT];
-PyObject* offer;
+PyObject* take;
 c10::DeviceType device_type;
 int64_t min_bytes;
 
@@ -103,7 +103,7 @@ bool is_plain(const TensorIteratorBase& call, int operand) {
 
 using Scalars = std::array<std::optional<double>, 3>;  // by operand
 
-// Calls offer(description, values). The description has all that a plan depends on, as 64-bit
+// Calls take(description, values). The description has all that a plan depends on, as 64-bit
 // words; the values are each operand's address, or the scalar itself.
 bool offer_to_python(Operation operation, TensorIteratorBase& call, const Scalars& scalars) {
   const int count = operation == COPY ? 2 : 3;
@@ -132,7 +132,7 @@ bool offer_to_python(Operation operation, TensorIteratorBase& call, const Scalar
   }
   PyList_SET_ITEM(values.ptr(), count, Py_NewRef(Py_None));  // no mask
   const auto taken = py::reinterpret_steal<py::object>(
-      PyObject_CallFunctionObjArgs(offer, description.ptr(), values.ptr(), nullptr));
+      PyObject_CallFunctionObjArgs(take, description.ptr(), values.ptr(), nullptr));
   if (!taken) throw py::error_already_set();  // such as an interrupt, which PyTorch raises again
   return taken.ptr() == Py_True;
 }
@@ -215,7 +215,7 @@ std::atomic<void*>& kernel_of(int stub) {
 EXPORT bool install(int stub, bool on_cpu, int64_t smallest_bytes, PyObject* function) {
   device_type = on_cpu ? at::kCPU : at::kCUDA;
   min_bytes = smallest_bytes;
-  offer = Py_NewRef(function);  // for good, since a call may still be under way after `uninstall`
+  take = Py_NewRef(function);  // for good, since a call may still be under way after `uninstall`
   if (!kernel_of(stub)) return false;
   originals[stub] = kernel_of(stub);
   kernel_of(stub) = stand_ins[stub];
