@@ -19,7 +19,7 @@ def is_instance(x: Any, module: str, name: str) -> bool:
 def common_device(devices: set[int]) -> int:
     if len(devices) > 1:
         raise ValueError(f"the operands are on different GPUs: {sorted(devices)}")
-    return devices.pop()
+    return next(iter(devices))
 
 
 # For what is too slow to put in a description. It takes operands, and whether they are vetted; and
