@@ -130,7 +130,12 @@ def plan_map(expression: Expression, iteration: Iteration, target: Target) -> La
         traversal = boxes(layouts, [source], widest, target, shape, pairing)
     else:
         traversal = staging(layouts, staged, _read(arrays, outputs), widest, target, blocks, masked)
-    traversal = traversal or linear(layouts, widest, blocks.linear, policy, iteration.leading)
+    actual = [*arrays.values()]
+    traversal = (
+        traversal._replace(layouts=actual)
+        if traversal
+        else linear(actual, widest, blocks.linear, policy, iteration.leading)
+    )
     launch = launch_by(traversal, functor, iteration, arrays)
 
     if staged and target.effort is Effort.HEURISTIC:
