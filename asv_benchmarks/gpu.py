@@ -12,6 +12,8 @@ from typing import Any
 
 from cupyops._bench import (
     chains,
+    expression_cases,
+    expressions,
     frameworks,
     host_time,
     in_place,
@@ -150,6 +152,31 @@ class Fused(_Suite):
         return _measure(self.suite)
 
 
+class Elementwise(_Suite):
+    suite = "elementwise"
+    params = (
+        [case.name for case in expression_cases.elementwise()],
+        ["cupyops", "cupy", *expressions.PEERS, "copy"],
+    )
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
+class UfuncSurvey(_OnGpu):
+    unit = "times a copy's"
+    params = (list(report.SURVEY_SUMMARIES), ("cupyops", "cupy"))
+    param_names = ("summary", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("ufuncs")
+
+    def track_time(self, results: Results, summary: str, library: str) -> float:
+        """Of random ufuncs, dtypes and layouts."""
+        speeds = report.column(report.percentages(results, "ufuncs"), library)
+        return 100 / report.SURVEY_SUMMARIES[summary](speeds)
+
+
 class InPlace(_Suite):
     suite, params = "in-place", (list(in_place.CASES), ["cupyops", "copy"])
 
@@ -221,7 +248,12 @@ class SizeSweep(_OnGpu):
 
 class HostTime(_OnGpu):
     params = (
-        (*host_time.CUPY_CALLS, *host_time.TORCH_CALLS, host_time.NEW_EXTENT),
+        (
+            *host_time.CUPY_CALLS,
+            *host_time.TORCH_CALLS,
+            *host_time.ACCELERATED,
+            host_time.NEW_EXTENT,
+        ),
         host_time.LIBRARIES,
     )
     param_names = ("call", "library")

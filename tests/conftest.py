@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._accelerate import overrides
+from cupyops._accelerate import admission, overrides
 from cupyops._runtime import background, cache, launcher
 from tools.policies import AT_ONCE, policy
 
@@ -76,9 +76,11 @@ def emulated_tensors(monkeypatch):
 
 
 @pytest.fixture
-def every_copy_taken(monkeypatch):
-    """accelerate() takes copies of any size, and waits for their kernels."""
-    monkeypatch.setattr(overrides, "MIN_COPY_BYTES", 0)
+def every_call_taken(monkeypatch):
+    """accelerate() takes calls of any size, and waits for their kernels."""
+    monkeypatch.setattr(admission, "SMALL_BYTES", 0)
+    monkeypatch.setattr(admission, "PLANS_AT_ONCE", 10**9)
+    monkeypatch.setattr(admission, "_full_at", 0)
     monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     cache.clear()

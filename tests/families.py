@@ -17,6 +17,7 @@ from cupyops._ops.plan import Spec
 from cupyops._plan.folds import plan_at
 from cupyops._plan.in_place import InPlacePermute
 from cupyops._plan.iteration import Iteration
+from cupyops._plan.joins import plan_join
 from cupyops._plan.launch import specialised
 from cupyops._plan.map import plan_map
 from cupyops._plan.policy import Policy, Target
@@ -97,6 +98,7 @@ def _families(target):
         "float32 partials": partials((True, True), flat, flat, flat, flat, float),
         "half partials in tiles": partials((False, True), half, None, float, half.reversed(), half),
         "complex partials": partials((True, True), *[wide] * 5),
+        "join": plan_join(flat, [contiguous((300, 100), flat.dtype)] * 3, 1, target),
         "at": plan_at(9, np.dtype("i4"), np.dtype("i2"), target),
     }
 

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import cupy
@@ -88,6 +89,15 @@ def assert_close(got, wanted):
     got, wanted = _alike_on_host(got, wanted)
     tolerance = 0 if got.dtype.kind in "biu" else 8 * float(ml_dtypes.finfo(got.dtype).eps)
     np.testing.assert_allclose(got.astype(complex), wanted.astype(complex), tolerance)
+
+
+def outcome(call, *arguments, on_warning="error"):
+    """The result, or the error's type and message."""
+    try:
+        with warnings.catch_warnings(action=on_warning):
+            return call(*arguments)
+    except Exception as error:
+        return type(error), str(error)
 
 
 def python(*arguments, **options):

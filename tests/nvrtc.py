@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 
+from cupy._core.core import assemble_cupy_compiler_options
 from cupy.cuda import nvrtc
 
 from cupyops._codegen import sources
@@ -15,7 +16,8 @@ def compile_for(kernel, architecture, *more_options):
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     try:
         nvrtc.addNameExpression(program, kernel.name)
-        nvrtc.compileProgram(program, sources.nvrtc_options(kernel) + added + more_options)
+        options = assemble_cupy_compiler_options(sources.nvrtc_options(kernel))
+        nvrtc.compileProgram(program, options + added + more_options)
         ptx = nvrtc.getPTX(program).decode()
         return Compiled(nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import admission, overrides
 from cupyops._runtime import background
 from cupyops._runtime.driver import runtime
 
@@ -27,10 +27,11 @@ from .helpers import (
     host,
     numbers,
     operation_of,
+    outcome,
 )
 
 VALUES = numbers((30, 20, 16))
-pytestmark = pytest.mark.usefixtures("every_copy_taken")
+pytestmark = pytest.mark.usefixtures("every_call_taken")
 
 
 def assigned(xp, x):
@@ -58,7 +59,6 @@ CALLS = [
     needs_gpu("copy", "copyto", lambda xp, x: (xp.copyto(x[0], x[1, ::-1], where=x[2] > 1), x)[1]),
     needs_gpu("copy", "reshape", lambda xp, x: x.T.reshape(-1, 6)),
     needs_gpu("copy", "ravel", lambda xp, x: x.T.ravel()),
-    needs_gpu("copy", "stack", lambda xp, x: xp.stack([x.T, x.T], 1)),
     needs_gpu("copy", "pad", lambda xp, x: xp.pad(x, 2)),
     needs_gpu("copy", "tensordot", lambda xp, x: xp.tensordot(x, x, ([1], [1]))),
     needs_gpu("copy", "einsum", lambda xp, x: xp.einsum("abc,dbe->aced", x, x)),
@@ -82,15 +82,15 @@ def test_each_hook_catches_its_calls(operation, name, call, launches):
         result = call(cupy, x)
     assert type(result) is cupy.ndarray
     assert operation in map(operation_of, launches)
-    assert [row.operation for row in use.report().taken] == [operation]
+    assert operation in [row.operation for row in use.report().taken]
     wanted = call(np, VALUES.copy())
     assert result.dtype == wanted.dtype
     np.testing.assert_allclose(host(result), wanted, 1e-5, 1e-5 * (name == "fft"))
 
 
 def hooked_names():
-    core, names = cupy._core, vars(cupy.ndarray)
-    return cupy.power, cupy.pow, cupy.asfortranarray, core.core.elementwise_copy, "__pow__" in names
+    hooks = cupy._core._kernel._fusion_thread_local, cupy._core.concatenate_method
+    return *hooks, cupy.roll, cupy.asfortranarray, "__pow__" in vars(cupy.ndarray)
 
 
 def test_uses_nest_and_the_last_leaves_cupy_as_it_was(launches):
@@ -108,28 +108,27 @@ def test_uses_nest_and_the_last_leaves_cupy_as_it_was(launches):
     assert str(outer.report()).splitlines()[1].split() == ["cupy", "power", "2", "0.1", "taken"]
 
 
-def test_the_stand_in_is_a_ufunc_like_cupys():
-    own = cupy.power
+def test_ufuncs_stay_cupys_own_objects(launches):
+    power, x = cupy.power, gpu(VALUES)
     with cupyops.accelerate("cupy"):
-        assert isinstance(cupy.power, cupy.ufunc)
-        for name in ("__name__", "__doc__", "name", "nin", "nout", "nargs", "types"):
-            assert getattr(cupy.power, name) == getattr(own, name)
-        assert repr(cupy.power) == repr(own)
+        assert cupy.power is power
         assert pickle.loads(pickle.dumps(cupy.asfortranarray)) is cupy.asfortranarray
+        power(x, 2.5)
+    assert len(launches) == 1
 
 
 def test_a_missing_hook_is_named_and_the_rest_work(monkeypatch, launches):
-    monkeypatch.delattr(cupy._core.core, "elementwise_copy")
+    monkeypatch.delattr(cupy._core, "concatenate_method")
     with (
-        pytest.warns(RuntimeWarning, match="elementwise_copy in cupy") as caught,
+        pytest.warns(RuntimeWarning, match="concatenate in cupy") as caught,
         cupyops.accelerate("cupy"),
     ):
         gpu(VALUES) ** 2.5
     assert (len(caught), len(launches)) == (1, 1)
-    before = cupy.power
+    before = cupy.roll
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         cupyops.accelerate("cupy")
-    assert cupy.power is before
+    assert cupy.roll is before
 
 
 def test_an_unknown_library_is_named():
@@ -142,27 +141,37 @@ class Own(cupy.ndarray):
 
 
 LEFT = [
-    (overrides.NOT_REAL, lambda x: gpu([True]) ** gpu([True])),
-    (overrides.NOT_REAL, lambda x: gpu([2]) ** gpu([-1])),
-    (overrides.NOT_REAL, lambda x: x**1j),
-    (overrides.SQUARE_ROOT, lambda x: gpu([-0.0, -np.inf]) ** 0.5),
     (overrides.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
     (overrides.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
-    (overrides.NOT_PLAIN, lambda x: x**10**30),
+    (overrides.UNUSUAL, lambda x: x**10**30),
     (overrides.UNUSUAL, lambda x: x ** x[:7]),
     (overrides.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
     (overrides.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
-    ("floats to integers", lambda x: gpu([-1e10, 300, np.nan], "f4").astype("u1")),
+    (overrides.NOT_PLAIN, lambda x: x.view(type=Own) + x),
+    (overrides.NOT_PLAIN, lambda x: cupy.add(x, None)),
+    (overrides.NOT_PLAIN, lambda x: cupy.add(x, x, out=VALUES)),
+    (overrides.NOT_PLAIN, lambda x: cupy.add(1, 2)),
+    (overrides.UNUSUAL, lambda x: x + x[:7]),
+    (overrides.UNUSUAL, lambda x: x[0].__iadd__(x)),
+    (overrides.UNUSUAL, lambda x: x & x),
+    (overrides.UNUSUAL, lambda x: -gpu([True])),
+    (overrides.UNUSUAL, lambda x: gpu([1], "u1") + 300),
+    (overrides.UNUSUAL, lambda x: gpu([1], "u8") + 2**63),
+    (overrides.UNUSUAL, lambda x: x * 1e300),
+    (overrides.UNUSUAL, lambda x: gpu([1]).__imul__(2.5)),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, 1j, x, casting="unsafe")),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, casting="none of them", dtype="f8")),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, out=x)),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, x)),
+    (overrides.UNUSUAL, lambda x: cupy.add(x)),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, x, where=x)),
+    (overrides.UNUSUAL, lambda x: cupy.add(x, x, dtype="no such thing")),
+    (overrides.UNUSUAL, lambda x: cupy.modf(x, out=x)),
+    ("position", lambda x: cupy.arange(9)),
+    ("overlap", lambda x: cupy.modf(x, None, x)[1]),
+    ("overlap", lambda x: (x[1:].__iadd__(x[:-1]), x)[1]),
     ("overlap", lambda x: (x[1:].__setitem__(..., x[:-1, ::-1]), x)[1]),
 ]
-
-
-def outcome(call, *arguments, on_warning="error"):
-    try:
-        with warnings.catch_warnings(action=on_warning):
-            return call(*arguments)
-    except Exception as error:
-        return type(error), str(error)
 
 
 @pytest.mark.parametrize(("reason", "call"), LEFT)
@@ -240,17 +249,8 @@ def test_threads_side_streams_and_graphs():
     assert [row.calls for row in use.report().taken] == [16, 16]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_a_small_square_has_the_bits_of_a_large_one(dtype, monkeypatch):
-    monkeypatch.setattr(overrides, "MIN_COPY_BYTES", 1 << 20)
-    x = gpu(np.frombuffer(np.random.default_rng(0).bytes(1 << 21), dtype))
-    with cupyops.accelerate("cupy") as use:
-        assert_same(x[: 1 << 16] ** 2, host(x**2)[: 1 << 16])
-    assert use.report().taken[0].calls == 2
-
-
-def test_a_powers_bits_do_not_depend_on_its_size():
+def test_a_powers_bits_do_not_depend_on_its_size(monkeypatch):
+    monkeypatch.setattr(admission, "PLANS_AT_ONCE", 0)
     x = gpu(numbers(300_000, "f4", 1e-25, 1e-18))
     with cupyops.accelerate("cupy"):
         for exponent in (2, 1.7):
@@ -275,7 +275,7 @@ def test_fuse_and_jit_still_take_the_ufuncs():
         out, three = cupy.empty_like(x), gpu([0, 2, 3], "f4")
         fused(x, out)
         kernel[1, 1](three)
-        assert not use.report().taken
+        assert "power" not in [row.operation for row in use.report().taken]
         assert_close(cupy.power.outer(x[0, 0], x[0, 1]), np.power.outer(VALUES[0, 0], VALUES[0, 1]))
     assert_close(out, VALUES**2.5 + VALUES**2)
     assert float(three[0]) == pytest.approx(8)

@@ -37,7 +37,7 @@ def fill_cpu_stubs():
 
 
 @pytest.fixture(autouse=True)
-def _hooked_device(request, monkeypatch, every_copy_taken):
+def _hooked_device(request, monkeypatch, every_call_taken):
     from cupyops._backends.torch import hooks as torch_hooks
 
     if EMULATED:

@@ -23,7 +23,7 @@ def run_examples(text, name):
     assert not outcome.failed
 
 
-@pytest.mark.usefixtures("every_copy_taken")
+@pytest.mark.usefixtures("every_call_taken")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages(page):
     for framework in re.findall(r">>> import (torch|jax)", page.read_text()):

@@ -49,7 +49,7 @@ def test_the_families_have_every_struct():
     operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Scattered", "Any"}
     staged = {"Staged", "RegisterTransposed", "Tiled", "Boxed", "InBox"}
     traversals = {"Linear", "Tile", "Boxes", "Exchange", "Folds"}
-    assert used == {"Folded", "Index", *traversals, *operands, *staged}
+    assert used == {"Folded", "Index", "Piece", *traversals, *operands, *staged}
 
 
 def test_two_fields_in_the_wrong_order_would_show():

@@ -67,16 +67,7 @@ def test_the_script_is_accelerated_and_reported(project):
     code += "gpu([[1, 2]]).astype('f4')"  # which fails with no GPU, and is still reported
     _, printed, report = project(code, "--report", "app/job.py", ours=RUN)
     assert printed == "True False\n"
-    assert report.splitlines()[-1].split() == [
-        "cupy",
-        "copy",
-        "1",
-        "0.0",
-        "left:",
-        "under",
-        "1",
-        "MiB",
-    ]
+    assert report.splitlines()[-1].split()[:5] == ["cupy", "copy", "1", "0.0", "left:"]
 
 
 def test_a_library_is_hooked_when_the_program_imports_it(project):

@@ -1,4 +1,4 @@
-"""Other projects' tests, under accelerate() with copies of every size taken. They need a GPU.
+"""Other projects' tests, under accelerate() with calls of every size taken. They need a GPU.
 
 PyTorch's OpInfo samples, which need expecttest: python -m tools.judges
 CuPy's tests, in its source tree: pytest -p tools.judges TESTS
@@ -13,7 +13,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import admission, overrides
 from cupyops._runtime import background
 
 # Those that the hooks take or stand in for, and some that reach them from inside PyTorch.
@@ -24,13 +24,14 @@ OPERATORS = (
 DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bool")
 
 
-def _take_everything() -> None:
-    overrides.MIN_COPY_BYTES = overrides.MIN_TENSOR_BYTES = 0
+def take_everything() -> None:
+    admission.SMALL_BYTES = overrides.MIN_TENSOR_BYTES = 0
+    admission.PLANS_AT_ONCE = sys.maxsize
     background._PATIENCE_SECONDS = 60
 
 
 def pytest_configure() -> None:
-    _take_everything()
+    take_everything()
     cupyops.accelerate("cupy")
 
 
@@ -66,7 +67,7 @@ def judge(name: str, dtype_name: str) -> tuple[Counter[str], list[str]]:
     from torch.testing._internal.common_methods_invocations import op_db
 
     warnings.simplefilter("ignore")
-    _take_everything()
+    take_everything()
     dtype, counts, differences = getattr(torch, dtype_name), Counter[str](), []
     for info in (own for own in op_db if own.name == name and own.supports_dtype(dtype, "cuda")):
         samples = [*info.reference_inputs("cuda", dtype)]

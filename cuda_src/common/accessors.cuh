@@ -96,6 +96,36 @@ struct Repeated : Accessor<T> {
   }
 };
 
+template <class T, int N, int Count, class OffsetOf>
+INLINE auto gather(const char* data, OffsetOf offset_of) {
+  return generate<Count>(
+      [&](int i) { return generate<N>([&](int j) { return load<T>(data + offset_of(i, j)); }); });
+}
+
+// Vectors that are contiguous, and aligned only as their elements are.
+template <class T, int N, int Count>
+INLINE auto read_unaligned(const char* data, const Pack<Offset, Count>& starts, Bounds bounds) {
+  constexpr int words = N * sizeof(T) / 4;
+  if constexpr (sizeof(T) < 4 && words > 0) {
+    // Narrow elements come as the aligned words that cover them, shifted into place.
+    const auto skipped = generate<Count>([&](int i) { return misalignment(data + starts[i], 3); });
+    bool inside = true;
+    UNROLL for (int i = 0; i < Count; ++i) inside &=
+        bounds.hold(starts[i] - skipped[i], 4 * words + 4);
+    if (inside) {
+      return generate<Count>([&](int i) {
+        const char* aligned = data + (starts[i] - skipped[i]);
+        const auto covering =
+            generate<words + 1>([&](int k) { return load<uint32>(aligned + 4 * k); });
+        return bit_cast<Pack<T, N>>(generate<words>(
+            [&](int k) { return word_from(covering[k], covering[k + 1], skipped[i]); }));
+      });
+    }
+  }
+  return gather<T, N, Count>(data,
+                             [&](int i, int j) { return int64(starts[i]) + j * int(sizeof(T)); });
+}
+
 // Any strides and alignment. Its cases are run-time branches, so that new shapes compile nothing.
 template <class T>
 struct Strided : Accessor<T> {
@@ -128,44 +158,14 @@ struct Strided : Accessor<T> {
         whole &= in_row[i] == N;
       }
     }
-    if (whole && step == sizeof(T)) return read_unaligned<N>(data, starts);
+    if (whole && step == sizeof(T)) return read_unaligned<T, N>(data, starts, bounds);
     if (whole && step == 0) {
       return generate<Count>([&](int i) { return Pack<T, N>::filled(load<T>(data + starts[i])); });
     }
     const auto lasts = map(generate<Count>([&](int i) { return flats[i] + (N - 1); }));
-    return gather<N, Count>(data, [&](int i, int j) {
+    return gather<T, N, Count>(data, [&](int i, int j) {
       return (j < in_row[i] ? starts[i] : lasts[i] - (N - 1) * step) + j * step;
     });
-  }
-
-  template <int N, int Count, class OffsetOf>
-  INLINE auto gather(const char* data, OffsetOf offset_of) const {
-    return generate<Count>(
-        [&](int i) { return generate<N>([&](int j) { return load<T>(data + offset_of(i, j)); }); });
-  }
-
-  template <int N, int Count>
-  INLINE auto read_unaligned(const char* data, const Pack<Offset, Count>& starts) const {
-    constexpr int words = N * sizeof(T) / 4;
-    if constexpr (sizeof(T) < 4 && words > 0) {
-      // Narrow elements come as the aligned words that cover them, shifted into place.
-      const auto skipped =
-          generate<Count>([&](int i) { return misalignment(data + starts[i], 3); });
-      bool inside = true;
-      UNROLL for (int i = 0; i < Count; ++i) inside &=
-          bounds.hold(starts[i] - skipped[i], 4 * words + 4);
-      if (inside) {
-        return generate<Count>([&](int i) {
-          const char* aligned = data + (starts[i] - skipped[i]);
-          const auto covering =
-              generate<words + 1>([&](int k) { return load<uint32>(aligned + 4 * k); });
-          return bit_cast<Pack<T, N>>(generate<words>(
-              [&](int k) { return word_from(covering[k], covering[k + 1], skipped[i]); }));
-        });
-      }
-    }
-    return gather<N, Count>(data,
-                            [&](int i, int j) { return int64(starts[i]) + j * int(sizeof(T)); });
   }
 };
 

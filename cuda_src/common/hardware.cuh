@@ -14,6 +14,19 @@ __device__ __forceinline__ T kept(T value) {
   return __shfl_xor_sync(~0u, value, 0);
 }
 
+// The compiler must take these for new values, which become known here and together.
+#define OPAQUE(Type, constraint)                                                             \
+  __device__ __forceinline__ void make_opaque(Type& x) { asm volatile("" : constraint(x)); } \
+  __device__ __forceinline__ void make_opaque(Type& x, Type& y) {                            \
+    asm volatile("" : constraint(x), constraint(y));                                         \
+  }
+OPAQUE(unsigned short, "+h")
+OPAQUE(unsigned, "+r")
+OPAQUE(unsigned long long, "+l")
+OPAQUE(float, "+f")
+OPAQUE(double, "+d")
+#undef OPAQUE
+
 // ---- Memory ----
 
 template <class Word>

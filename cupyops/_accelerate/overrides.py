@@ -7,33 +7,42 @@ import numpy as np
 
 from .._core.dtypes import FLOAT8, NUMBERS, DType
 from .._core.layout import Layout
-from .._ops import copies, powers
+from .._ops import copies, joins, powers
 from .._ops.plan import FallbackError, Plan, Spec
 from .._rules import promotion, shapes
 from .._rules.elementwise import PowerOptions
 
-# Under this, a copy on the GPU takes less time than the host takes to launch it.
-MIN_COPY_BYTES = 1 << 20
-# PyTorch launches from C++, so it takes a larger copy to repay a visit to Python.
+# PyTorch launches from C++, so it takes a large copy to repay a visit to Python.
 MIN_TENSOR_BYTES = 8 << 20
 
-SMALL, SMALL_TENSOR = "under 1 MiB", "under 8 MiB"
+SMALL_TENSOR = "under 8 MiB"
 NOT_PLAIN = "an operand is not a plain array on the same GPU"
 NOT_REAL = "the result is not real floating-point"
 SQUARE_ROOT = "a square root, whose special values differ"
+OVERLAP = "the arrays overlap, or are misaligned"
 UNUSUAL = "the library refuses it, or treats it specially"
+
+
+def is_number(dtype: DType) -> bool:
+    return dtype.name in NUMBERS and dtype.isnative
 
 
 def is_real_float(dtype: DType) -> bool:
     return dtype.name in NUMBERS and "float" in dtype.name
 
 
-def _leaving_errors(prepare: Callable[[Spec], Plan]) -> Callable[[Spec], Plan]:
+def truncates(source: DType, result: DType) -> bool:
+    return result.kind in "iu" and source.kind not in "biu"
+
+
+def leaving_errors(prepare: Callable[[Spec], Plan]) -> Callable[[Spec], Plan]:
     @wraps(prepare)
     def leaving(spec: Spec) -> Plan:
         try:
             return prepare(spec)
-        except (TypeError, ValueError) as error:
+        except FallbackError:
+            raise
+        except Exception as error:  # the library raises its own, or else knows better
             raise FallbackError(UNUSUAL) from error
 
     return leaving
@@ -41,11 +50,16 @@ def _leaving_errors(prepare: Callable[[Spec], Plan]) -> Callable[[Spec], Plan]:
 
 def _refuse_temporaries(call: Plan) -> Plan:
     if call.temporaries:
-        raise FallbackError("the arrays overlap, or are misaligned")
+        raise FallbackError(OVERLAP)
     return call
 
 
-@_leaving_errors
+def optional(call: Plan) -> Plan:
+    """For one with the library's own bits, which can be left to it at any time."""
+    return _refuse_temporaries(call)._replace(optional=True)
+
+
+@leaving_errors
 def override_copy(spec: Spec) -> Plan:
     """As copyto, with its operands. The options are `casting`, and the library's name.
 
@@ -54,7 +68,7 @@ def override_copy(spec: Spec) -> Plan:
     (out, source, mask), (casting, library) = spec.operands, spec.options
     if any(layout and len(layout.shape) > len(out.shape) for layout in (source, mask)):
         raise FallbackError(UNUSUAL)
-    if out.dtype.kind in "iu" and source.dtype.kind not in "biu":
+    if truncates(source.dtype, out.dtype):
         raise FallbackError("floats to integers, which libraries overflow differently")
     if out.dtype != source.dtype and out.dtype.name in FLOAT8:
         raise FallbackError("to 8-bit floats, which libraries overflow differently")
@@ -64,11 +78,10 @@ def override_copy(spec: Spec) -> Plan:
     if library == "torch" and out.dtype == source.dtype == bool:
         source = source._replace(dtype=np.dtype(np.uint8))  # PyTorch stores any true byte as 1
     spec = spec._replace(options=(casting,), operands=(out, source, mask))
-    call = copies.prepare_copyto(spec, library)
-    return _refuse_temporaries(call)._replace(optional=True)
+    return optional(copies.prepare_copyto(spec, library))
 
 
-@_leaving_errors
+@leaving_errors
 def override_power(spec: Spec) -> Plan:
     """The options are the library's dtype, and whether it copes with an `out` on an input."""
     (out, *inputs), (dtype, may_overlap) = spec.operands, spec.options
@@ -77,3 +90,26 @@ def override_power(spec: Spec) -> Plan:
         raise FallbackError(UNUSUAL)
     call = powers.prepare_power(spec._replace(options=PowerOptions("unsafe", "C", dtype)))
     return call if may_overlap else _refuse_temporaries(call)
+
+
+def _check_joinable(spec: Spec) -> None:
+    arrays = [x for x in spec.operands if x is not None]
+    dtypes = {x.dtype if isinstance(x, Layout) else None for x in arrays}
+    if len(dtypes) > 1 or not is_number(arrays[0].dtype):
+        raise FallbackError(UNUSUAL)
+    if spec.distances:
+        raise FallbackError(OVERLAP)
+
+
+@leaving_errors
+def override_concatenate(spec: Spec) -> Plan:
+    """The options begin with the axis."""
+    _check_joinable(spec)
+    return optional(joins.prepare_concatenate(spec._replace(options=spec.options[:1])))
+
+
+@leaving_errors
+def override_roll(spec: Spec) -> Plan:
+    """The options begin with the shifts and their axes."""
+    _check_joinable(spec)
+    return optional(joins.prepare_roll(spec._replace(options=spec.options[:2])))

@@ -58,12 +58,14 @@ class Report:
 
     def __str__(self) -> str:
         if not self.taken + self.left:
-            return "cupyops saw no copy or power on a GPU"
-        lines = [f"{'cupyops':<14}{'calls':>10}{'MB written':>14}"]
-        for row in self.taken + self.left:
+            return "cupyops saw no call that it could take"
+        rows = self.taken + self.left
+        width = max(14, *(len(f"{row.library} {row.operation}") for row in rows))
+        lines = [f"{'cupyops':<{width}}{'calls':>10}{'MB written':>14}"]
+        for row in rows:
             fate = f"left: {row.reason}" if row.reason else "taken"
             name = f"{row.library} {row.operation}"
-            lines.append(f"{name:<14}{row.calls:>10,}{row.bytes / 1e6:>14,.1f}  {fate}")
+            lines.append(f"{name:<{width}}{row.calls:>10,}{row.bytes / 1e6:>14,.1f}  {fate}")
         return "\n".join(lines)
 
 

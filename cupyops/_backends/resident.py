@@ -21,17 +21,21 @@ from .registry import DESCRIBERS, backend_of, torch_adapter
 MAX_UNDER_A_KEY = 32  # each costs a later one a failed guard
 
 
+def described(x: Any) -> Any:
+    """An operand as `prepare` sees it."""
+    backend = backend_of(x)
+    return backend.layout(x) if backend else None if x is None else kind_of(x)
+
+
 class _Binding:
     """What the cache holds for a call: its entry, and the library that it runs in."""
 
     def __init__(self, prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> None:
-        described: list[Any] = []
         backends, devices = set(), set()
         for x in operands:
             if backend := backend_of(x):
                 backends.add(backend)
                 devices.add(backend.gpu_of(x) or 0)
-            described.append(backend.layout(x) if backend else None if x is None else kind_of(x))
         device = common_device(devices)
         # Beside CuPy's arrays PyTorch is the backend, and the two streams wait on each other.
         self.backend, mixed = next(iter(backends - {CUPY}), CUPY), len(backends) > 1
@@ -43,7 +47,8 @@ class _Binding:
         self.place = device, current_device, stream, finish
         self.guard = self.backend.guard(operands)
         self.next: _Binding | None = None  # under the same key, for operands that fail the guard
-        self.entry = Entry(prepare, options, tuple(described), device, self.backend.workspace)
+        layouts = tuple(map(described, operands))
+        self.entry = Entry(prepare, options, layouts, device, self.backend.workspace)
         self.settled: Executable | None = None
         self.shape: Shape = ()
         self.allocate: Any = None  # from Backend.allocator
@@ -112,8 +117,8 @@ def _learn(binding: _Binding, executable: Executable, key: Any, operands: Sequen
 
 def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
     """That of the plan which a call on GPU arrays and scalars has reached."""
-    described = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
-    descriptions, values = zip(*described)
+    pairs = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
+    descriptions, values = zip(*pairs)
     try:
         binding = _find((prepare, options, *descriptions), operands)
     except TypeError:  # the key cannot be hashed

@@ -15,26 +15,26 @@ from .suites import Values
 Program = Callable[[], Any]
 
 
-def _random(*shape: int, dtype: Any = np.float32) -> Any:
+def random(*shape: int, dtype: Any = np.float32) -> Any:
     """From 0 to 1, without cuRAND."""
     return random_array(Values(shape, np.dtype(dtype).name, 0, 256 if dtype is np.uint8 else 1))
 
 
 def patches() -> Program:
     """einops' rearrange("b c (h p) (w q) -> b (h w) (p q c)"), as it runs it."""
-    images = _random(256, 3, 224, 224)
+    images = random(256, 3, 224, 224)
     return lambda: (
         images.reshape(256, 3, 14, 16, 14, 16).transpose(0, 2, 4, 3, 5, 1).reshape(256, 196, 768)
     )
 
 
 def fft_along_time() -> Program:
-    recording = _random(2048, 128, 256)  # time, y, x
+    recording = random(2048, 128, 256)  # time, y, x
     return lambda: cp.abs(cp.fft.rfft(recording, axis=0)) ** 2
 
 
 def image_preparation() -> Program:
-    frames = _random(64, 540, 960, 3, dtype=np.uint8)
+    frames = random(64, 540, 960, 3, dtype=np.uint8)
 
     def prepare() -> Any:
         cropped = frames[:, 14:526, 224:736][:, :, ::-1]
@@ -46,7 +46,7 @@ def image_preparation() -> Program:
 
 def tomography() -> Program:
     """Projections to filtered sinograms."""
-    projections, flat = _random(720, 128, 1024) + 0.1, _random(128, 1024) + 1.1
+    projections, flat = random(720, 128, 1024) + 0.1, random(128, 1024) + 1.1
     ramp = cp.fft.rfftfreq(2048).astype(np.float32)
 
     def filter_sinograms() -> Any:
@@ -59,7 +59,7 @@ def tomography() -> Program:
 
 def tensor_contraction() -> Program:
     """One step of a matrix product state's environment."""
-    left, site, gate = _random(1024, 8, 1024), _random(1024, 4, 1024), _random(8, 4, 4, 8)
+    left, site, gate = random(1024, 8, 1024), random(1024, 4, 1024), random(8, 4, 4, 8)
 
     def contract() -> Any:
         partial = cp.tensordot(left, site, ([2], [0]))
@@ -72,8 +72,8 @@ def tensor_contraction() -> Program:
 def einsum() -> Program:
     """A coupled-cluster term, with its antisymmetric part."""
     amplitudes, integrals = (
-        _random(32, 32, 128, 128, dtype=float),
-        _random(32, 128, 128, 32, dtype=float),
+        random(32, 32, 128, 128, dtype=float),
+        random(32, 128, 128, 32, dtype=float),
     )
 
     def term() -> Any:
@@ -85,7 +85,7 @@ def einsum() -> Program:
 
 def weather_fields() -> Program:
     """Potential temperature and wind speed, stored by column."""
-    temperature, u, v, pressure = (_random(4, 37, 361, 720) * 50 + 230 for _ in range(4))
+    temperature, u, v, pressure = (random(4, 37, 361, 720) * 50 + 230 for _ in range(4))
 
     def columns() -> Any:
         theta = temperature * (1000 / pressure) ** 0.286
@@ -96,15 +96,15 @@ def weather_fields() -> Program:
 
 
 def stack_and_pad() -> Program:
-    bands = [_random(2000, 2000) for _ in range(8)]
+    bands = [random(2000, 2000) for _ in range(8)]
     return lambda: cp.pad(cp.stack(bands), ((0, 0), (16, 16), (16, 16)))
 
 
 def quantum_circuit() -> Program:
     """A layer of two-qubit gates on a state vector of 24 qubits."""
     start, gate = (
-        _random(*[2] * 24, dtype=np.complex64),
-        _random(2, 2, 2, 2, dtype=np.complex64) / 2,
+        random(*[2] * 24, dtype=np.complex64),
+        random(2, 2, 2, 2, dtype=np.complex64) / 2,
     )
 
     def layer() -> Any:
@@ -119,13 +119,13 @@ def quantum_circuit() -> Program:
 
 def k_means() -> Program:
     """One step of assignment, which is mostly a matrix product."""
-    points, centres = _random(500_000, 64), _random(256, 64)
+    points, centres = random(500_000, 64), random(256, 64)
     return lambda: ((centres**2).sum(1) - 2 * points @ centres.T).min(1)
 
 
 def tiny_loop() -> Program:
     """A hundred steps of 32 bodies under gravity."""
-    start = _random(32, 3)
+    start = random(32, 3)
 
     def simulate() -> Any:
         position, velocity, history = (

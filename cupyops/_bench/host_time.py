@@ -12,7 +12,7 @@ import cupyops
 from .._runtime.driver import runtime
 from .data import random_array
 from .suites import Values
-from .timing import seconds_per_call, side_by_side
+from .timing import seconds_per_call, settle_accelerated, side_by_side
 
 CUPY_CALLS = (
     "array**array",
@@ -30,6 +30,8 @@ TORCH_CALLS = (
     "(tensor**scalar).sum().backward()",
 )
 NEW_EXTENT = "x[:n] ** 2.2 under accelerate(), a new n each call"
+ACCELERATED_CALLS = ("x + y", "x * 2.5", "x += y", "exp(x)", 'pad(x, 1, "edge") on 2048x2048')
+ACCELERATED = tuple(f"{call} under accelerate()" for call in ACCELERATED_CALLS)
 LIBRARIES = ("cupyops", "peer")
 _ROUNDS, _LONGEST = 25, 1 << 15
 
@@ -67,26 +69,36 @@ def _on_tensors(*arrays: Any) -> list[Pair]:
     ]
 
 
-def _on_new_extents() -> tuple[float, float]:
-    """No extent comes twice. The GPU keeps up with the longest."""
-    x, extents = random_array(Values((_LONGEST,), "float32", 0.01, 4)), iter(range(2, _LONGEST))
-
-    def seconds() -> float:
-        return seconds_per_call(lambda: x[: next(extents)] ** 2.2, 300, 1)
-
+def _with_and_without(call: Callable[[], Any]) -> tuple[float, float]:
     ours, theirs = [], []
+    with cupyops.accelerate("cupy"):
+        settle_accelerated(call)
     for _ in range(_ROUNDS):
         with cupyops.accelerate("cupy"):
-            ours.append(seconds())
-        theirs.append(seconds())
+            ours.append(seconds_per_call(call, 300, 1))
+        theirs.append(seconds_per_call(call, 300, 1))
     return median(ours), median(theirs)
+
+
+def _unedited_calls(x: Any, y: Any) -> list[Callable[[], Any]]:
+    """In the last, no extent comes twice. The GPU keeps up with the longest."""
+    cupy, total, image = runtime().cupy, x.copy(), random_array(Values((2048, 2048), "float32"))
+    line = random_array(Values((_LONGEST,), "float32", 0.01, 4))
+    extents = iter(range(2, _LONGEST))
+    return [
+        lambda: x + y,
+        lambda: x * 2.5,
+        lambda: total.__iadd__(y),
+        lambda: cupy.exp(x),
+        lambda: cupy.pad(image, 1, "edge"),
+        lambda: line[: next(extents)] ** 2.2,
+    ]
 
 
 def measure() -> dict[str, dict[str, float]]:
     """call -> library -> seconds, for 32x32 float32."""
     x, y = (random_array(Values((32, 32), "float32", 0.01, 4), seed) for seed in (0, 1))
     pairs = _on_cupy_arrays(x, y) + (_on_tensors(x, y) if find_spec("torch") else [])
-    return {
-        name: dict(zip(LIBRARIES, side_by_side(*pair, _ROUNDS)))
-        for name, pair in zip(CUPY_CALLS + TORCH_CALLS, pairs)
-    } | {NEW_EXTENT: dict(zip(LIBRARIES, _on_new_extents()))}
+    times = {name: side_by_side(*x, _ROUNDS) for name, x in zip(CUPY_CALLS + TORCH_CALLS, pairs)}
+    times |= zip((*ACCELERATED, NEW_EXTENT), map(_with_and_without, _unedited_calls(x, y)))
+    return {name: dict(zip(LIBRARIES, pair)) for name, pair in times.items()}

@@ -3,9 +3,9 @@
 import multiprocessing
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from statistics import median
@@ -16,14 +16,21 @@ import numpy as np
 
 import cupyops
 
-from .._runtime.driver import runtime
-from .timing import seconds_per_call, wait_for_device
+from .._runtime import background
+from .throughput import in_workers, release_memory
+from .timing import seconds_per_call, settle_accelerated, wait_for_device
 
+SIZES = ("large", "small")
+ORDINARY = (
+    *("spectral_solver", "stencil", "lattice_boltzmann", "n_body", "mri_step", "clustering"),
+    *("attention", "climate_statistics"),
+)
 PROGRAMS = {
     "cupy": (
         *("patches", "fft_along_time", "image_preparation", "tomography", "tensor_contraction"),
         *("einsum", "weather_fields", "stack_and_pad", "quantum_circuit", "k_means", "tiny_loop"),
     ),
+    "ordinary": tuple(f"{name}, {size}" for size in SIZES for name in ORDINARY),
     "torch": (
         "video_preparation",
         "swin_at_batch_256",
@@ -35,23 +42,26 @@ PROGRAMS = {
         "small_powers",
     ),
 }
-NAMES = tuple(f"{library}: {name}" for library, names in PROGRAMS.items() for name in names)
+NAMES = tuple(f"{group}: {name}" for group, names in PROGRAMS.items() for name in names)
 MODES = ("plain", "accelerated")
-FIRST_RUNS = tuple(
-    f"{library}, {cache} cache" for library in PROGRAMS for cache in ("empty", "warm")
-)
-_WARM_SECONDS, _WARM_RUNS, _ROUNDS = 1.0, 12, 7
+FIRST_RUNS = tuple(f"{group}, {cache} cache" for group in PROGRAMS for cache in ("empty", "warm"))
+_ROUNDS = 7
 
 
-def _libraries() -> list[str]:
-    usable = find_spec("torchvision") and import_module("torch").cuda.is_available()
-    return ["cupy", "torch"] if usable else ["cupy"]
+def _groups() -> list[str]:
+    has_torch = find_spec("torchvision") and import_module("torch").cuda.is_available()
+    return [group for group in PROGRAMS if has_torch or group != "torch"]
 
 
-def _programs(library: str) -> Iterator[tuple[str, Callable[[], Any]]]:
-    module = import_module(f"{__package__}.{library}_programs")
-    for name in PROGRAMS[library]:
-        yield f"{library}: {name}", getattr(module, name)()
+def build(group: str, name: str) -> Callable[[], Any]:
+    function, _, size = name.partition(", ")
+    make = getattr(import_module(f"{__package__}.{group}_programs"), function)
+    return make(size == "large") if size else make()
+
+
+def _running(group: str, mode: str) -> AbstractContextManager[Any]:
+    library = "torch" if group == "torch" else "cupy"
+    return cupyops.accelerate(library) if mode == "accelerated" else nullcontext()
 
 
 def _sample(result: Any) -> np.ndarray:
@@ -60,45 +70,55 @@ def _sample(result: Any) -> np.ndarray:
     return np.asarray(values.float().cpu() if hasattr(values, "cpu") else values.get(), complex)
 
 
-def _warm(library: str, name: str, program: Callable[[], Any]) -> dict[str, float]:
+def _warmed(group: str, name: str) -> Callable[[], Any]:
+    program = build(group, name)
     wanted = _sample(program())
-    with cupyops.accelerate(library) as use:
-        # Until the kernels have compiled and the plans have settled.
-        runs, quiet_since, left = 0, perf_counter(), 0
-        while runs < _WARM_RUNS or perf_counter() - quiet_since < _WARM_SECONDS:
-            wait_for_device(program())
-            compiling = sum(row.calls for row in use.report().left if "compiling" in row.reason)
-            runs, quiet_since = (0, perf_counter()) if compiling > left else (runs + 1, quiet_since)
-            left = compiling
-        if np.linalg.norm(_sample(program()) - wanted) > 1e-2 * np.linalg.norm(wanted):
-            raise RuntimeError(f"accelerate changed the result of {name}")
+    with _running(group, "accelerated"):
+        got = _sample(settle_accelerated(program))
+    if np.linalg.norm(got - wanted) > 1e-2 * np.linalg.norm(wanted):
+        raise RuntimeError(f"accelerate changed the result of {name}")
+    return program
+
+
+def _compile(group: str, name: str) -> None:
+    _warmed(group, name)
+    release_memory()
+
+
+def _seconds(group: str, name: str) -> dict[str, float]:
+    program = _warmed(group, name)
     times: dict[str, list[float]] = {mode: [] for mode in MODES}
     for _ in range(_ROUNDS):  # alternating, to share any drift
         for mode in MODES:
-            with cupyops.accelerate(library) if mode == "accelerated" else nullcontext():
+            with _running(group, mode):
                 times[mode].append(seconds_per_call(program, batches=1))
+    del program
+    release_memory()
     return {mode: median(own) for mode, own in times.items()}
 
 
 def measure() -> dict[str, dict[str, float]]:
     """program -> mode -> seconds for a warm run."""
-    results = {}
-    for library in _libraries():
-        for name, program in _programs(library):
-            results[name] = _warm(library, name, program)
-        runtime().cupy.get_default_memory_pool().free_all_blocks()
-    return results
+    jobs = [(group, name) for group in _groups() for name in PROGRAMS[group]]
+    on_cupy = [job for job in jobs if job[0] != "torch"]
+    # PyTorch's compile little, and need more memory than a worker has.
+    times = in_workers(_compile, _seconds, on_cupy)
+    times += [_seconds(*job) for job in jobs[len(on_cupy) :]]
+    return {": ".join(job): own for job, own in zip(jobs, times)}
 
 
-def _first_run(library: str, mode: str) -> float:
+def _first_run(group: str, mode: str) -> float:
     seconds = 0.0
-    with cupyops.accelerate(library) if mode == "accelerated" else nullcontext():
-        for _, program in _programs(library):
+    with _running(group, mode):
+        for name in PROGRAMS[group]:
+            program = build(group, name)
             wait_for_device(None)
             start = perf_counter()
             wait_for_device(program())
             seconds += perf_counter() - start
-    return seconds
+    start = perf_counter()
+    background.wait_for_all()  # as the process would, before it exits
+    return seconds + perf_counter() - start
 
 
 def _use_cache(folder: str) -> None:
@@ -106,9 +126,9 @@ def _use_cache(folder: str) -> None:
 
 
 def first_runs() -> dict[str, dict[str, float]]:
-    """library and cache -> mode -> seconds to run each of its programs once, in a new process."""
+    """group and cache -> mode -> seconds to run each of its programs once, in a new process."""
     results: dict[str, dict[str, float]] = {}
-    jobs = [(library, mode) for library in _libraries() for mode in MODES]
+    jobs = [(group, mode) for group in _groups() for mode in MODES]
     with tempfile.TemporaryDirectory() as caches:
         for state in ("empty", "warm"):
             # Side by side, since nearly all of the time is the host's.
@@ -119,7 +139,7 @@ def first_runs() -> dict[str, dict[str, float]]:
                 for index in range(len(jobs))
             ]
             running = [pool.submit(_first_run, *job) for pool, job in zip(pools, jobs)]
-            for (library, mode), future, pool in zip(jobs, running, pools):
-                results.setdefault(f"{library}, {state} cache", {})[mode] = future.result()
+            for (group, mode), future, pool in zip(jobs, running, pools):
+                results.setdefault(f"{group}, {state} cache", {})[mode] = future.result()
                 pool.shutdown()
     return results

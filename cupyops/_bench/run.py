@@ -12,6 +12,8 @@ import cupyops
 from .._runtime.driver import runtime
 from . import (
     chains,
+    expression_cases,
+    expressions,
     frameworks,
     host_time,
     in_place,
@@ -38,7 +40,7 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-PARTS = (*suites(), "first", "in-place", *_OTHER_PARTS, "survey")
+PARTS = (*suites(), "first", "in-place", "elementwise", "ufuncs", *_OTHER_PARTS, "survey")
 
 
 def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) -> dict[str, Any]:
@@ -66,6 +68,12 @@ def run(parts: Sequence[str], rivals: Sequence[str], seed: int = REPORTED_SEED) 
         results["suites"]["first"] = new_shapes.first_calls(random_transposes(seed))
     if "in-place" in parts:
         results["suites"]["in-place"] = in_place.measure()
+    if "elementwise" in parts:
+        cases = expression_cases.elementwise()
+        results["suites"]["elementwise"] = expressions.measure(cases, rivals)
+    if "ufuncs" in parts:
+        cases = expression_cases.random_ufuncs(seed)
+        results["suites"]["ufuncs"] = expressions.measure(cases, batches=1)
     for name, measure in _OTHER_PARTS.items():
         if name in parts:
             print(f"timing: {name}", file=sys.stderr)

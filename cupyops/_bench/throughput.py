@@ -66,7 +66,7 @@ def _calls(case: Case, names: Sequence[str]) -> tuple[dict[str, Callable[[], Any
     return calls, facts
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     pool = runtime().cupy.get_default_memory_pool()
     freed = pool.total_bytes()
     pool.free_all_blocks()
@@ -78,14 +78,14 @@ def _release_memory() -> None:
 def _warm(case: Case, names: Sequence[str]) -> None:
     warnings.simplefilter("ignore")  # the peers' own
     _calls(case, names)
-    _release_memory()
+    release_memory()
 
 
 def _measure(case: Case, names: Sequence[str]) -> dict[str, Any]:
     calls, facts = _calls(case, names)
     facts["seconds"] = {name: seconds_per_call(call) for name, call in calls.items()}
     del calls
-    _release_memory()
+    release_memory()
     return facts
 
 

@@ -5,7 +5,9 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+from .._accelerate import admission
 from .._plan.policy import policy_for
+from .._runtime import background
 from .._runtime.driver import device_facts, runtime
 from .data import random_array
 from .suites import Values
@@ -28,6 +30,18 @@ def settle(call: Callable[[], Any], out: Any = None) -> Any:
     del result
     for _ in range(policy.first_calls(result_bytes)):
         call()
+    return call()
+
+
+def settle_accelerated(call: Callable[[], Any]) -> Any:
+    """The same for a program under accelerate(), whose kernels compile on other threads."""
+    calls = admission.SMALL_CALLS_LEFT + policy_for(device_facts(0)).calls_before_search + 2
+    before, kernels = -1, background.wait_for_all()
+    while kernels > before:
+        admission.refill()
+        for _ in range(calls):
+            call()
+        before, kernels = kernels, background.wait_for_all()
     return call()
 
 

@@ -26,8 +26,13 @@ def digest(directory: Path) -> str:
     return summary.hexdigest()[:16]
 
 
+def _borrowed(kernel: Kernel) -> str:
+    return kernel.functor.expression.borrowed if kernel.functor else ""
+
+
 def code(kernel: Kernel) -> str:
-    text = "".join(f'#include "{source}"\n' for source in kernel.sources)
+    # Borrowed code comes first, so that none of its calls can find a function of ours.
+    text = _borrowed(kernel) + "".join(f'#include "{source}"\n' for source in kernel.sources)
     text += functor_source(kernel.functor) if kernel.functor else ""
     words = ", ".join(f"{word}u" for word in kernel.specialised_words)
     return f"#define SPECIALISED_WORDS {words}\n{text}" if words else text
@@ -47,5 +52,6 @@ def definitions(kernel: Kernel) -> tuple[str, ...]:
 
 
 def nvrtc_options(kernel: Kernel) -> tuple[str, ...]:
-    # The error analysis counts each rounding, so the compiler may fuse none.
-    return (*definitions(kernel), "--fmad=false")
+    # The error analysis counts each rounding, so the compiler may fuse none. But borrowed code has
+    # its library's bits only under that library's options.
+    return (*definitions(kernel), f"--fmad={'true' if _borrowed(kernel) else 'false'}")

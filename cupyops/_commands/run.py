@@ -7,6 +7,7 @@ import os
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -14,14 +15,18 @@ from pathlib import Path
 from pkgutil import get_importer
 from types import ModuleType
 
+from .._accelerate.imports import ImportWatch
 from .._accelerate.switch import Acceleration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--torch] [--report] (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.usage = "%(prog)s [-h] [--torch] [--report] [--profile] (SCRIPT | -m MODULE) [ARGS ...]"
     parser.add_argument("--torch", action="store_true", help="accelerate PyTorch too")
     parser.add_argument(
         "--report", action="store_true", help="print the calls taken and left, at exit"
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="print GPU time by source line, at exit"
     )
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments"
@@ -72,6 +77,22 @@ def _report(use: Acceleration, has_torch: bool) -> None:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
 
 
+def _profile() -> None:
+    from .._profile import attribution, cupti, report
+
+    work = attribution.Attribution()
+    tracer = cupti.Tracer(work.queued, work.finished)
+    ImportWatch("cupy", tracer.start)  # by then the program has chosen its GPUs
+
+    @atexit.register
+    def finish() -> None:
+        if cupy := sys.modules.get("cupy"):
+            with suppress(RuntimeError):  # after a kernel's fault, the work before it still counts
+                cupy.cuda.runtime.deviceSynchronize()
+        tracer.stop()
+        print(report.text(work.totals()), file=sys.stderr)
+
+
 def run(arguments: argparse.Namespace) -> Callable[[], None]:
     """Returns the program, whose errors are not this command's to explain."""
     if arguments.torch and not find_spec("torch"):
@@ -80,6 +101,8 @@ def run(arguments: argparse.Namespace) -> Callable[[], None]:
     main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     start = _starter(arguments, main)
+    if arguments.profile:
+        _profile()
     if arguments.report:
         atexit.register(_report, use, arguments.torch)
     return partial(_start, start, main)

@@ -1,7 +1,7 @@
 """The expressions behind the public functions. Each takes its inputs' dtypes first."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -73,3 +73,10 @@ def axpby(
         value = graph.apply("where", steps.total, beta, total, value)  # as in BLAS, 0 hides a NaN
     value = graph.convert(value, steps.total)
     return graph.finish(value if result is None else graph.convert(value, result))
+
+
+@lru_cache(maxsize=64)
+def union(dtype: DType, count: int) -> Expression:
+    """The one input that is not zero."""
+    graph = Graph([dtype] * count)
+    return graph.finish(reduce(partial(graph.apply, "bitwise_or", dtype), range(count)))

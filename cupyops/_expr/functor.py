@@ -8,6 +8,7 @@ from .graph import Expression
 from .operations import Cost
 
 _NAMED_OPERATIONS = 3
+_TABULATED_INSTRUCTIONS = 30  # more than the memory leaves time for, at a byte an element
 
 
 class Functor(NamedTuple):
@@ -26,7 +27,8 @@ def functor_of(
     repeated = tuple(map(max, uniform, repeated)) if repeated else uniform
     cost, varying = expression.cost(uniform), [i for i, same in enumerate(uniform) if not same]
     of_a_byte = len(varying) == 1 and expression.inputs[varying[0]].itemsize == 1
-    tabulated = varying[0] if cost.tables and of_a_byte and len(expression.outputs) == 1 else -1
+    costly = cost.tables or cost.instructions >= _TABULATED_INSTRUCTIONS
+    tabulated = varying[0] if costly and of_a_byte and len(expression.outputs) == 1 else -1
     named = dict.fromkeys(n.operation for n in expression.nodes if "convert" not in n.operation)
     stem = "_".join([*named][:_NAMED_OPERATIONS]) or ("convert" if expression.nodes else "copy")
     nodes = [(name, dtype.name, arguments) for name, dtype, arguments in expression.nodes]

@@ -30,7 +30,12 @@ class Expression(NamedTuple):
     def only_converts(self) -> bool:
         """Whether it is a copy, perhaps to another dtype."""
         alone = len(self.inputs) == len(self.outputs) == 1
-        return alone and all("convert" in node.operation for node in self.nodes)
+        return alone and all(node.operation.startswith("convert") for node in self.nodes)
+
+    @property
+    def borrowed(self) -> str:
+        """Another library's C++, if that is what it runs."""
+        return "".join(OPERATIONS[node.operation].borrowed for node in self.nodes)
 
     def walk(self, flags: Sequence[bool]) -> Iterator[tuple[Node, list[bool]]]:
         """Each node, with its arguments' flags. A result has one if all its arguments do."""
@@ -52,7 +57,9 @@ class Expression(NamedTuple):
         """By NumPy, on arrays of the inputs' dtypes."""
         values = list(inputs)
         for name, compute_dtype, arguments in self.nodes:
-            found = OPERATIONS[name].numpy(compute_dtype, *(values[i] for i in arguments))
+            if not (function := OPERATIONS[name].numpy):
+                raise NotImplementedError(f"{name} runs only on a GPU")
+            found = function(compute_dtype, *(values[i] for i in arguments))
             values += map(np.asanyarray, found if isinstance(found, tuple) else (found,))
         return [values[output] for output in self.outputs]
 
@@ -89,4 +96,7 @@ class Graph:
 
     def finish(self, *outputs: int) -> Expression:
         check_limit(len(outputs), MAX_OUTPUTS, "outputs of an expression")
-        return Expression(self._inputs, tuple(self._results), outputs)
+        expression = Expression(self._inputs, tuple(self._results), outputs)
+        if expression.borrowed:  # the compiler may fuse its products with the next one's sums
+            check_limit(len(expression.nodes), 1, "operations in an expression that borrows one")
+        return expression

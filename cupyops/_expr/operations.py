@@ -31,10 +31,12 @@ class Operation(NamedTuple):
     # whether that argument is the same throughout a pack, and {uniform[0]} throughout the launch.
     cpp: str
     header: str
-    numpy: Callable[..., Any]  # of the compute dtype and the arguments
+    numpy: Callable[..., Any] | None  # of the compute dtype and the arguments
     cost: Callable[[DType, Sequence[bool]], Cost]  # of the compute dtype, and `uniform`
     gives: Callable[[DType], Sequence[DType]] = lambda dtype: (dtype,)
     prepare: str = ""  # C++ that every thread of a block runs first
+    # Another library's C++, for a row that is added at run time. It has no NumPy form.
+    borrowed: str = ""
 
 
 def _alike(count: int) -> Callable[[DType], Sequence[DType]]:
@@ -93,6 +95,11 @@ def _partials(dtype: DType, *arguments: Any) -> tuple[Any, Any]:
     return by_base.astype(dtype), by_exponent.astype(dtype)
 
 
+def _bitwise_or(dtype: DType, *arguments: Any) -> Any:
+    x, y = (np.ascontiguousarray(a).view(np.uint8) for a in np.broadcast_arrays(*arguments))
+    return (x | y).view(dtype)
+
+
 _ARITHMETIC = "math/arithmetic.cuh"
 
 OPERATIONS = {
@@ -125,6 +132,9 @@ OPERATIONS = {
         _ARITHMETIC,
         lambda _, condition, x, y: x if condition.all() else np.where(condition, x, y),
         _fixed(1),
+    ),
+    "bitwise_or": Operation(
+        _alike(2), "bitwise_or({0}, {1})", "common/pieces.cuh", _bitwise_or, _fixed(1)
     ),
     "is_negative": Operation(
         _alike(1), "is_negative({0})", _ARITHMETIC, lambda _, x: x < 0, _fixed(1), lambda _: (BOOL,)

@@ -19,6 +19,10 @@ class FallbackError(Exception):
     """The call is left to the library that made it. The message is the reason."""
 
 
+class NotYetError(FallbackError):
+    """The same call may be taken later."""
+
+
 class Spec(NamedTuple):
     """All that is known of a call, but for its addresses and values."""
 

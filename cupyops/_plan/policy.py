@@ -137,6 +137,11 @@ class Policy(NamedTuple):
     min_ragged_row_elements: int = 48
     folded_word_bytes: tuple[int, ...] = (2, 4, 16)  # each is a kernel; 8 gains nothing over 4
 
+    # ---- Joins ----
+
+    # In longer rows the pieces share few sectors, and a copy of each has less to work out.
+    max_joined_row_bytes: int = 64 << 10
+
     # ---- A first plan, and when to search for a better ----
 
     min_guessed_bytes: int = 4 << 20  # less is gathered sooner than a tile is planned

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from .._core.layout import Layout
-from .._ops.plan import RESULT, FallbackError, Plan, Spec
+from .._ops.plan import RESULT, FallbackError, NotYetError, Plan, Spec
 from .._plan.policy import Effort, Target, policy_for
 from .._rules.overlap import danger_zone
 from . import cache
@@ -109,11 +109,17 @@ class Entry:
         try:
             return self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
         except FallbackError as fallback:
-            self._fallback = str(fallback)
+            self._fallback = "" if isinstance(fallback, NotYetError) else str(fallback)
             raise
 
     def _adopt(self, plan: Plan, effort: Effort) -> Executable:
-        self._current = current = self._compile(plan)
+        try:
+            self._current = current = self._compile(plan)
+        except Exception as error:
+            if not plan.optional:
+                raise
+            self._fallback = "its kernel did not compile"
+            raise FallbackError(self._fallback) from error
         self._compiling, self._effort = None, effort
         if current.next_effort is Effort.COST_MODEL:
             result_bytes = plan.result.size * plan.result.dtype.itemsize

@@ -8,6 +8,7 @@ does not flush subnormals as plain float32 operators do under CuPy.
 import ctypes
 import hashlib
 import os
+import re
 import subprocess
 import tempfile
 import threading
@@ -20,7 +21,6 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 
-from cupyops._backends.cupy import power_hooks
 from cupyops._codegen import sources
 from cupyops._core.device import H100
 from cupyops._ops.plan import WORKSPACE, Buffer
@@ -44,7 +44,7 @@ class KernelError(AssertionError):
 
 
 def build(code, options, mode=ctypes.RTLD_LOCAL):
-    key = repr((code, options, FLAGS, (HERE / "cuda.h").read_text()))
+    key = repr((code, options, FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))))
     library = BUILDS / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
     if not library.exists():
         BUILDS.mkdir(parents=True, exist_ok=True)
@@ -163,19 +163,16 @@ def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs, work
         raise KernelError(fault.decode())
 
 
-def _power_dtype(samples, dtype):
-    """CuPy's own ufunc needs a GPU even for empty arrays."""
-    empty = [np.empty(0, x.dtype) if isinstance(x, cupy.ndarray) else x for x in samples]
-    return np.power(*empty, dtype=dtype).dtype
+def _as_array(values, dtype=None):
+    return values if isinstance(values, cupy.ndarray) else gpu(values, dtype)
 
 
 class EmulatedRuntime(driver.Runtime):
     def __init__(self):
         super().__init__()
         cupy.cuda.set_allocator(allocate)
-        cupy.asarray, cupy.ndarray.get = gpu, host  # for the examples, which use CuPy's own
+        cupy.asarray, cupy.ndarray.get = _as_array, host  # for the examples, which use CuPy's own
         launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
-        power_hooks.result_dtype = _power_dtype
         self.current_device = lambda: getattr(_state, "device", 0)
         self.set_device = partial(setattr, _state, "device")
         self.current_stream = lambda device: streams.current()
@@ -202,8 +199,10 @@ class EmulatedRuntime(driver.Runtime):
 
     def compile(self, kernel):
         scheduler()
+        # CuPy's headers need a CUDA compiler.
+        source = re.sub(r"#include .cupy/.*", f'#include "{HERE / "cupy.h"}"', sources.code(kernel))
         code = (
-            f'#include "{HERE / "cuda.h"}"\n{sources.code(kernel)}\n'
+            f'#include "{HERE / "cuda.h"}"\n{source}\n'
             'extern "C" __attribute__((visibility("default")))\n'
             "bool entry(const void* const* bytes, int size) {\n"
             f"  return call_kernel({kernel.name}, bytes, size);\n}}\n"

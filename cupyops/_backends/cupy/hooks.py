@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 
-from .copy_hooks import hook_asfortranarray, hook_elementwise_copy
+from .function_hooks import hook_asfortranarray, hook_concatenate, hook_roll
 from .internals import Undo
-from .power_hooks import hook_operators, hook_power
+from .operator_hooks import hook_operators
+from .ufunc_hook import hook_ufuncs
 
 
 def hooks() -> dict[str, Callable[[], Undo]]:
     return {
-        "elementwise_copy": hook_elementwise_copy,
+        "ufuncs": hook_ufuncs,
+        "ndarray's operators": hook_operators,
+        "concatenate": hook_concatenate,
+        "roll": hook_roll,
         "asfortranarray": hook_asfortranarray,
-        "power": hook_power,
-        "ndarray.__pow__": hook_operators,
     }

@@ -2,56 +2,55 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from ..._core.dtypes import NUMBERS, DType
+import ml_dtypes
+import numpy as np
+
+from ..._core.dtypes import PYTHON_SCALARS
 from ..._runtime.driver import import_cupy, runtime
 
 cupy = import_cupy()
-ndarray = cupy.ndarray
+ndarray, fusion = cupy.ndarray, cupy._core._fusion_thread_local
 Undo = Callable[[], None]
 
-
-def rebind(names: tuple[str, ...], old: Any, new: Any) -> None:
-    """In each of CuPy's modules. Its compiled ones look their globals up too."""
-    for title, module in sys.modules.copy().items():
-        for name in names if title.partition(".")[0] in ("cupy", "cupyx") else ():
-            if getattr(module, "__dict__", {}).get(name) is old:
-                setattr(module, name, new)
+SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+if cupy._util.bf16_loop():  # it needs NumPy 2.1.2
+    SCALARS.add(ml_dtypes.bfloat16)
 
 
-def replace_ufunc(original: Any, names: tuple[str, ...], call: Callable[..., Any]) -> Undo:
-    """A subclass, since cupy.fuse and cupyx.jit take a ufunc apart."""
-    members = {
-        "__call__": call,
-        "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
-    }
-    kind: Any = type("ufunc", (cupy.ufunc,), members | {"__doc__": original.__doc__})
-    details = {
-        name: getattr(original, f"_{name}")
-        for name in ("preamble", "loop_prep", "doc", "default_casting", "out_ops")
-    }
-    stand_in = kind(original.name, original.nin, original.nout, original._ops, **details)
-    rebind(names, original, stand_in)
-
-    def undo() -> None:
-        rebind(names, stand_in, original)
-        kind.__call__ = staticmethod(original)  # for whoever has imported it meanwhile
-
+def replace(owner: Any, name: str, new: Any) -> Undo:
+    """Compiled modules look their globals up too."""
+    undo = partial(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, new)
     return undo
 
 
-def are_ours_to_run(*operands: Any) -> bool:
-    """CuPy would work on the current device, or under cupy.fuse not at all."""
-    cuda = runtime()
-    if cuda.device_count > 1:
-        device = cuda.current_device()
-        if any(x.data.device_id != device for x in operands if type(x) is ndarray):
-            return False
-    return not cupy._core._fusion_thread_local.is_fusing()
+def rebind(name: str, old: Any, new: Any) -> Undo:
+    """In each of CuPy's modules."""
+
+    def swap(found: Any, wanted: Any) -> None:
+        for title, module in sys.modules.copy().items():
+            is_cupys = title.partition(".")[0] in ("cupy", "cupyx")
+            if is_cupys and getattr(module, "__dict__", {}).get(name) is found:
+                setattr(module, name, wanted)
+
+    swap(old, new)
+    return partial(swap, new, old)
 
 
 @cache
-def is_number(dtype: DType) -> bool:
-    return dtype.name in NUMBERS and dtype.isnative
+def _device_finder() -> Callable[[], int]:
+    cuda = runtime()
+    return cuda.current_device if cuda.device_count > 1 else int
+
+
+def current_device() -> int:
+    return _device_finder()()
+
+
+def are_ours_to_run(*arrays: Any) -> bool:
+    """CuPy would work on the current device, or under cupy.fuse not at all."""
+    device = current_device()
+    return all(x.data.device_id == device for x in arrays) and not fusion.is_fusing()

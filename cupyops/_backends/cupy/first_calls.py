@@ -1,0 +1,31 @@
+"""What every hook does with a call that the cache does not know."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from math import prod
+from typing import Any
+
+from ..._accelerate import overrides
+from ..._accelerate.admission import admit
+from ..._ops.plan import FallbackError
+from ..._runtime.entry import Prepare
+from .. import resident
+from .internals import SCALARS, are_ours_to_run, ndarray
+
+
+def run_first(
+    prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any], always: bool = False
+) -> Any:
+    """The result, or a FallbackError. Only the first operand, which is `out`, may be None."""
+    out, *others = operands
+    arrays = [x for x in operands if type(x) is ndarray]
+    plain = all(type(x) is ndarray or type(x) in SCALARS for x in others)
+    if not (
+        plain and arrays and (out is None or type(out) is ndarray) and are_ours_to_run(*arrays)
+    ):
+        raise FallbackError(overrides.NOT_PLAIN)
+    if not always:
+        shapes = [x.shape for x in arrays]
+        broadcast = prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
+        admit((options, *shapes), broadcast * arrays[0].itemsize)
+    return resident.run(prepare, options, operands, vetted=True)

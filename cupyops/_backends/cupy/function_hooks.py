@@ -1,0 +1,89 @@
+"""The hooks on CuPy's functions that are more than a ufunc."""
+
+from collections.abc import Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from ..._accelerate import admission, overrides
+from ..._accelerate.tally import TAKEN, count
+from ..._ops.plan import FallbackError
+from ..._runtime.entry import Prepare
+from .. import resident
+from .first_calls import run_first
+from .internals import Undo, are_ours_to_run, cupy, current_device, fusion, ndarray, rebind
+
+_MAX_JOINED = 256  # arrays; to describe more would take longer than CuPy's whole call
+
+
+def _taken(name: str, prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
+    """The result, or None. What is left is counted as the copies that CuPy makes of it."""
+    if fusion.is_fusing():
+        return None
+    options = *options, current_device()
+    try:
+        result = resident.run(prepare, options, operands)
+        if result is NotImplemented:
+            result = run_first(prepare, options, operands)
+    except FallbackError:
+        return None
+    count("cupy", name, TAKEN, result.nbytes)
+    return result
+
+
+def hook_concatenate() -> Undo:
+    """`stack`, `hstack` and the like end in it."""
+    original = cupy._core.concatenate_method
+
+    def concatenate(
+        arrays: Any, axis: Any, out: Any = None, dtype: Any = None, casting: Any = "same_kind"
+    ) -> Any:
+        listed = type(arrays) in (list, tuple) and 1 < len(arrays) <= _MAX_JOINED
+        usual = type(axis) is int and dtype is None and type(casting) is str
+        if listed and usual:
+            result = _taken("concatenate", overrides.override_concatenate, (axis,), (out, *arrays))
+            if result is not None:
+                return result
+        return original(arrays, axis, out, dtype, casting)
+
+    return rebind("concatenate_method", original, concatenate)
+
+
+def _as_integers(given: Any) -> tuple[int, ...] | None:
+    items = given if type(given) in (list, tuple) else (given,)
+    whole = all(type(x) is int or isinstance(x, np.integer) for x in items)
+    return tuple(map(int, items)) if whole else None
+
+
+def hook_roll() -> Undo:
+    """The FFT shifts call it."""
+    original = cupy.roll
+
+    @wraps(original)
+    def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+        shifts, axes = _as_integers(shift), _as_integers(axis)
+        if shifts and axes and type(a) is ndarray:
+            # In C order the cache can allocate the result, which is quicker.
+            out = None if a.flags.c_contiguous else cupy.empty_like(a)
+            result = _taken("roll", overrides.override_roll, (shifts, axes), (out, a))
+            if result is not None:
+                return result
+            del out
+        return original(a, shift, axis)
+
+    return rebind("roll", original, roll)
+
+
+def hook_asfortranarray() -> Undo:
+    """For a matrix it would call cuBLAS."""
+    original = cupy.asfortranarray
+
+    @wraps(original)
+    def asfortranarray(a: Any, dtype: Any = None) -> Any:
+        large = type(a) is ndarray and a.nbytes >= admission.SMALL_BYTES
+        if large and dtype is None and not a.flags.f_contiguous and are_ours_to_run(a):
+            return a.copy("F")
+        return original(a, dtype)
+
+    return rebind("asfortranarray", original, asfortranarray)

@@ -1,0 +1,146 @@
+"""Makes an operation of a ufunc's own scalar code, which is read from CuPy at run time."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..._core.dtypes import DType
+from ..._core.layout import Layout
+from ..._expr.graph import Expression, Graph
+from ..._expr.operations import OPERATIONS, Cost, Operation
+from ..._plan.parameters import cpp_type
+from .internals import cupy
+
+_PRELUDE = """{headers}
+{preamble}
+struct {name} {{
+  {types}
+  template <class T>
+  static __device__ __forceinline__ T read(const void* from) {{
+    T value;
+    memcpy(&value, from, sizeof(T));
+    return value;
+  }}
+  static __device__ __forceinline__ void run(const void* const* _from, void* const* _to) {{
+    {before}
+    {routine};
+    {after}
+  }}
+}};
+"""
+
+_CALL = re.compile(r"(\w+)\s*\(")
+_ONE_INSTRUCTION = re.compile(
+    r"if|is(nan|inf|finite)|signbit|copysign|f?absf?|f?min|f?max|floor|ceil|trunc|rint"
+    r"|real|imag|conj|float|double|\w+_type"
+)
+_SHORT_PREAMBLE = 1000  # characters; a longer one is a special function's series
+_CHEAP, _LIBRARY_CALL, _LONG = Cost(2), Cost(30), Cost(300)
+
+
+class Loop(NamedTuple):
+    """A ufunc's code for one signature."""
+
+    name: str
+    preamble: str
+    routine: str
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether a result follows from its arguments alone. `arange` reads the index too."""
+        return not re.search(r"\b(i|_ind|_raw_\w+|return|continue)\b", self.routine)
+
+    @property
+    def cost(self) -> Cost:
+        """A guess from the text."""
+        calls, is_complex = _CALL.findall(self.routine), any(x.kind == "c" for x in self.inputs)
+        cheap = all(map(_ONE_INSTRUCTION.fullmatch, calls)) and "/" not in self.routine
+        if cheap and not (is_complex and "abs" in calls):
+            return _CHEAP
+        is_long = len(self.preamble) > _SHORT_PREAMBLE or "xsf" in self.preamble
+        return _LONG if is_long or is_complex else _LIBRARY_CALL
+
+
+def loop_of(ufunc: Any, inputs: Sequence[Any], dtype: DType | None) -> Loop:
+    """The one that CuPy picks for these layouts and kinds of scalar; or its error."""
+    # An array promotes as a NumPy scalar of its dtype does.
+    kinds: list[Any] = [x.dtype if isinstance(x, Layout) else x for x in inputs]
+    samples = [cupy._core._scalar.CScalar(getattr(kind, "type", kind)(0)) for kind in kinds]
+    chosen = ufunc._ops.guess_routine(ufunc.name, {}, samples, dtype, ufunc._out_ops)
+    dtypes = chosen.resolve_dtypes(samples, [])
+    return Loop(ufunc.name, ufunc._preamble, chosen.routine, *dtypes)
+
+
+def _cast(value: str, source: DType, target: DType) -> str:
+    """What CuPy writes where C++ has no conversion, or several."""
+    if source.kind == "b" != target.kind:
+        return f"({value} ? 1 : 0)"
+    if source.kind == "c" != target.kind:
+        return f"({value} != decltype({value})())" if target.kind == "b" else f"{value}.real()"
+    return value
+
+
+def _prelude(name: str, loop: Loop, given: Sequence[DType], stored: Sequence[DType]) -> str:
+    declarations: set[str] = set()
+
+    def spelt(dtype: DType) -> str:
+        return cupy._core._scalar.get_typename(dtype, declarations)
+
+    types, before, after = [], [], []
+    for i, (source, dtype) in enumerate(zip(given, loop.inputs)):
+        read = f"read<{'unsigned char' if source.kind == 'b' else spelt(source)}>(_from[{i}])"
+        types.append(f"using in{i}_type = {spelt(dtype)};")
+        before.append(f"const {spelt(source)} _given{i} = {read};")
+        before.append(f"const in{i}_type in{i}({_cast(f'_given{i}', source, dtype)});")
+    for i, (dtype, target) in enumerate(zip(loop.outputs, stored)):
+        types.append(f"using out{i}_type = {spelt(dtype)};")
+        before.append(f"out{i}_type out{i};")
+        after.append(f"{spelt(target)} _stored{i};")
+        after.append(f"_stored{i} = {_cast(f'out{i}', dtype, target)};")
+        after.append(f"memcpy(_to[{i}], &_stored{i}, sizeof(_stored{i}));")
+    headers = [f"#include <{header}>" for header in cupy._core.core._cupy_header_list]
+    return _PRELUDE.format(
+        headers="\n".join([*headers, *sorted(declarations)]),
+        preamble=loop.preamble,
+        name=name,
+        types="\n  ".join(types),
+        before="\n    ".join(before),
+        routine=loop.routine,
+        after="\n    ".join(after),
+    )
+
+
+@lru_cache(maxsize=1024)
+def expression_of(
+    loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]
+) -> Expression:
+    """`arrays` has None for a scalar, which the host converts. The results are `stored` so."""
+    given = [own if x is None else x for x, own in zip(arrays, loop.inputs)]
+    # CuPy's disk cache sees only this text, and not the headers that it includes.
+    facts = repr((cupy.__version__, loop, arrays, stored)).encode()
+    stem = re.sub(r"\W", "_", loop.name)
+    name, cost = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}", loop.cost
+
+    rounds = any(x.kind not in "biu" for x in loop.inputs + loop.outputs)
+    may_fuse = rounds and (cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
+    origin = "MEMORY" if may_fuse else "ANYWHERE"
+    origins = ["LAUNCH" if x is None else origin for x in arrays]
+    # CuPy's kernel is a loop, which what depends on scalars alone is moved out of.
+    rolled = cost == _LONG or (may_fuse and cost != _CHEAP and "LAUNCH" in origins)
+    template = ", ".join([f"{name}_routine", str(rolled).lower(), *map(cpp_type, stored)])
+    arguments = ", ".join(f"argument<Origin::{own}>({{{i}}})" for i, own in enumerate(origins))
+    OPERATIONS[name] = Operation(
+        takes=lambda _: given,
+        cpp=f"Borrowed<{template}>::apply({arguments})",
+        header="math/borrowed.cuh",
+        numpy=None,
+        cost=lambda dtype, uniform: cost,
+        gives=lambda _: stored,
+        borrowed=_prelude(f"{name}_routine", loop, given, stored),
+    )
+    graph = Graph(given)
+    return graph.finish(*graph.apply_many(name, loop.outputs[0], *range(len(given))))

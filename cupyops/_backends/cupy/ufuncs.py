@@ -1,0 +1,115 @@
+"""Prepares a call of any of CuPy's ufuncs, or leaves it if anything but the speed could change."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._accelerate import overrides
+from ..._accelerate.admission import admit
+from ..._core.dtypes import DType
+from ..._core.layout import Layout, contiguous
+from ..._ops.builder import Builder
+from ..._ops.plan import RESULT, Buffer, FallbackError, Plan, Spec
+from ..._rules import promotion, shapes
+from .internals import cupy
+from .loops import Loop, expression_of, loop_of
+
+COPY, POWER = cupy._core.elementwise_copy, cupy.power
+
+
+class Options(NamedTuple):
+    """The operands are the first output, the inputs, the other outputs, and perhaps a mask."""
+
+    ufunc: Any
+    dtype: DType | None
+    casting: str | None
+    device: int  # the current one
+
+
+def _converted(value: Any, dtype: DType) -> np.ndarray:
+    """As CuPy converts a scalar. Where it would raise or warn, it gets the call."""
+    element = np.empty((), dtype)
+    try:
+        if type(value) is int:
+            np.int64(value)  # a larger one picks another loop
+        with np.errstate(all="raise", under="ignore"):
+            element[()] = value
+    except (ArithmeticError, ValueError) as error:
+        raise FallbackError(overrides.UNUSUAL) from error
+    return element
+
+
+def _goes_to_cutensor(ufunc: Any) -> bool:
+    chosen = cupy._core._accelerator
+    wanted = chosen.ACCELERATOR_CUTENSOR in chosen.get_elementwise_accelerators()
+    return wanted and ufunc._cutensor_op is not None
+
+
+def _check_conversions(loop: Loop, kinds: list[Any], stored: list[DType], casting: str) -> None:
+    allowed = all(np.can_cast(own, x, casting) for own, x in zip(loop.outputs, stored))  # type: ignore[arg-type]
+    pairs = zip([*kinds, *loop.outputs], [*loop.inputs, *stored])
+    if not allowed or any(promotion.loses_imaginary(*pair) for pair in pairs):
+        raise FallbackError(overrides.UNUSUAL)
+
+
+def _prepare_power(spec: Spec, loop: Loop) -> Plan:
+    out, base, exponent = spec.operands
+    own = spec._replace(options=(loop.outputs[0], True), operands=(out, base, exponent, None))
+    plan = overrides.override_power(own)
+    convert = partial(_converted, dtype=loop.outputs[0])
+    scalars = [x._replace(encode=lambda value: convert(value).tobytes()) for x in plan.scalars]
+    return plan._replace(scalars=tuple(scalars))
+
+
+def _prepare_loop(
+    spec: Spec, loop: Loop, outputs: dict[int, Layout], mask: Buffer | None, is_new: bool
+) -> Plan:
+    builder, result = Builder(spec), outputs[RESULT]
+    layouts = [x if isinstance(x, Layout) else None for x in spec.operands[1:][: len(loop.inputs)]]
+    inputs = [
+        Buffer(slot, layout.broadcast_to(result.shape))
+        if layout
+        else builder.scalar(slot, partial(_converted, dtype=dtype))
+        for slot, (layout, dtype) in enumerate(zip(layouts, loop.inputs), start=1)
+    ]
+    dtypes = tuple([x and x.dtype for x in layouts]), tuple([x.dtype for x in outputs.values()])
+    if result.size:
+        written = [Buffer(slot, layout) for slot, layout in outputs.items()]
+        builder.map(expression_of(loop, *dtypes), written, inputs, mask)
+    return overrides.optional(builder.finish(result, grows=is_new and len(outputs) == 1))
+
+
+@overrides.leaving_errors
+def prepare_ufunc(spec: Spec) -> Plan:
+    ufunc, dtype, casting, _ = Options(*spec.options)
+    casting = ufunc._default_casting if casting is None else casting
+    out, inputs = spec.operands[RESULT], spec.operands[1 : 1 + ufunc.nin]
+    outputs = {slot: spec.operands[slot] for slot in (RESULT, *range(1 + ufunc.nin, ufunc.nargs))}
+    mask = spec.operands[ufunc.nargs] if spec.operands[ufunc.nargs :] else None
+    arrays = [x for x in spec.operands if isinstance(x, Layout)]
+    unusual = ufunc._loop_prep or _goes_to_cutensor(ufunc) or (mask and mask.dtype != bool)
+    if unusual or not all(overrides.is_number(x.dtype) for x in arrays):
+        raise FallbackError(overrides.UNUSUAL)
+
+    loop, shape = loop_of(ufunc, inputs, dtype), shapes.broadcast([x.shape for x in arrays])
+    if not loop.is_elementwise:
+        raise FallbackError("it depends on each element's position")
+    outputs[RESULT] = out or contiguous(shape, loop.outputs[0])
+    shapes.check_size(shape, outputs[RESULT].dtype)
+    for layout in outputs.values():
+        shapes.check_out(layout, shape)
+    kinds = [x.dtype if isinstance(x, Layout) else x for x in inputs]
+    _check_conversions(loop, kinds, [x.dtype for x in outputs.values()], casting)
+
+    if ufunc is POWER and overrides.is_real_float(loop.outputs[0]) and not mask:
+        return _prepare_power(spec, loop)
+    if out and any(spec.distances.values()):  # each distance between overlapping arrays is a plan
+        admit((*spec[:2], *spec.distances.items()), out.distinct_bytes)
+    # A copy needs none of CuPy's code, unless it rounds floats to integers.
+    copies = ufunc is COPY and out and isinstance(inputs[0], Layout) and dtype is None
+    if copies and not overrides.truncates(inputs[0].dtype, out.dtype):
+        operands = out, inputs[0], mask
+        return overrides.override_copy(spec._replace(options=(casting, "cupy"), operands=operands))
+    stretched = mask and Buffer(ufunc.nargs, mask.broadcast_to(shape))
+    return _prepare_loop(spec, loop, outputs, stretched, out is None)

@@ -1,0 +1,1 @@
+"""`run --profile`: GPU time by source line."""

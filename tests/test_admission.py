@@ -1,0 +1,59 @@
+"""Which calls accelerate() spends a plan on."""
+
+import operator
+
+import pytest
+
+import cupyops
+from cupyops._accelerate import admission
+from cupyops._runtime import background, cache
+
+from .helpers import gpu, numbers, outcome
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr(admission, "monotonic", lambda: now[0])
+    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
+    cache.clear()
+    admission.refill()
+    yield now
+    admission.refill()
+
+
+def fate(function, *arguments):
+    with cupyops.accelerate("cupy") as use:
+        outcome(function, *arguments)
+    left = use.report().left
+    return left[0].reason if left else "taken"
+
+
+def test_a_small_call_is_taken_once_it_repeats():
+    x = gpu(numbers((9, 9)))
+    fates = [fate(operator.add, x, x) for _ in range(4)]
+    assert fates == [admission.NOT_REPEATED] * 2 + ["taken"] * 2
+
+
+def test_a_large_result_and_a_power_are_taken_at_once():
+    x = gpu(numbers((600, 1)))
+    assert fate(operator.add, x, x.T) == fate(operator.pow, x, 1.5) == "taken"
+
+
+def test_plans_are_rationed(monkeypatch, clock):
+    monkeypatch.setattr(admission, "SMALL_BYTES", 0)
+    monkeypatch.setattr(admission, "PLANS_AT_ONCE", 2)
+    monkeypatch.setattr(admission, "PLANS_A_SECOND", 4)
+    arrays = [gpu(numbers((9, width))) for width in (3, 5, 7, 3)]
+    fates = [fate(operator.neg, x) for x in arrays]
+    assert fates == ["taken", "taken", admission.TOO_MANY, "taken"]
+    clock[0] += 0.25
+    assert fate(operator.neg, arrays[2]) == "taken"
+
+
+def test_each_distance_between_interleaved_arrays_must_repeat():
+    x = gpu(numbers((9, 9)))
+    for _ in range(6):
+        first = fate(operator.iadd, x[:, 0], x[:, 1])
+    fates = [fate(operator.iadd, x[:, 0], x[:, 2]) for _ in range(3)]
+    assert [first, *fates] == ["taken", admission.NOT_REPEATED, admission.NOT_REPEATED, "taken"]

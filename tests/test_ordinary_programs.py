@@ -1,0 +1,54 @@
+"""The benchmark's ordinary programs and lines of code."""
+
+import cupy
+import numpy as np
+import pytest
+
+import cupyops
+from cupyops._backends.cupy.loops import loop_of
+from cupyops._bench import expression_cases, programs
+from cupyops._bench.suites import REPORTED_SEED
+
+from .helpers import host
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("every_call_taken")
+@pytest.mark.parametrize("name", programs.ORDINARY)
+def test_it_gives_the_same_answer_in_no_more_memory(name):
+    program = programs.build("ordinary", f"{name}, small")
+
+    def run():
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            result = program()
+        return host(result[0] if type(result) is list else result), pool.total_bytes()
+
+    program()  # the FFTs keep their plans
+    wanted, most = run()
+    with cupyops.accelerate("cupy") as use:
+        got, peak = run()
+    assert use.report().taken
+    assert peak <= most
+    if name == "n_body":  # its cubes have our bits
+        np.testing.assert_allclose(got, wanted, atol=1e-5 * abs(wanted).max())
+    else:
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_cupy_has_a_loop_for_every_surveyed_case():
+    cases = expression_cases.random_ufuncs(REPORTED_SEED, nbytes=2000)
+    assert len({case.name for case in cases}) == expression_cases.SURVEYED_CASES
+
+    class Library:
+        def __getattr__(self, name):
+            def call(*operands):
+                np.broadcast_shapes(*map(np.shape, operands))
+                kinds = [getattr(x, "dtype", type(x)) for x in operands]
+                return loop_of(getattr(cupy, name), kinds, None)
+
+            return call
+
+    for case in cases:
+        arrays = {name: values.placeholder() for name, values in case.arrays.items()}
+        assert eval(case.code, {"xp": Library(), **arrays}).is_elementwise
