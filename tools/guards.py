@@ -29,7 +29,12 @@ GUARDS = {
     "a scalar's value": ("_runtime/executable.py", "key = value if", "key = 0 if", "arrays"),
     "the options": (_RESIDENT, "[prepare, options]", "[prepare, ()]", "arrays"),
     "overlap": ("_runtime/entry.py", "if distances else", "if True else", "arrays"),
-    "the distance": ("_runtime/entry.py", "self, *distances.items()", "self", "arrays"),
+    "the distance": (
+        "_runtime/entry.py",
+        "parts.append(start - values[slot] if",
+        "parts.append(0 if",
+        "arrays",
+    ),
     "a tensor's shape": (_TORCH, "return (tensor.shape,", "return ((),", "tensors"),
     "a tensor's alignment": (_TORCH, "address % SECTOR if", "0 if", "tensors"),
     "a tensor's memory": (_TORCH, "if address else None", "", "tensors"),

@@ -129,6 +129,8 @@ def _outcome(ufunc: Any, operands: tuple[Any, ...], out: str | None) -> Any:
     keywords = {"out": cupy.empty(SHAPE, out), "casting": "unsafe"} if out else {}
     try:
         found = ufunc(*operands, **keywords)
+    except cupy.cuda.compiler.CompileException as error:  # its message names a temporary file
+        return (type(error),)
     except Exception as error:
         return type(error), str(error)
     return [(x.dtype, x.strides, _bits(x)) for x in (found if ufunc.nout > 1 else [found])]

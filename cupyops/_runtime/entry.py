@@ -86,10 +86,15 @@ class Entry:
         return (self._overlapping(values) if overlaps else self)._effort
 
     def _overlapping(self, values: Sequence[Any]) -> "Entry":
-        distances = distances_of(self._hazards, values)
-        key = self._prepare, self._options, self, *distances.items()
+        # In-place arithmetic comes here on every call, so the key is built with no call of its own.
+        start = values[RESULT]
+        parts: list[Any] = [self]
+        for slot, zone in self._hazards:
+            parts.append(start - values[slot] if start - values[slot] in zone else None)
+        if found := cache.entries.get(key := tuple(parts)):
+            return found
         given = self._prepare, self._options, self._operands, self.device, self._allocate
-        return cache.entries.get(key) or cache.remember(key, Entry(*given, distances=distances))
+        return cache.remember(key, Entry(*given, distances=distances_of(self._hazards, values)))
 
     def _under_capture(self) -> Executable:
         """A graph is replayed many times, and keeps whichever plan it is given."""

@@ -1,8 +1,10 @@
 """Prepares a call of any of CuPy's ufuncs, or leaves it if anything but the speed could change."""
 
-from functools import partial
+from collections.abc import Callable
+from math import inf
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from ..._accelerate import overrides
@@ -27,17 +29,22 @@ class Options(NamedTuple):
     device: int  # the current one
 
 
-def _converted(value: Any, dtype: DType) -> np.ndarray:
-    """As CuPy converts a scalar. Where it would raise or warn, it gets the call."""
-    element = np.empty((), dtype)
-    try:
-        if type(value) is int:
-            np.int64(value)  # a larger one picks another loop
-        with np.errstate(all="raise", under="ignore"):
+def _converter(dtype: DType) -> Callable[[Any], np.ndarray]:
+    """It converts a scalar as CuPy does. Where CuPy would raise or warn, CuPy gets the call."""
+    largest = inf if dtype.kind in "biu" else float(ml_dtypes.finfo(dtype).max)
+
+    def convert(value: Any) -> np.ndarray:
+        element = np.empty((), dtype)
+        try:
+            picks_another_loop = type(value) is int and not -(2**63) <= value < 2**63
+            if picks_another_loop or largest < abs(complex(value)) < inf:
+                raise OverflowError
             element[()] = value
-    except (ArithmeticError, ValueError) as error:
-        raise FallbackError(overrides.UNUSUAL) from error
-    return element
+        except (OverflowError, ValueError) as error:
+            raise FallbackError(overrides.UNUSUAL) from error
+        return element
+
+    return convert
 
 
 def _goes_to_cutensor(ufunc: Any) -> bool:
@@ -57,7 +64,7 @@ def _prepare_power(spec: Spec, loop: Loop) -> Plan:
     out, base, exponent = spec.operands
     own = spec._replace(options=(loop.outputs[0], True), operands=(out, base, exponent, None))
     plan = overrides.override_power(own)
-    convert = partial(_converted, dtype=loop.outputs[0])
+    convert = _converter(loop.outputs[0])
     scalars = [x._replace(encode=lambda value: convert(value).tobytes()) for x in plan.scalars]
     return plan._replace(scalars=tuple(scalars))
 
@@ -70,7 +77,7 @@ def _prepare_loop(
     inputs = [
         Buffer(slot, layout.broadcast_to(result.shape))
         if layout
-        else builder.scalar(slot, partial(_converted, dtype=dtype))
+        else builder.scalar(slot, _converter(dtype))
         for slot, (layout, dtype) in enumerate(zip(layouts, loop.inputs), start=1)
     ]
     dtypes = tuple([x and x.dtype for x in layouts]), tuple([x.dtype for x in outputs.values()])
