@@ -167,6 +167,7 @@ LEFT = [
     (overrides.UNUSUAL, lambda x: cupy.add(x, x, where=x)),
     (overrides.UNUSUAL, lambda x: cupy.add(x, x, dtype="no such thing")),
     (overrides.UNUSUAL, lambda x: cupy.modf(x, out=x)),
+    ("subnormals", lambda x: cupy.logical_and(x, x)),
     ("position", lambda x: cupy.arange(9)),
     ("overlap", lambda x: cupy.modf(x, None, x)[1]),
     ("overlap", lambda x: (x[1:].__iadd__(x[:-1]), x)[1]),
@@ -185,7 +186,7 @@ def test_what_would_change_is_left(reason, call, launches):
         assert got == wanted
     else:
         assert_same(got, wanted)
-    assert reason == "overlap" or not launches
+    assert set(map(operation_of, launches)) <= {"copy"}  # CuPy sets an overlapped input aside
 
 
 @pytest.mark.gpu

@@ -3,6 +3,7 @@
 import operator
 import re
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cupy
 import cupyx.scipy.special
@@ -108,18 +109,26 @@ def test_cupys_error_is_not_chained_to_ours():
 @pytest.mark.parametrize("other", [2, 2.5, True, np.int8(2), "array"], ids=repr)
 def test_each_operator_calls_the_ufunc_that_cupys_does(other, monkeypatch):
     x, seen = gpu(X), []
-
-    class Watching:
-        is_fusing = staticmethod(lambda: True)
-        call_ufunc = staticmethod(lambda ufunc, *arguments: seen.append((ufunc, arguments)))
-
-    monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", Watching)
     other = gpu(Y) if other == "array" else other
-    for name, wanted in operator_hooks.OPERATORS.items():
-        getattr(x, name)(other)
-        ufunc, arguments = seen.pop()
-        assert ufunc is getattr(cupy, wanted)
-        assert list(map(id, arguments)) == [id(x), id(other)]
+
+    def note(ufunc, *arguments):
+        seen.append((ufunc, list(map(id, arguments))))
+
+    def calls():
+        for name in names:
+            getattr(x, name)(other)
+        return [seen.pop() for _ in names]
+
+    with cupyops.accelerate("cupy"):
+        names = vars(cupy.ndarray).keys() & vars(cupy.ndarray.__base__).keys()
+        names = [name for name in names if "operator" in repr(vars(cupy.ndarray)[name])]
+        names.remove("__pow__")
+        monkeypatch.setattr(operator_hooks, "call_ufunc", note)
+        ours = calls()
+    assert len(names) == 39
+    watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)
+    monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", watching)
+    assert calls() == ours
 
 
 def test_operators_still_defer_to_other_types():
@@ -232,7 +241,7 @@ def test_what_is_not_a_ufunc_stays_cupys():
     x, double = gpu(X), cupy.ElementwiseKernel("T x", "T y", "y = 2 * x")
     with cupyops.accelerate("cupy") as use:
         assert_same(double(x), 2 * X)
-        assert_close(cupy.fuse(lambda a: cupy.exp(a) * 2)(x), np.exp(X) * 2)
+        assert_close(cupy.fuse(kernel_name="fused")(lambda a: cupy.exp(a) * 2)(x), np.exp(X) * 2)
     assert not use.report().taken
 
 

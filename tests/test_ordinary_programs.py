@@ -51,4 +51,4 @@ def test_cupy_has_a_loop_for_every_surveyed_case():
 
     for case in cases:
         arrays = {name: values.placeholder() for name, values in case.arrays.items()}
-        assert eval(case.code, {"xp": Library(), **arrays}).is_elementwise
+        assert eval(case.code, {"xp": Library(), **arrays}).routine

@@ -14,6 +14,9 @@ __device__ __forceinline__ T kept(T value) {
   return __shfl_xor_sync(~0u, value, 0);
 }
 
+// For a loop of one turn that has to stay a loop.
+__device__ __forceinline__ int unknown_one() { return blockDim.z; }
+
 // The compiler must take these for new values, which become known here and together.
 #define OPAQUE(Type, constraint)                                                             \
   __device__ __forceinline__ void make_opaque(Type& x) { asm volatile("" : constraint(x)); } \

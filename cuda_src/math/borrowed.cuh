@@ -1,8 +1,9 @@
 // Runs another library's scalar code over packs, with the bits that it has in that library.
 //
-// That code lets the compiler fuse a product with a sum. Which product it picks depends on the
-// order in which the arguments became known, and on what it can share between elements. So each
-// element of an array arrives as if it had just been loaded, and only a scalar is seen to repeat.
+// That code leaves two choices to the compiler: which product to fuse with a sum, and whether a
+// comparison flushes subnormals, which ptxas forgets when it merges two predicates. Both depend on
+// what surrounds the code. So it is shown what it would see in the library's own kernel: values
+// that have just been loaded, results that are stored at once, and if need be a loop of its own.
 #pragma once
 #include "common/tuple.cuh"
 #include "math/numbers.cuh"
@@ -14,9 +15,17 @@ INLINE void shift_in(Pack<T, N>& pack, T last) {
   pack[N - 1] = last;
 }
 
-template <class T>
-INLINE T as_if_loaded(T x) {
-  if constexpr (is_complex<T>) {
+// Where an argument seems to come from. CuPy loads a complex number by parts if it converts it.
+// The last is for code that leaves the compiler no choice.
+enum class Origin { LAUNCH, MEMORY, MEMORY_BY_PARTS, ANYWHERE };
+
+template <Origin From, class T>
+INLINE void as_if_in_memory(T& x) {
+  if constexpr (From == Origin::LAUNCH || From == Origin::ANYWHERE) {
+  } else if constexpr (From == Origin::MEMORY_BY_PARTS) {
+    make_opaque(x.re);
+    make_opaque(x.im);
+  } else if constexpr (is_complex<T>) {
     make_opaque(x.re, x.im);
   } else if constexpr (same<T, float> || same<T, double>) {
     make_opaque(x);
@@ -26,14 +35,12 @@ INLINE T as_if_loaded(T x) {
     make_opaque(in_register);
     x = bit_cast<T>(Word(in_register));
   }
-  return x;
 }
-
-enum class Origin { LAUNCH, MEMORY, ANYWHERE };  // the last is for code with nothing to fuse
 
 template <Origin From, class T, int N>
 struct Argument {
   static constexpr int width = N;
+  static constexpr bool exact = From == Origin::ANYWHERE;
   Pack<T, N> pack;
   T current;
 
@@ -41,7 +48,7 @@ struct Argument {
   INLINE void advance(int i) {
     current = pack[Rolled || From == Origin::LAUNCH ? 0 : i];
     if constexpr (Rolled && From != Origin::LAUNCH) shift_in(pack, current);
-    if constexpr (From == Origin::MEMORY) current = as_if_loaded(current);
+    as_if_in_memory<From>(current);
   }
 };
 
@@ -55,8 +62,9 @@ struct Result {
   Pack<T, N> pack;
   T current;
 
-  template <bool Rolled>
+  template <bool Rolled, bool Exact>
   INLINE void keep(int i) {
+    as_if_in_memory<Exact ? Origin::ANYWHERE : Origin::MEMORY>(current);
     if constexpr (Rolled) {
       shift_in(pack, current);
     } else {
@@ -76,16 +84,17 @@ struct Borrowed {
 
   template <int N, class... Arguments>
   static INLINE auto run(Result<Results, N>... results, Arguments... arguments) {
+    constexpr bool exact = (Arguments::exact || ...);
     const auto element = [&](int i) {
       (arguments.template advance<Rolled>(i), ...);
       const void* const from[] = {&arguments.current...};
       void* const to[] = {&results.current...};
       Routine::run(from, to);
-      (results.template keep<Rolled>(i), ...);
+      (results.template keep<Rolled, exact>(i), ...);
     };
     if constexpr (Rolled) {
 #pragma unroll 1
-      for (int i = 0; i < N; ++i) element(i);
+      for (int i = 0; i < (N > 1 ? N : unknown_one()); ++i) element(i);
     } else {
       UNROLL for (int i = 0; i < N; ++i) element(i);
     }

@@ -1,6 +1,6 @@
 """The one cache, of whatever follows from a call's options and layouts.
 
-A key is a function that prepares, its options, and then descriptions of the operands.
+Most keys are a function that prepares, its options, and then descriptions of the operands.
 """
 
 import random

@@ -94,6 +94,7 @@ inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
 inline void keep_branch() {}
+inline int unknown_one() { return 1; }
 template <class... T>
 void make_opaque(T&...) {}
 template <class T>

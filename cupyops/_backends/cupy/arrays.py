@@ -54,9 +54,13 @@ class CupyArrays(Backend):
         subclass = next(subclasses, None) if subok else None
         # Leaving the strides out is quicker.
         simple = _allocates(dtype) and layout == contiguous(layout.shape, dtype)
+        new = super(plain, plain).__new__
 
         def allocate(shape: Shape) -> tuple[Any, int]:
-            result = plain(shape, dtype) if simple else empty(layout._replace(shape=shape))
+            if simple:  # as calling the class would, in two thirds of the time
+                (result := new(plain))._init(shape, dtype)
+            else:
+                result = empty(layout._replace(shape=shape))
             return result.view(type=subclass) if subclass else result, result.data.ptr
 
         return allocate

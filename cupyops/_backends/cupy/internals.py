@@ -41,13 +41,14 @@ def rebind(name: str, old: Any, new: Any) -> Undo:
 
 
 @cache
-def _device_finder() -> Callable[[], int]:
+def device_finder() -> Callable[[], int]:
+    """A quick function for the current device."""
     cuda = runtime()
     return cuda.current_device if cuda.device_count > 1 else int
 
 
 def current_device() -> int:
-    return _device_finder()()
+    return device_finder()()
 
 
 def are_ours_to_run(*arrays: Any) -> bool:

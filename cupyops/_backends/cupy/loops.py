@@ -36,6 +36,8 @@ _ONE_INSTRUCTION = re.compile(
     r"if|is(nan|inf|finite)|signbit|copysign|f?absf?|f?min|f?max|floor|ceil|trunc|rint"
     r"|real|imag|conj|float|double|\w+_type"
 )
+_MAY_COMPARE = re.compile(r"[<>!&|(]|==")
+_FLUSHED = "bfloat16", "float32", "complex64"  # their subnormals, in arithmetic
 _SHORT_PREAMBLE = 1000  # characters; a longer one is a special function's series
 _CHEAP, _LIBRARY_CALL, _LONG = Cost(2), Cost(30), Cost(300)
 
@@ -50,9 +52,14 @@ class Loop(NamedTuple):
     outputs: tuple[DType, ...]
 
     @property
-    def is_elementwise(self) -> bool:
-        """Whether a result follows from its arguments alone. `arange` reads the index too."""
-        return not re.search(r"\b(i|_ind|_raw_\w+|return|continue)\b", self.routine)
+    def reason_to_leave(self) -> str:
+        if re.search(r"\b(i|_ind|_raw_\w+|return|continue)\b", self.routine):  # as `arange` does
+            return "it depends on each element's position"
+        # Here CuPy's own kernel may flush one operand's subnormals and not the other's.
+        joins_truths = re.search(r"in\d (&&|\|\|) in\d", self.routine)
+        if joins_truths and any(x.name in _FLUSHED for x in self.inputs):
+            return "its treatment of subnormals is up to the compiler"
+        return ""
 
     @property
     def cost(self) -> Cost:
@@ -114,6 +121,30 @@ def _prelude(name: str, loop: Loop, given: Sequence[DType], stored: Sequence[DTy
     )
 
 
+def _surroundings(
+    loop: Loop, arrays: Sequence[DType | None], stored: Sequence[DType]
+) -> tuple[list[str], bool]:
+    """For borrowed.cuh: each argument's Origin, and whether the code gets a loop of its own."""
+    dtypes = [*(x for x in arrays if x is not None), *loop.inputs, *loop.outputs, *stored]
+    rounds = any(x.kind not in "biu" for x in loop.inputs + loop.outputs)
+    may_fuse = rounds and (loop.cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
+    may_compare = bool(_MAY_COMPARE.search(loop.routine)) or any(x.kind == "b" for x in stored)
+    # CuPy's loop has what depends on scalars alone moved out of it, where nothing can fuse with it.
+    hoists = may_fuse and any(x is None for x in arrays)
+    rolled = (
+        loop.cost == _LONG or hoists or (may_compare and any(x.name in _FLUSHED for x in dtypes))
+    )
+
+    def origin(given: DType | None, own: DType) -> str:
+        if given is None:
+            return "LAUNCH"
+        if not may_fuse:
+            return "ANYWHERE"
+        return "MEMORY_BY_PARTS" if given.kind == "c" and given != own else "MEMORY"
+
+    return list(map(origin, arrays, loop.inputs)), rolled
+
+
 @lru_cache(maxsize=1024)
 def expression_of(
     loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]
@@ -124,13 +155,7 @@ def expression_of(
     facts = repr((cupy.__version__, loop, arrays, stored)).encode()
     stem = re.sub(r"\W", "_", loop.name)
     name, cost = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}", loop.cost
-
-    rounds = any(x.kind not in "biu" for x in loop.inputs + loop.outputs)
-    may_fuse = rounds and (cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
-    origin = "MEMORY" if may_fuse else "ANYWHERE"
-    origins = ["LAUNCH" if x is None else origin for x in arrays]
-    # CuPy's kernel is a loop, which what depends on scalars alone is moved out of.
-    rolled = cost == _LONG or (may_fuse and cost != _CHEAP and "LAUNCH" in origins)
+    origins, rolled = _surroundings(loop, arrays, stored)
     template = ", ".join([f"{name}_routine", str(rolled).lower(), *map(cpp_type, stored)])
     arguments = ", ".join(f"argument<Origin::{own}>({{{i}}})" for i, own in enumerate(origins))
     OPERATIONS[name] = Operation(

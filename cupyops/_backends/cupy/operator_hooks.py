@@ -1,7 +1,7 @@
 """The hooks on `ndarray`'s operators.
 
-CuPy sends an operator with a scalar round through NumPy, which takes longer than a small kernel.
-The others reach their ufunc directly, and so need no hook.
+They would reach the hook on ufuncs anyway, but this way is shorter. With a scalar on the right,
+CuPy's goes round through NumPy, which takes longer than a small kernel.
 """
 
 from collections.abc import Callable
@@ -10,34 +10,55 @@ from typing import Any
 from .internals import SCALARS, Undo, cupy, ndarray
 from .ufunc_hook import call_ufunc
 
-OPERATORS = {
-    "__add__": "add",
-    "__sub__": "subtract",
-    "__mul__": "multiply",
-    "__truediv__": "true_divide",
-    "__floordiv__": "floor_divide",
-    "__mod__": "remainder",
-    "__lshift__": "left_shift",
-    "__rshift__": "right_shift",
-    "__and__": "bitwise_and",
-    "__or__": "bitwise_or",
-    "__xor__": "bitwise_xor",
-    "__lt__": "less",
-    "__le__": "less_equal",
-    "__eq__": "equal",
-    "__ne__": "not_equal",
-    "__gt__": "greater",
-    "__ge__": "greater_equal",
+Operator = Callable[..., Any]
+
+# By the stem of a special method's name, the ufunc's.
+ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "true_divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
+COMPARISONS = {
+    "lt": "less",
+    "le": "less_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
 }
 _PLAIN = SCALARS | {ndarray}
 
 
-def _operator(name: str, ufunc: Any) -> Callable[..., Any]:
-    own = getattr(ndarray, name)
-
+def _forward(ufunc: Any, own: Operator) -> Operator:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and type(other) in _PLAIN:
             return call_ufunc(ufunc, self, other)
+        return own(self, other)
+
+    return operator
+
+
+def _reflected(ufunc: Any, own: Operator) -> Operator:
+    def operator(self: Any, other: Any) -> Any:
+        if type(self) is ndarray and type(other) in _PLAIN:
+            return call_ufunc(ufunc, other, self)
+        return own(self, other)
+
+    return operator
+
+
+def _in_place(ufunc: Any, own: Operator) -> Operator:
+    def operator(self: Any, other: Any) -> Any:
+        if type(self) is ndarray and type(other) in _PLAIN:
+            return call_ufunc(ufunc, self, other, self)
         return own(self, other)
 
     return operator
@@ -52,21 +73,25 @@ def _keeps_its_own_kernel(base: Any, exponent: Any) -> bool:
     return type(exponent) is float and exponent == 0.5
 
 
-def _power_operator() -> Callable[..., Any]:
+def _power_operator() -> Operator:
     own, power = ndarray.__pow__, cupy.power
 
     def operator(self: Any, other: Any, modulo: Any = None) -> Any:
-        if type(self) is ndarray and type(other) in _PLAIN:  # noqa: SIM102
-            if not _keeps_its_own_kernel(self, other):
-                return call_ufunc(power, self, other)
+        plain = type(self) is ndarray and type(other) in _PLAIN
+        if plain and not _keeps_its_own_kernel(self, other):
+            return call_ufunc(power, self, other)
         return own(self, other, modulo)
 
     return operator
 
 
 def hook_operators() -> Undo:
-    operators = {name: _operator(name, getattr(cupy, ufunc)) for name, ufunc in OPERATORS.items()}
-    operators["__pow__"] = _power_operator()
+    operators = {"__pow__": _power_operator()}
+    for stem, ufunc in (ARITHMETIC | COMPARISONS).items():
+        forms = {"": _forward} | ({"r": _reflected, "i": _in_place} if stem in ARITHMETIC else {})
+        for prefix, form in forms.items():
+            name = f"__{prefix}{stem}__"
+            operators[name] = form(getattr(cupy, ufunc), getattr(ndarray, name))
     if operators.keys() & vars(ndarray):
         raise RuntimeError("the operators have been replaced already")
     for name, operator in operators.items():

@@ -5,7 +5,8 @@ in for that module.
 """
 
 import threading
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from ..._accelerate.tally import TAKEN, Tally, tally
 from ..._ops.plan import FallbackError
 from .. import resident
 from .first_calls import run_first
-from .internals import SCALARS, Undo, cupy, current_device, fusion, ndarray, replace
+from .internals import SCALARS, Undo, cupy, current_device, device_finder, fusion, ndarray, replace
 from .loops import loop_of
 from .ufuncs import POWER, prepare_ufunc
 
 _KEYWORDS = {"out", "dtype", "casting", "_where"}
+_NO_OUT = (None,)
 _is_fusing = fusion.is_fusing
 
 
@@ -72,37 +74,47 @@ def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, A
         raise FallbackError(overrides.UNUSUAL) from error
     first, *later = _with_later_outputs(ufunc, inputs, outputs, dtype) if outputs[1:] else outputs
     operands = first, *inputs, *later, *(() if mask is None else (mask,))
-    result = _take((ufunc, dtype, casting, current_device()), operands)
+    options = ufunc, dtype, casting, current_device()
+    result = resident.run(prepare_ufunc, options, operands)
+    if result is NotImplemented:
+        result = _run_first(options, operands)
     return (result, *later) if later else result
 
 
-def _take(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
-    result = resident.run(prepare_ufunc, options, operands)
-    if result is NotImplemented:  # a power has our bits, so it cannot wait for its turn
-        return run_first(prepare_ufunc, options, operands, always=options[0] is POWER)
-    return result
+def _run_first(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
+    """A power has our bits, so it cannot wait for its turn."""
+    return run_first(prepare_ufunc, options, operands, always=options[0] is POWER)
 
 
 def _bytes_of(result: Any) -> int:
     return sum(map(_bytes_of, result)) if type(result) is tuple else getattr(result, "nbytes", 0)
 
 
+@lru_cache(maxsize=1024)
+def _facts(ufunc: Any) -> tuple[int, bool, Callable[[], int], Tally]:
+    """What each call needs, in one lookup."""
+    return ufunc.nin, ufunc.nout > 1, device_finder(), _tally(ufunc.name, TAKEN)
+
+
 def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if _is_fusing():
         return fusion.call_ufunc(ufunc, *arguments, **keywords)
+    inputs, has_several_results, device, counts = _facts(ufunc)
     try:
-        given = len(arguments) - ufunc.nin
-        if keywords or ufunc.nout != 1 or not 0 <= given <= 1:
+        if keywords or has_several_results or not 0 <= (outputs := len(arguments) - inputs) <= 1:
             result = _take_any_form(ufunc, arguments, keywords)
+            counts.bytes += _bytes_of(result)
         else:
-            operands = (arguments[-1], *arguments[:-1]) if given else (None, *arguments)
-            result = _take((ufunc, None, None, current_device()), operands)
+            options = ufunc, None, None, device()
+            operands = arguments[-1:] + arguments[:-1] if outputs else _NO_OUT + arguments
+            result = resident.run(prepare_ufunc, options, operands)
+            if result is NotImplemented:
+                result = _run_first(options, operands)
+            counts.bytes += result.nbytes
     except FallbackError as fallback:
         reason = str(fallback)
     else:
-        counts = _tally(ufunc.name, TAKEN)
         counts.calls += 1
-        counts.bytes += result.nbytes if type(result) is ndarray else _bytes_of(result)
         return result
     return _leave(reason, ufunc, arguments, keywords)
 

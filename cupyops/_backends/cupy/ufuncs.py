@@ -100,8 +100,8 @@ def prepare_ufunc(spec: Spec) -> Plan:
         raise FallbackError(overrides.UNUSUAL)
 
     loop, shape = loop_of(ufunc, inputs, dtype), shapes.broadcast([x.shape for x in arrays])
-    if not loop.is_elementwise:
-        raise FallbackError("it depends on each element's position")
+    if loop.reason_to_leave:
+        raise FallbackError(loop.reason_to_leave)
     outputs[RESULT] = out or contiguous(shape, loop.outputs[0])
     shapes.check_size(shape, outputs[RESULT].dtype)
     for layout in outputs.values():
