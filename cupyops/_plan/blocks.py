@@ -32,6 +32,8 @@ def blocks_for(cost: Cost, arrays: Sequence[Layout], tabulated: bool, target: Ta
     linear = policy.heavy_linear if cost.tables else policy.tableless_linear
     if tabulated:
         linear = policy.light_linear
+    elif cost.instructions >= policy.long_instructions and not cost.tables:
+        linear = policy.long_linear
     elif cost.registers:
         narrow = max(layout.dtype.itemsize for layout in arrays) <= 2
         unroll, threads, _ = policy.capped_narrow_linear if narrow else policy.capped_linear

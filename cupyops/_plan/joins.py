@@ -44,7 +44,7 @@ def plan_join(out: Layout, pieces: Sequence[Layout], axis: int, target: Target) 
     """All have elements, aligned and of one dtype. The walk is in C order."""
     policy, (walked,) = target.policy, coalesce([out], keep_order=True)
     begins = [0, *accumulate(prod(piece.shape[axis:]) for piece in pieces)]
-    shape = policy.light_linear if len(pieces) < policy.few_arrays else policy.crowded_linear
+    shape = policy.joined_linear if len(pieces) < policy.few_arrays else policy.crowded_linear
     traversal = linear([walked], accessors.vector_width([walked]), shape, policy, None)
     own = [_accessor(piece, axis, begin, begins[-1]) for piece, begin in zip(pieces, begins)]
     layouts = [walked, *pieces]
