@@ -1,7 +1,9 @@
 """CuPy's ufuncs under accelerate(). The emulator builds only their simpler code."""
 
+import linecache
 import operator
 import re
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -98,6 +100,16 @@ def test_a_refused_scalar_is_left_even_when_warm():
         assert outcome(operator.add, x, 300) == wanted
         assert_same(x + 4, host(x) + 4)
     assert [row.calls for row in (*use.report().taken, *use.report().left)] == [2, 1]
+
+
+def test_cupys_warning_names_the_programs_line():
+    class Warns(cupy.ufunc):
+        __call__ = staticmethod(warnings.warn)  # compiled, as CuPy's own is
+
+    with cupyops.accelerate("cupy"), pytest.warns(UserWarning, match="its own") as caught:
+        cupy.ufunc.__call__(Warns("own", 1, 1, cupy.exp._ops), "its own")
+    assert caught[0].filename == __file__
+    assert "cupy.ufunc.__call__" in linecache.getline(__file__, caught[0].lineno)
 
 
 def test_cupys_error_is_not_chained_to_ours():

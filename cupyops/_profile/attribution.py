@@ -12,6 +12,7 @@ from .cupti import MEMCPY, TRANSFER
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
 _LAUNCHES = "cupyops._runtime.launcher", "run"
 _LEAVES = "cupyops._backends.cupy.ufunc_hook", "_leave"
+_ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
 _ARRAY_LIBRARIES = {"cupy", "cupyx", "cupyops", "numpy", "torch"}
 # By words in a kernel's name.
 _KINDS_OF_WORK = {
@@ -35,11 +36,12 @@ def origin_of(frame: FrameType | None) -> Origin:
     fate, reason, found = NOT_OURS, "", ("<no Python line>", 0)
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        package = module.partition(".")[0]
         if fate == NOT_OURS and (module, code.co_name) == _LAUNCHES:
             fate = TAKEN
         elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
             fate, reason = LEFT, frame.f_locals["reason"]
-        elif (package := module.partition(".")[0]) not in _ARRAY_LIBRARIES:
+        elif package not in _ARRAY_LIBRARIES and code.co_name != _ON_THE_WAY_TO_CUPY:
             if "-packages" not in code.co_filename and package not in sys.stdlib_module_names:
                 return Origin(code.co_filename, frame.f_lineno, fate, reason)
             found = found if found[1] else (code.co_filename, frame.f_lineno)

@@ -15,6 +15,7 @@ from ..._accelerate import admission, overrides
 from ..._accelerate.tally import TAKEN, Tally, tally
 from ..._ops.plan import FallbackError
 from .. import resident
+from .call_site import caller
 from .first_calls import run_first
 from .internals import SCALARS, Undo, cupy, current_device, device_finder, fusion, ndarray, replace
 from .loops import loop_of
@@ -120,11 +121,11 @@ def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _leave(reason: str, ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    counts = _tally(ufunc.name, reason)
+    counts, call = _tally(ufunc.name, reason), caller()
     counts.calls += 1
     try:
         _stand_in.wants_next_call = False
-        result = ufunc(*arguments, **keywords)
+        result = call(ufunc, arguments, keywords)
     finally:
         _stand_in.wants_next_call = True
     counts.bytes += _bytes_of(result)
