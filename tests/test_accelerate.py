@@ -7,6 +7,7 @@ from operator import methodcaller
 from types import SimpleNamespace
 
 import cupy
+import cupyx.scipy.special
 import numpy as np
 import pytest
 
@@ -167,7 +168,9 @@ LEFT = [
     (overrides.UNUSUAL, lambda x: cupy.add(x, x, where=x)),
     (overrides.UNUSUAL, lambda x: cupy.add(x, x, dtype="no such thing")),
     (overrides.UNUSUAL, lambda x: cupy.modf(x, out=x)),
-    ("subnormals", lambda x: cupy.logical_and(x, x)),
+    ("up to the compiler", lambda x: cupy.logical_and(x, x)),
+    ("up to the compiler", lambda x: x / (1 + 2j)),
+    ("up to the compiler", lambda x: cupyx.scipy.special.gammainc(2.5, x)),
     ("position", lambda x: cupy.arange(9)),
     ("overlap", lambda x: cupy.modf(x, None, x)[1]),
     ("overlap", lambda x: (x[1:].__iadd__(x[:-1]), x)[1]),

@@ -57,6 +57,7 @@ CALLS = {
     "a table of bytes": lambda xp, x, y: of(xp, X * 80, "u1") / 3,
     "float16": lambda xp, x, y: of(xp, X, "f2") + of(xp, Y, "f2"),
     "complex": lambda xp, x, y: of(xp, X + 1j * Y) + y,
+    "complex by a real scalar": lambda xp, x, y: of(xp, X + 1j * Y, "c16") / 4,
     "a rolled loop": lambda xp, x, y: x / 3,
     "broadcast": lambda xp, x, y: x[:, :1] - y[0],
     "a tile": lambda xp, x, y: x + y.T,
@@ -235,7 +236,8 @@ def test_cupys_code_compiles_under_ours(ufunc, dtypes, architecture):
     ("word", "dtype"),
     [
         ("cupy_multiply", "complex64"),
-        ("cupy_true_divide", "complex128"),
+        ("cupy_log1p", "complex128"),
+        ("cupy_heaviside", "float32"),
         ("cupy_remainder", "float32"),
         ("cupy_tanh", "float16"),
         ("cupy_frexp", "bfloat16"),

@@ -15,7 +15,7 @@ __device__ __forceinline__ T kept(T value) {
 }
 
 // For a loop of one turn that has to stay a loop.
-__device__ __forceinline__ int unknown_one() { return blockDim.z; }
+__device__ __forceinline__ int unknown_one() { return gridDim.z; }
 
 // The compiler must take these for new values, which become known here and together.
 #define OPAQUE(Type, constraint)                                                             \

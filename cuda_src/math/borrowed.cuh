@@ -47,7 +47,7 @@ struct Argument {
   template <bool Rolled>
   INLINE void advance(int i) {
     current = pack[Rolled || From == Origin::LAUNCH ? 0 : i];
-    if constexpr (Rolled && From != Origin::LAUNCH) shift_in(pack, current);
+    if constexpr (Rolled && From != Origin::LAUNCH) shift_in(pack, T{});
     as_if_in_memory<From>(current);
   }
 };
@@ -65,7 +65,9 @@ struct Result {
   template <bool Rolled, bool Exact>
   INLINE void keep(int i) {
     as_if_in_memory<Exact ? Origin::ANYWHERE : Origin::MEMORY>(current);
-    if constexpr (Rolled) {
+    if constexpr (Rolled && N == 1) {
+      if (i == 0) pack[0] = current;  // or the work would be moved to after the loop
+    } else if constexpr (Rolled) {
       shift_in(pack, current);
     } else {
       pack[i] = current;

@@ -82,9 +82,9 @@ class Policy(NamedTuple):
     light_linear: LinearShape = LinearShape(2, 256)
     crowded_linear: LinearShape = LinearShape(1, 256)
     tableless_linear: LinearShape = LinearShape(2, 512)
-    # Past so many instructions, small blocks fill a multiprocessor better than vectors hide loads.
-    long_instructions: int = 100
-    long_linear: LinearShape = LinearShape(1, 128)
+    # From so many instructions, small blocks keep more warps resident, which such code needs.
+    long_instructions: int = 30
+    long_linear: LinearShape = LinearShape(2, 128)
     heavy_linear: LinearShape = LinearShape(2, 128)  # a few vectors repay the copy of the tables
     # For those that instructions bind as much as memory does. Their cost caps their registers.
     capped_linear: LinearShape = LinearShape(4, 128)

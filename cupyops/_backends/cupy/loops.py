@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..._core.dtypes import DType
+from ..._core.dtypes import DType, Kind
 from ..._core.layout import Layout
 from ..._expr.graph import Expression, Graph
 from ..._expr.operations import OPERATIONS, Cost, Operation
 from ..._plan.parameters import cpp_type
+from ..._rules.promotion import is_complex
 from .internals import cupy
+
+UP_TO_THE_COMPILER = "its last bits are up to the compiler"
 
 _PRELUDE = """{headers}
 {preamble}
@@ -37,6 +40,7 @@ _ONE_INSTRUCTION = re.compile(
     r"|real|imag|conj|float|double|\w+_type"
 )
 _MAY_COMPARE = re.compile(r"[<>!&|(]|==")
+_SERIES = re.compile(r"\b(log|log1p|exp|expm1|pow|sqrt|sin|cos|lgamma)f?\(|xsf")
 _FLUSHED = "bfloat16", "float32", "complex64"  # their subnormals, in arithmetic
 _SHORT_PREAMBLE = 1000  # characters; a longer one is a special function's series
 _CHEAP, _LIBRARY_CALL, _LONG = Cost(2), Cost(30), Cost(300)
@@ -52,24 +56,32 @@ class Loop(NamedTuple):
     outputs: tuple[DType, ...]
 
     @property
-    def reason_to_leave(self) -> str:
+    def rounds(self) -> bool:
+        return any(x.kind not in "biu" for x in self.inputs + self.outputs)
+
+    def reason_to_leave(self, scalars: Sequence[Kind]) -> str:
         if re.search(r"\b(i|_ind|_raw_\w+|return|continue)\b", self.routine):  # as `arange` does
             return "it depends on each element's position"
-        # Here CuPy's own kernel may flush one operand's subnormals and not the other's.
+        # CuPy's own kernel may flush one operand's subnormals here, and not the other's.
         joins_truths = re.search(r"in\d (&&|\|\|) in\d", self.routine)
         if joins_truths and any(x.name in _FLUSHED for x in self.inputs):
-            return "its treatment of subnormals is up to the compiler"
+            return UP_TO_THE_COMPILER
+        # How much of a long calculation on scalars alone is moved out of a loop depends on the
+        # registers that are free; and a product is fused only with a sum on the same side.
+        is_long = _SERIES.search(self.preamble) or any(map(is_complex, scalars))
+        if scalars and self.rounds and self.cost != _CHEAP and is_long:
+            return UP_TO_THE_COMPILER
         return ""
 
     @property
     def cost(self) -> Cost:
         """A guess from the text."""
-        calls, is_complex = _CALL.findall(self.routine), any(x.kind == "c" for x in self.inputs)
+        calls, has_complex = _CALL.findall(self.routine), any(map(is_complex, self.inputs))
         cheap = all(map(_ONE_INSTRUCTION.fullmatch, calls)) and "/" not in self.routine
-        if cheap and not (is_complex and "abs" in calls):
+        if cheap and not (has_complex and "abs" in calls):
             return _CHEAP
         is_long = len(self.preamble) > _SHORT_PREAMBLE or "xsf" in self.preamble
-        return _LONG if is_long or is_complex else _LIBRARY_CALL
+        return _LONG if is_long or has_complex else _LIBRARY_CALL
 
 
 def loop_of(ufunc: Any, inputs: Sequence[Any], dtype: DType | None) -> Loop:
@@ -126,8 +138,7 @@ def _surroundings(
 ) -> tuple[list[str], bool]:
     """For borrowed.cuh: each argument's Origin, and whether the code gets a loop of its own."""
     dtypes = [*(x for x in arrays if x is not None), *loop.inputs, *loop.outputs, *stored]
-    rounds = any(x.kind not in "biu" for x in loop.inputs + loop.outputs)
-    may_fuse = rounds and (loop.cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
+    may_fuse = loop.rounds and (loop.cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
     may_compare = bool(_MAY_COMPARE.search(loop.routine)) or any(x.kind == "b" for x in stored)
     # CuPy's loop has what depends on scalars alone moved out of it, where nothing can fuse with it.
     hoists = may_fuse and any(x is None for x in arrays)

@@ -100,8 +100,6 @@ def prepare_ufunc(spec: Spec) -> Plan:
         raise FallbackError(overrides.UNUSUAL)
 
     loop, shape = loop_of(ufunc, inputs, dtype), shapes.broadcast([x.shape for x in arrays])
-    if loop.reason_to_leave:
-        raise FallbackError(loop.reason_to_leave)
     outputs[RESULT] = out or contiguous(shape, loop.outputs[0])
     shapes.check_size(shape, outputs[RESULT].dtype)
     for layout in outputs.values():
@@ -111,6 +109,8 @@ def prepare_ufunc(spec: Spec) -> Plan:
 
     if ufunc is POWER and overrides.is_real_float(loop.outputs[0]) and not mask:
         return _prepare_power(spec, loop)
+    if reason := loop.reason_to_leave([x for x in inputs if not isinstance(x, Layout)]):
+        raise FallbackError(reason)
     if out and any(spec.distances.values()):  # each distance between overlapping arrays is a plan
         admit((*spec[:2], *spec.distances.items()), out.distinct_bytes)
     # A copy needs none of CuPy's code, unless it rounds floats to integers.
