@@ -124,8 +124,7 @@ def _leave(reason: str, ufunc: Any, arguments: tuple[Any, ...], keywords: dict[s
     counts, call = _tally(ufunc.name, reason), caller()
     counts.calls += 1
     try:
-        _stand_in.wants_next_call = False
-        result = call(ufunc, arguments, keywords)
+        result = call(_stand_in, ufunc, arguments, keywords)
     finally:
         _stand_in.wants_next_call = True
     counts.bytes += _bytes_of(result)
