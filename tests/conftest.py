@@ -30,6 +30,8 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if EMULATED and (item.get_closest_marker("gpu") or item.get_closest_marker("huge")):
         pytest.skip("needs a GPU")
+    if EMULATED and item.get_closest_marker("slow") and "slow" not in item.config.option.markexpr:
+        pytest.skip("slow with no GPU: run pytest -m slow")
 
 
 @pytest.fixture(autouse=True, scope="session")

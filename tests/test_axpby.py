@@ -26,6 +26,7 @@ def streamed(*arguments, **keywords):
 everywhere = pytest.mark.parametrize("transpose", [on_gpu, cupyops.transpose, streamed])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("u1", "f4", "f2")], ids="-".join)
 def test_any_layout_has_numpys_bits(dtypes):
     variants = {check_axpby(Random(seed), dtypes) for seed in range(45)}

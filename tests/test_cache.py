@@ -92,6 +92,7 @@ def searches(monkeypatch):
         yield found
 
 
+@pytest.mark.slow
 def test_a_large_array_has_its_tuned_plan_by_the_tenth_call(searches, launches):
     values = numbers((1024, 1024), "c16")
     x, counts = gpu(values), []
@@ -127,6 +128,7 @@ def test_a_captured_call_has_its_tuned_plan_at_once(searches, launches, warm):
     assert "Tile<" in launches[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [HEURISTIC, Policy()._asdict()], ids=["guessed", "gathered"])
 def test_first_plans_are_right(changes, launches):
     with policy(**changes):

@@ -53,6 +53,7 @@ def kernels_compiled():
     return compiled.cache_info().currsize
 
 
+@pytest.mark.slow
 def test_on_a_distributed_cluster():
     with (
         LocalCluster(

@@ -24,6 +24,7 @@ def in_place(x, perm, **keywords):
     return cupyops.transpose(x, perm, out=x.reshape([x.shape[axis] for axis in perm]), **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16", "S3"])
 def test_any_permutation_within_the_bound(dtype):
     with policy(**SMALL_WORKSPACE):
@@ -34,6 +35,7 @@ def test_any_permutation_within_the_bound(dtype):
     assert {"pairs", "exchange"} <= {x.variant for plan in plans for x in plan.launches}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nbytes", [3e8, 2e9, 6e10])
 def test_the_bound_holds_at_full_size(nbytes):
     rng = np.random.default_rng(0)

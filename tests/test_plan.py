@@ -120,6 +120,7 @@ def test_division_by_multiplying_is_exact(bits, data):
         assert (2 * dividend * magic) >> bits >> shift == dividend // divisor
 
 
+@pytest.mark.slow
 def test_wide_indices_give_the_same_results(monkeypatch, launches):
     monkeypatch.setattr(parameters, "NARROW_INDEX_LIMIT", 0)
     for seed in range(25):

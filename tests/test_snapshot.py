@@ -26,6 +26,7 @@ SLOW_PLANNERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", SLOW_PLANNERS)
 def test_a_fault_that_only_costs_speed_shows(fault, monkeypatch):
     with policy(**SLOW_PLANNERS[fault](monkeypatch)):
