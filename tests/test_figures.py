@@ -1,14 +1,13 @@
 """The figures that the README and the manual give, against the recorded results."""
 
 import re
-from operator import truediv
 from statistics import geometric_mean
 
 import pytest
 
 from cupyops._bench import report, survey
 from tools.recorded import Recorded
-from tools.tables import HEADLINE_SUITES, cupy_speed_up, results_page, survey_cell
+from tools.tables import HEADLINE_SUITES, PROGRAM_GROUPS, results_page, speed_ups, survey_cell
 
 from .helpers import ROOT
 
@@ -26,10 +25,11 @@ def test_the_charts_page_shows_every_recorded_suite():
     assert set(shown) == {*RECORDED.speeds(), "sizes"}
 
 
-@pytest.mark.parametrize("suite", HEADLINE_SUITES)
+@pytest.mark.parametrize("suite", [*HEADLINE_SUITES, "elementwise"])
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
-    peers = {name: geometric_mean(column) for name, column in columns.items() if name != "cupyops"}
+    peers = {name: geometric_mean(column) for name, column in columns.items() if column}
+    del peers["cupyops"]
     best = max(peers, key=peers.get)
     shown = (columns[name] for name in ("cupyops", "cupy", best))
     cells = " | ".join(f"{geometric_mean(x):.0f} / {min(x):.0f}" for x in shown)
@@ -44,19 +44,14 @@ def test_the_readmes_survey(size):
     assert f"| {size} | {' | '.join(cells)} |" in README
 
 
-@pytest.mark.parametrize(
-    ("library", "names"),
-    [
-        ("cupy", "patches fft_along_time image_preparation"),
-        ("cupy", "tensor_contraction k_means tiny_loop"),
-        ("torch", "video_preparation swin_at_batch_256 swin_at_batch_1"),
-    ],
-)
-def test_the_readmes_programs(library, names):
-    times = RECORDED.table("Programs")
-    ratios = (truediv(*times[f"{library}: {name}"].values()) for name in names.split())
+@pytest.mark.parametrize(("label", "group"), PROGRAM_GROUPS.items())
+def test_the_readmes_cupy_programs(label, group):
+    ratios = speed_ups(RECORDED, group)
+    summary = f"{geometric_mean(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+    assert f"| {label} | {summary} |" in README
+
+
+def test_the_readmes_pytorch_programs():
+    names = "video_preparation", "swin_at_batch_256", "swin_at_batch_1"
+    ratios = (speed_ups(RECORDED, f"torch: {name}")[0] for name in names)
     assert f"| {'; '.join(f'{ratio:.2f}' for ratio in ratios)} |" in README
-
-
-def test_the_readmes_mean_speed_up():
-    assert f"| {cupy_speed_up(RECORDED):.2f} |" in README

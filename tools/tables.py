@@ -1,6 +1,7 @@
 """The manual's page of results, as tables that read well in a clone."""
 
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatch
 from functools import partial
 from operator import truediv
 from statistics import geometric_mean
@@ -14,6 +15,11 @@ from .recorded import Recorded
 HEADLINE_SUITES = {
     **{name: f"transpose\n{name}" for name in ("ttc57", "real", "random", "views")},
     "power": "power",
+}
+PROGRAM_GROUPS = {
+    "CuPy: ordinary programs on large arrays": "ordinary: *, large",
+    "CuPy: the same on small arrays": "ordinary: *, small",
+    "CuPy: programs that were chosen for their copies and powers": "cupy: *",
 }
 _PERCENT = "Percent of the memory limit."
 
@@ -49,11 +55,29 @@ def _losses(speeds: dict[str, Table]) -> str:
     return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
 
 
-def cupy_speed_up(recorded: Recorded) -> float:
+def speed_ups(recorded: Recorded, group: str) -> list[float]:
+    """Of the programs whose names match one of PROGRAM_GROUPS."""
     times = recorded.table("Programs")
-    return geometric_mean(
-        truediv(*row.values()) for name, row in times.items() if name.startswith("cupy")
+    return [truediv(*row.values()) for name, row in times.items() if fnmatch(name, group)]
+
+
+def _program_groups(recorded: Recorded) -> str:
+    rows = (
+        [
+            label,
+            *(f"{summary(speed_ups(recorded, group)):.2f}" for summary in (geometric_mean, min)),
+        ]
+        for label, group in PROGRAM_GROUPS.items()
     )
+    return _markdown(["Speed-up", "Geometric mean", "Worst"], rows)
+
+
+def _ufunc_survey(recorded: Recorded) -> str:
+    rows = (
+        [summary, *(f"{100 / time:.1f}" for time in times.values())]
+        for summary, times in recorded.table("UfuncSurvey").items()
+    )
+    return _markdown(["300 random ufuncs, dtypes and layouts", "cupyops", "cupy"], rows)
 
 
 def _suites(speeds: dict[str, Table]) -> str:
@@ -126,6 +150,13 @@ def results_page() -> str:
             "geometric mean / tenth percentile / worst case.",
         ),
         _survey(recorded),
+        heading(
+            "Element-wise work",
+            "Elementwise",
+            f"{_PERCENT} The first column is CuPy code under `accelerate()`.",
+        ),
+        _cases(speeds["elementwise"]),
+        _ufunc_survey(recorded),
         heading("Masks, gaps and mixed orders", "Awkward", _PERCENT),
         _cases(speeds["awkward"]),
         _scaled(recorded.table("Chains"), "float32, ms", 1e3),
@@ -141,12 +172,17 @@ def results_page() -> str:
             "Without and with `accelerate()`. The ratio is the speed-up.",
         ),
         _scaled(report.with_ratio(recorded.table("Programs"), 1e3), "Warm run, ms", 1e3),
-        f"The geometric mean of the CuPy programs' ratios is {cupy_speed_up(recorded):.2f}.\n",
+        _program_groups(recorded),
+        heading("First runs", "FirstRuns"),
         _scaled(
             report.with_ratio(recorded.table("FirstRuns"), 1), "Every program once, seconds", 1
         ),
         heading("Host time", "HostTime", "The peer is the array's own library."),
-        _scaled(report.with_ratio(recorded.table("HostTime"), 1e6), "Warm call on 32x32, µs", 1e6),
+        _scaled(
+            report.with_ratio(recorded.table("HostTime"), 1e6),
+            "Warm call, on 32x32 unless it says, µs",
+            1e6,
+        ),
         heading("New shapes", "NewShapes"),
         _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
         _scaled(cold, "From an empty kernel cache, seconds", 1),
