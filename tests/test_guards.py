@@ -20,7 +20,7 @@ from cupyops._runtime.driver import runtime
 from tools import guards
 
 from .conftest import EMULATED
-from .helpers import FLOAT8, assert_close, gpu, host, numbers
+from .helpers import FLOAT8, assert_close, gpu, host, numbers, operation_of
 
 power, transpose = cupyops.power, cupyops.transpose
 
@@ -92,6 +92,13 @@ def test_a_property_of_arrays(changed, launches):
     assert_unaffected(*ON_ARRAYS[changed], launches, of_array)
 
 
+def test_arrays_that_overlap_are_set_apart(launches):
+    """Without the guard a cold call would be as wrong as a warm one."""
+    shifted_onto_itself(9600)
+    assert_close(shifted_onto_itself(8), numbers(20_000)[:9000] ** 2)
+    assert list(map(operation_of, launches)) == ["power", "copy", "power"]
+
+
 def tensor_calls(torch, device):
     from torch.autograd import forward_ad
     from torch.utils._python_dispatch import TorchDispatchMode
@@ -143,6 +150,7 @@ def tensor_calls(torch, device):
         "gradient mode": (lambda: with_gradient(False), lambda: with_gradient(True)),
         "tangent": (usual, with_tangent),
         "dispatch mode": (usual, under_a_mode),
+        "leaving a mode": (under_a_mode, usual),
         "tracer": (usual, lambda: torch.jit.trace(lambda x: power(x, 2), values())(2 * values())),
     }
 
@@ -161,7 +169,7 @@ def tensors(request):
     "changed",
     [
         *("shape", "strides", "dtype", "alignment", "memory", "conjugation", "requires_grad"),
-        *("gradient mode", "tangent", "dispatch mode", "tracer"),
+        *("gradient mode", "tangent", "dispatch mode", "leaving a mode", "tracer"),
     ],
 )
 def test_a_property_of_tensors(changed, tensors, launches):

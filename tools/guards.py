@@ -42,7 +42,14 @@ GUARDS = {
     "PyTorch's check": (_TORCH, "if not check(operands[slot])", "if False", "tensors"),
     "the gradient mode": (_TORCH, "(requires_grad and is_grad_enabled())", "False", "tensors"),
     "a tangent": (_TORCH, "or forward_ad._current_level >= 0", "", "tensors"),
-    "a dispatch mode": (_TORCH, "or modes_in_force()", "", "tensors"),
+    # PyTorch's check sees a mode too, so the two go together.
+    "a dispatch mode": (
+        _TORCH,
+        "or modes_in_force()\n        ):\n            return False\n"
+        "        for slot, check in checks",
+        "):\n            return False\n        for slot, check in ()",
+        "tensors and dispatch",
+    ),
     "the widest extent": (_RESIDENT, "and extent <= model.growth.most", "", "extent"),
     "an extent of 1": (_RESIDENT, "if extent < 2:", "if extent < 1:", "extent"),
     "a grown operand's order": (_GROWTH, "and in_order ", "", "extent"),
