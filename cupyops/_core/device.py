@@ -5,6 +5,7 @@ from typing import NamedTuple
 LINE = 128  # bytes in a cache line, and across the banks of shared memory
 SECTOR = 32  # bytes that the L2 cache and DRAM move at once
 VECTOR = 16  # bytes in a thread's widest access
+WORD = 4  # bytes in a register, and in a bank of shared memory
 WARP = 32  # threads that issue an instruction together
 
 

@@ -19,6 +19,14 @@ def round_up(size: int, unit: int) -> int:
     return ceil_div(size, unit) * unit
 
 
+def power_of_two_within(count: int) -> int:
+    return 1 << (max(count, 1).bit_length() - 1)
+
+
+def power_of_two_over(count: int) -> int:
+    return power_of_two_within(2 * count - 1)
+
+
 class Layout(NamedTuple):
     shape: Shape
     strides: Shape

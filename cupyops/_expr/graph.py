@@ -95,14 +95,18 @@ class Graph:
             self.dtypes += row.gives(node.compute_dtype)
             self._results[node] = results = range(first, len(self.dtypes))
             if row.borrowed:
-                self._unsealed.update(x for x in results if self.dtypes[x].char in "fdFD")
+                self._unsealed.update(results)
         return self._results[node]
 
-    def sealed(self, value: int) -> int:
+    def seal(self, value: int) -> int:
         """The same, in a form that the compiler cannot fuse with the next operation's sum."""
-        if value not in self._unsealed:
+        if self.dtypes[value].char not in "fdFD":
             return value
         return self._add(Node("seal", self.dtypes[value], (value,)))[0]
+
+    def sealed(self, value: int) -> int:
+        """Sealed if it comes from borrowed code."""
+        return self.seal(value) if value in self._unsealed else value
 
     def apply_many(self, operation: str, compute_dtype: DType, *values: int) -> range:
         """The results of an operation. Its arguments are first converted as its row says."""

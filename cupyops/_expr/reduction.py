@@ -119,8 +119,7 @@ def in_one_pass(parts: Mapping[int, Reduction], after: Expression) -> Reduction:
     for number, part in parts.items():
         (result,) = graph.inline(part.after, islice(unused, len(part.reducers)))
         # Or the compiler could fuse a reducer's last product with the next sum.
-        rounds = after.borrowed and graph.dtypes[result].char in "fdFD"
-        results[number] = graph.apply("seal", graph.dtypes[result], result) if rounds else result
+        results[number] = graph.seal(result) if after.borrowed else result
     given = [results[i] if i in parts else next(unused) for i in range(len(after.inputs))]
     return Reduction(before.finish(*elements), reducers, graph.finish(*graph.inline(after, given)))
 

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import gcd, prod
 
-from .._core.layout import Layout, Shape, ceil_div, merged
+from .._core.layout import Layout, Shape, ceil_div, merged, power_of_two_within
 from . import accessors
 from .choice import disagrees
 from .launch import Traversal
 from .parameters import Divisor, Field, IndexMap, Struct, cpp_type
 from .policy import Policy
-from .teams import power_of_two_within
 
 
 def shifted_views(layouts: Sequence[Layout], inputs: Sequence[int], policy: Policy) -> list[int]:

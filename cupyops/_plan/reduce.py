@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.device import VECTOR
 from .._core.dtypes import DType, anonymous
-from .._core.layout import Layout, Shape, ceil_div, contiguous
+from .._core.layout import Layout, Shape, ceil_div, contiguous, power_of_two_over
 from .._core.limits import check_limit
 from .._expr.functor import functor_of
 from .._expr.graph import MAX_INPUTS, Expression, Graph
@@ -40,7 +40,7 @@ def reducer_of(reduction: Reduction, count: DType) -> str:
 
 
 def _words(state_bytes: int) -> list[DType]:
-    size = min(1 << (state_bytes - 1).bit_length(), VECTOR)
+    size = min(power_of_two_over(state_bytes), VECTOR)
     return [anonymous(size)] * ceil_div(state_bytes, size)
 
 

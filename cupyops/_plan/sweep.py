@@ -5,8 +5,15 @@ from math import gcd, prod
 
 import numpy as np
 
-from .._core.device import WARP
-from .._core.layout import Layout, ceil_div, coalesce, round_up
+from .._core.device import WARP, WORD
+from .._core.layout import (
+    Layout,
+    ceil_div,
+    coalesce,
+    power_of_two_over,
+    power_of_two_within,
+    round_up,
+)
 from .._expr.functor import Functor, functor_of
 from .._expr.graph import Expression
 from .._expr.reduction import Reduction, Sweep
@@ -15,10 +22,9 @@ from .launch import Launch, Traversal, launch_of, operand_members
 from .parameters import Struct
 from .policy import SweepShape, Target
 from .reduce import reducer_of
-from .teams import Grid, Work, fields_of, power_of_two_over, power_of_two_within
+from .teams import Grid, Work, fields_of
 
 _COUNT = np.dtype(np.uint32)  # a row is short
-_REGISTER = 4  # bytes
 
 
 def suits_sweeping(layout: Layout, rank: int, target: Target) -> bool:
@@ -47,13 +53,13 @@ def _traversal(
     width = gcd(accessors.vector_width(arrays), length)
     steps = length // width
     step_bytes = width * sum(x.dtype.itemsize for x in arrays[outputs:] if not x.uniform)
-    unroll, holds = _batch(steps, width, max(step_bytes, _REGISTER), shape)
+    unroll, holds = _batch(steps, width, max(step_bytes, WORD), shape)
     lanes = min(power_of_two_over(ceil_div(steps, unroll)), shape.max_threads)
     groups = min(max(shape.min_threads // lanes, 1), outer)
     blocks, threads = ceil_div(outer, groups), round_up(groups * lanes, WARP)
     state_bytes = max(x.state_bytes(_COUNT) for _, x in sweep.stages if isinstance(x, Reduction))
     parts = threads // min(lanes, WARP) if lanes > 1 else 0
-    stage_bytes = parts * round_up(state_bytes, _REGISTER)
+    stage_bytes = parts * round_up(state_bytes, WORD)
     work = Work(outer, length, 1, length, arrays, arrays[0], state_bytes, True)
     fields = fields_of(work, Grid(groups, lanes, 1, 1, 1, blocks, True), 0, steps, 1)
     most = max(shape.threads, lanes)

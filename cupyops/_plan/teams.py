@@ -4,8 +4,17 @@ from collections.abc import Sequence
 from math import gcd, inf, prod
 from typing import NamedTuple
 
-from .._core.device import SECTOR, VECTOR, WARP
-from .._core.layout import Layout, Shape, ceil_div, coalesce, merged, round_up
+from .._core.device import SECTOR, VECTOR, WARP, WORD
+from .._core.layout import (
+    Layout,
+    Shape,
+    ceil_div,
+    coalesce,
+    merged,
+    power_of_two_over,
+    power_of_two_within,
+    round_up,
+)
 from . import accessors
 from .launch import Traversal
 from .parameters import Divisor, Field, SmallDivisor, Struct
@@ -14,7 +23,6 @@ from .policy import Target, TeamShape
 # The first pass's states take at most twice this share of its bytes, and all passes' a sixteenth.
 _SCRATCH_SHARE = 1 / 40
 _READS_TO_A_WRITE = 12  # in bytes; with fewer, how the results are stored matters
-_WORD = 4  # bytes
 _MIN_UNROLL = 4  # so that short reductions share a kernel
 
 
@@ -63,14 +71,6 @@ def axes_of(layout: Layout, result: Layout, in_order: bool, team: TeamShape) -> 
 
 def _continues(axis: int, previous: int, *layouts: Layout) -> bool:
     return all(x.strides[axis] == x.strides[previous] * x.shape[previous] for x in layouts)
-
-
-def power_of_two_within(count: int) -> int:
-    return 1 << (max(count, 1).bit_length() - 1)
-
-
-def power_of_two_over(count: int) -> int:
-    return power_of_two_within(2 * count - 1)
 
 
 class Work(NamedTuple):
@@ -129,15 +129,15 @@ def _vectors(work: Work, team: TeamShape) -> tuple[bool, int]:
         return False, 1  # a later pass is short of threads, not of bandwidth
     width = min(width, power_of_two_within(team.thread_state_bytes // work.state_bytes))
     if work.writes_much and not work.transposes:
-        width = min(width, max(VECTOR // work.result.dtype.itemsize, _WORD // itemsize))
+        width = min(width, max(VECTOR // work.result.dtype.itemsize, WORD // itemsize))
     offsets = [x // itemsize for x in (rows.address, *rows.strides[1:])]
     aligned = gcd(width, work.row_length, *offsets)
     # Results that are stored apart repay a wider vector, which leaves more of a warp to `outer`.
     most = VECTOR if work.transposes and work.writes_much else team.ragged_bytes
     ragged = min(width, most // itemsize, power_of_two_within(work.row_length))
-    if aligned * itemsize >= _WORD:
+    if aligned * itemsize >= WORD:
         return False, aligned
-    return False, ragged if ragged * itemsize >= _WORD else aligned
+    return False, ragged if ragged * itemsize >= WORD else aligned
 
 
 def _batch(steps: int, width: int, work: Work, team: TeamShape) -> tuple[int, int]:
@@ -280,7 +280,7 @@ def teams(work: Work, target: Target) -> Teams:
         (vector_bytes, 0),
         ceil_div(blocks, rounds),
         threads,
-        shared_bytes=threads * round_up(results * work.state_bytes, _WORD) if shares else 0,
+        shared_bytes=threads * round_up(results * work.state_bytes, WORD) if shares else 0,
         headers=("traversals/teams.cuh",),
     )
     return Teams(traversal, None if work.row_length % results else head, results, splits)

@@ -115,8 +115,7 @@ class Entry:
         return self._for_graphs
 
     def _compile(self, plan: Plan) -> Executable:
-        if plan.steps[1:]:
-            compile_together([step.launch.kernel for step in plan.steps], self.device)
+        compile_together([step.launch.kernel for step in plan.steps], self.device)
         return Executable(plan, len(self._operands), self.device, self._allocate)
 
     def _plan(self, effort: Effort) -> Plan:

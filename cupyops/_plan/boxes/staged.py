@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from ..._core.device import LINE, SECTOR, VECTOR, WARP
-from ..._core.layout import Layout, ceil_div, memory_order, round_up
+from ..._core.layout import Layout, ceil_div, memory_order, power_of_two_within, round_up
 from .. import accessors
 from ..parameters import Bounds, Field, IndexMap, Struct, cpp_type
 from ..policy import Policy
@@ -108,7 +108,7 @@ class Placed:
     def accessor(self, head: int, located_at: int) -> Struct:
         runs, box, layout = self._runs, self._box, self.layout
         # All that a run is sure to have, unless that would leave many idle.
-        lanes = min(1 << (3 * ceil_div(runs.bytes, VECTOR) // 2).bit_length() - 1, THREADS)
+        lanes = min(power_of_two_within(3 * ceil_div(runs.bytes, VECTOR) // 2), THREADS)
         numbered = prod([box.fields[axis] for axis in runs.others])
         lanes = max(min(lanes, THREADS * MAX_TURNS // numbered), THREADS // numbered)
         halos = [0] if box.rows.halo and 0 in runs.others else []
