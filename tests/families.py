@@ -74,6 +74,16 @@ def _families(target):
         sums = contiguous((900, 1), double)
         return plan_reduce(total, [sums], [rows] * MAX_INPUTS, target)[0].launch
 
+    def lengthy():
+        double = np.dtype("f8")
+        rows, graph, values = contiguous((900, 1024), double), Graph([double] * 2), [0]
+        for _ in range(24):
+            scaled = graph.apply("multiply", double, values[-1], 0)
+            values.append(graph.seal(graph.apply("add", double, scaled, 1)))
+        product = reduce(partial(graph.apply, "multiply", double), values[::-1])
+        total = statistic("sum", graph.finish(product), double, double, 0, False)
+        return plan_reduce(total, [contiguous((900, 1), double)], [rows] * 2, target)[0].launch
+
     def stencil(name, points, pitch=301):
         dtype = np.dtype(name)
         out, graph = contiguous((200, 298), dtype), Graph([dtype] * points)
@@ -83,10 +93,11 @@ def _families(target):
 
     return {
         "centred rows": swept(1024),
-        "centred long rows": swept(30_000),
+        "centred long rows": swept(40_000),
         "seven points": stencil("f4", 7),
         "stencil in vectors": stencil("f8", 13, 300),
         "sum of many arrays": crowded(),
+        "sum of many values": lengthy(),
         "sum of a crop": reduced("sum", "f4", (998, 998), None, strides=(4000, 4)),
         "variance of columns": reduced("nanstd", "f8", (9000, 256), (0,)),
         "later pass": reduced("var", "c16", (90000, 3), (0,), step=1),

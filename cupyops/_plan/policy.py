@@ -52,6 +52,7 @@ class TeamShape(NamedTuple):
     # A thread loads a batch at once: so many bytes, unless that is too many elements or vectors.
     batch_bytes: int = 64
     batched_arrays: int = 2  # with more, each has a smaller batch, and a thread more registers
+    few_operations: int = 32  # with more, their values too need the registers, or would spill
     crowded_resident: int = 2
     costly_batch_bytes: int = 32  # where instructions set the time, and idle places would waste it
     unroll: int = 16

@@ -130,7 +130,8 @@ def plan_reduce(
     before, reducer, steps, passes = reduction.before, whole, length, list[Pass]()
     while True:
         work = Work(outer, steps, inner, length, arrays, widest, state_bytes, reduction.is_heavy)
-        work = work._replace(is_costly=before.cost([False] * len(before.inputs)).tables)
+        is_costly = before.cost([False] * len(before.inputs)).tables
+        work = work._replace(is_costly=is_costly, operations=len(before.nodes))
         walk = teams(work, target)
         traversal = walk.traversal._replace(headers=walk.traversal.headers + headers)
         walk = walk._replace(traversal=traversal)

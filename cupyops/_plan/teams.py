@@ -85,6 +85,7 @@ class Work(NamedTuple):
     state_bytes: int
     is_heavy: bool  # whether its arithmetic needs many registers
     is_costly: bool = False  # or takes longer than its loads
+    operations: int = 0  # on each element
 
     @property
     def rows(self) -> Layout:
@@ -256,7 +257,8 @@ def teams(work: Work, target: Target) -> Teams:
     head = (accessors.head_of(work.layouts[0], width) or 0) if along else 0
     gathers = along and not all(accessors.has_aligned_vectors(x, width, head) for x in work.layouts)
     resident = team.heavy_resident if work.is_heavy or gathers else team.resident
-    resident = team.crowded_resident if work.arrays > team.batched_arrays else resident
+    if work.arrays > team.batched_arrays or work.operations > team.few_operations:
+        resident = team.crowded_resident
     wave = target.device.multiprocessors * resident
     turns = ceil_div(steps, turn_steps := lanes * unroll)
     turn_bytes = turn_steps * vector_bytes // results
