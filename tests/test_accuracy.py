@@ -207,3 +207,11 @@ def test_the_oracle_notices_errors():
         score = oracle.Score()
         oracle.judge_narrow(score, x, y, np.array([9, 9, 9, wrong], "f4"))
         assert (score.misrounded, score.worst_normal) == (1, worst)
+
+
+def test_a_complex64_square_root_is_accurate_in_each_part():
+    parts = np.array([1e-40, 1e-20, 0.3, 7, 24, 1e20, 3e38], "f4")
+    parts = np.concatenate([parts, -parts])
+    z = np.empty((len(parts), len(parts) + 2), "c8")
+    z.real, z.imag = parts[:, None], [*parts, 0.0, -0.0]
+    assert_same(cupyops.power(gpu(z), 0.5), np.sqrt(z.astype("c16")).astype("c8"))

@@ -133,10 +133,19 @@ INLINE double half_turns(Complex128 z) {
   return copysign(sign_of(z.re) ? 1 - angle : angle, z.im);
 }
 
+// Of a z other than 0, given |z|^2. Neither part is a difference, so nothing cancels.
+INLINE Complex128 principal_root(Complex128 z, double square) {
+  const double larger = sqrt(0.5 * (sqrt(square) + fabs(z.re)));
+  const double smaller = quotient(fabs(z.im), 2 * larger);
+  return z.re < 0 ? Complex128{smaller, copysign(larger, z.im)}
+                  : Complex128{larger, copysign(smaller, z.im)};
+}
+
 // For complex64 operands, whose squares a double holds: short polynomials replace the library.
 INLINE Complex128 short_power(Complex128 z, Complex128 w) {
   const WideTable& table = shared_table<WideTable>();
   const double square = fma(z.re, z.re, z.im * z.im);
+  if (w.re == 0.5 && w.im == 0 && is_finite(square)) return principal_root(z, square);
   const double log2 = 0.5 * wide_log2(table, square), angle = half_turns(z);
   const double growth = fma(w.re, log2, w.im * angle * -pi_over_ln2);
   const double phase = fma(w.re, angle, w.im * log2 * (1 / pi_over_ln2));
