@@ -24,7 +24,6 @@ from cupyops._bench import (
     report,
     streaming,
     suites,
-    survey,
 )
 from cupyops._bench.run import run
 from cupyops._runtime.driver import runtime
@@ -226,7 +225,7 @@ class InPlaceMemory(_OnGpu):
 
 class Survey(_OnGpu):
     unit = "times a flat copy's"
-    params = (report.SURVEY_GROUPS, list(report.SURVEY_SUMMARIES), ("cupyops", *survey.PEERS))
+    params = (report.SURVEY_GROUPS, list(report.SURVEY_SUMMARIES), report.SURVEY_COLUMNS)
     param_names = ("arrays", "summary", "library")
 
     def setup_cache(self) -> Results:

@@ -92,9 +92,7 @@ def test_a_fill_is_captured(scalar, stream):
     ("shape", "dtype", "walk"),
     [((301, 203), "u1", "Tile"), ((67, 5, 131), "f4", "Tile"), ((3, 9001), "f8", "Linear")],
 )
-def test_a_small_copy_is_specialised_for_a_graph_and_for_nothing_else(
-    shape, dtype, walk, stream, monkeypatch
-):
+def test_a_small_copy_is_specialised_for_a_graph_at_once(shape, dtype, walk, stream, monkeypatch):
     kernels, compiled = [], launcher.compiled
     monkeypatch.setattr(launcher, "compiled", lambda k, d: kernels.append(k) or compiled(k, d))
     values = numbers(shape, dtype, 0, 200)

@@ -42,18 +42,20 @@ def test_the_graphs_that_it_times_do_the_work(monkeypatch):
     monkeypatch.setattr(data, "verify", verify)
     if not cupy.cuda.is_available():
         monkeypatch.setattr(cupy.cuda.runtime, "deviceSynchronize", lambda: None)
+        monkeypatch.setattr(survey, "_queued", survey._replayed)
     times = survey.measure([], 0)["tiny"]
     assert list(times) == checked
-    assert [set(row) for row in times.values()] == [{"copy", "cupyops"}] * 3
+    assert [set(row) for row in times.values()] == [{"copy", "cupyops", "eager copy", "eager"}] * 3
 
 
 def test_its_report():
-    times = {f"case {n}": {"copy": 1, "cupyops": 100 / n} for n in range(50, 101, 5)}
+    eager = {"eager copy": 2, "eager": 4}
+    times = {f"case {n}": {"copy": 1, "cupyops": 100 / n} | eager for n in range(50, 101, 5)}
     results = {"device": "", "copy_rate": 1, "suites": {}, "survey": {"2 MB": times}}
     lines = [" ".join(line.split()) for line in report.text(results).splitlines()]
     assert lines[3:7] == [
-        "geometric mean 73.3",
-        "tenth percentile 55.0",
-        "worst 50.0",
-        "case 50 50.0",
+        "geometric mean 73.3 50.0",
+        "tenth percentile 55.0 50.0",
+        "worst 50.0 50.0",
+        "case 50 50.0 50.0",
     ]

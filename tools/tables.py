@@ -107,7 +107,7 @@ def survey_cell(recorded: Recorded, group: str, library: str) -> str:
 
 def _survey(recorded: Recorded) -> str:
     surveyed = {key[::2] for key in recorded.survey()}
-    libraries = [x for x in report.LIBRARIES if any(x == own for _, own in surveyed)]
+    libraries = [x for x in report.SURVEY_COLUMNS if any(x == own for _, own in surveyed)]
     rows = (
         [group, *(survey_cell(recorded, group, x) for x in libraries)]
         for group in report.SURVEY_GROUPS

@@ -7,11 +7,10 @@ one for each.
 from collections.abc import Hashable
 from time import monotonic
 
+from .._core.device import SMALL_BYTES
 from .._ops.plan import NotYetError
 from .._runtime import cache
 
-# Under this, a call takes the GPU less time than the host takes to launch it.
-SMALL_BYTES = 1 << 20
 SMALL_CALLS_LEFT = 2  # before one is planned
 # A token bucket, which keeps planning to about a fiftieth of a long program's time.
 PLANS_AT_ONCE, PLANS_A_SECOND = 256, 50

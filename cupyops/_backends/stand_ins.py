@@ -9,7 +9,7 @@ from .._core.device import H100
 from .._core.dtypes import kind_of
 from .._core.views import host_layout
 from .._ops.plan import RESULT, Plan, Spec
-from .._plan.policy import Effort, Target
+from .._plan.policy import Effort, Target, policy_for
 from .._runtime.driver import device_facts
 from .._runtime.entry import distances_of, hazards_of
 from . import resident
@@ -84,10 +84,15 @@ def plans_for(operation: Operation, options: tuple[Any, ...], given: Sequence[An
     device = device_facts(common_device(gpus)) if gpus else H100
     distances = distances_of(hazards_of(operation.prepare, described), values)
     now = resident.effort_now(operation.prepare, options, operands) if gpus else Effort.HEURISTIC
-    plans = [
-        operation.prepare(Spec(options, tuple(described), distances, Target.of(device, effort)))
-        for effort in (Effort.COST_MODEL, now)
-    ]
+
+    def plan(effort: Effort) -> Plan:
+        spec = Spec(options, tuple(described), distances, Target.of(device, effort))
+        return operation.prepare(spec)
+
+    best = plan(max(now, Effort.COST_MODEL))
+    if best.next_effort and policy_for(device).calls_until_hot(best.result.nbytes):
+        best = plan(best.next_effort)
+    plans = [best, plan(now)]
     for scalar in plans[0].scalars:
         scalar.encode(values[scalar.slot])
     return plans

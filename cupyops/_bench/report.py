@@ -14,6 +14,8 @@ Table = dict[str, dict[str, float]]  # row -> library -> figure
 
 LIBRARIES = ("cupyops", *PEERS)
 COLUMNS = (*LIBRARIES, CUPY_FUSE)
+EAGER = "eager"  # cupyops outside a graph
+SURVEY_COLUMNS = ("cupyops", EAGER, "torch", "torch.compile")
 TOLERATED_LAG = 0.97  # a case under this fraction of the fastest peer's speed is marked
 SURVEY_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     "geometric mean": geometric_mean,
@@ -86,7 +88,9 @@ def survey_groups(survey: dict[str, Table]) -> dict[str, Table]:
     for size, times in survey.items():
         groups[size] = {
             name: {
-                library: 100 * row["copy"] / t for library, t in row.items() if library != "copy"
+                x: 100 * row.get(f"{x} copy", row["copy"]) / row[x]
+                for x in SURVEY_COLUMNS
+                if x in row
             }
             for name, row in times.items()
         }
@@ -96,7 +100,7 @@ def survey_groups(survey: dict[str, Table]) -> dict[str, Table]:
 
 
 def _survey(group: str, cases: Table) -> Iterator[str]:
-    libraries = [library for library in LIBRARIES if column(cases, library)]
+    libraries = [library for library in SURVEY_COLUMNS if column(cases, library)]
     yield _row(f"survey, {group}: % of a flat copy", libraries)
     for label, summary in SURVEY_SUMMARIES.items():
         yield _row(label, (summary(column(cases, library)) for library in libraries))

@@ -3,20 +3,23 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from statistics import median
 from typing import Any
 
 import cupyops
 
 from .._runtime.driver import Array, runtime
 from . import data, peers
+from .report import EAGER
 from .suites import TransposeCase, Values, random_transposes
 from .throughput import in_workers
-from .timing import seconds_per_call, wait_for_device
+from .timing import BATCHES, seconds_per_call, settle, wait_for_device
 
 SIZES = {"200 MB": (200e6, 400), "12 MB": (12e6, 100), "2 MB": (2e6, 100)}  # bytes, cases
 PEERS, _SIZES_WITH_PEERS = ("torch", "torch.compile"), ("12 MB", "2 MB")
 # Enough in one graph that the GPU is busy for longer than the host takes to launch it.
 _GRAPH_BYTES, _MAX_GRAPH_CALLS, _REPLAYS = 400e6, 50, 10
+_DELAYING_COPIES = 4  # of a block, which keep the GPU busy while the host queues eager calls
 _NO_NAN = 0x7C  # bytes under this make no NaN, whatever their dtype
 
 _peer = cache(peers.peer)
@@ -53,6 +56,23 @@ def _replayed_by_torch(call: Callable[[], Any], calls: int) -> float:
     return seconds_per_call(graph.replay, _REPLAYS) / calls
 
 
+def _queued(call: Callable[[], Any], calls: int) -> float:
+    """The same for eager calls, which the host has queued before the GPU comes to them."""
+    cuda, (source, out) = runtime().cupy.cuda, _blocks()
+    start, end, seconds = cuda.Event(), cuda.Event(), []
+    for _ in range(BATCHES):
+        for _ in range(_DELAYING_COPIES):
+            cupyops.copyto(out, source)
+        call()  # to fill the cache again
+        start.record()
+        for _ in range(calls):
+            call()
+        end.record()
+        end.synchronize()
+        seconds.append(cuda.get_elapsed_time(start, end) / 1e3 / calls)
+    return median(seconds)
+
+
 @cache
 def _blocks() -> list[Array]:
     """Every case's memory, since freeing some would slow the kernels that came next."""
@@ -73,10 +93,11 @@ def _check(case: TransposeCase, rivals: Sequence[str]) -> None:
     """Which also compiles all that `_seconds` needs."""
     warnings.simplefilter("ignore")  # the peers' own
     source, out = _arrays(case)
+    settle(transpose := partial(cupyops.transpose, source, case.perm, out=out), out)
     cupyops.copyto(out.ravel(), source.ravel())
     wait_for_device(None)  # the graphs have streams of their own
     stream = runtime().new_stream()
-    _captured(partial(cupyops.transpose, source, case.perm, out=out), 1, stream).launch(stream)
+    _captured(transpose, 1, stream).launch(stream)
     stream.synchronize()
     data.verify(case, [source, None, None], out)
     for name in rivals:
@@ -87,9 +108,13 @@ def _check(case: TransposeCase, rivals: Sequence[str]) -> None:
 def _seconds(case: TransposeCase, rivals: Sequence[str]) -> dict[str, float]:
     source, out = _arrays(case)
     calls = min(int(_GRAPH_BYTES // source.nbytes) + 1, _MAX_GRAPH_CALLS)
+    copy = partial(cupyops.copyto, out.ravel(), source.ravel())
+    transpose = partial(cupyops.transpose, source, case.perm, out=out)
     seconds = {
-        "copy": _replayed(partial(cupyops.copyto, out.ravel(), source.ravel()), calls),
-        "cupyops": _replayed(partial(cupyops.transpose, source, case.perm, out=out), calls),
+        "copy": _replayed(copy, calls),
+        "cupyops": _replayed(transpose, calls),
+        f"{EAGER} copy": _queued(copy, calls),
+        EAGER: _queued(transpose, calls),
     }
     for name in rivals:
         if peer := _peer(name, case):

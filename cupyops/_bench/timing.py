@@ -9,6 +9,7 @@ from .._accelerate import admission
 from .._plan.policy import policy_for
 from .._runtime import background
 from .._runtime.driver import device_facts, runtime
+from .._runtime.entry import CALLS_BETWEEN_POLLS
 from .data import random_array
 from .suites import Values
 
@@ -28,7 +29,10 @@ def settle(call: Callable[[], Any], out: Any = None) -> Any:
     result = call()
     result_bytes = max(getattr(result if out is None else out, "nbytes", 0), policy.min_tiled_bytes)
     del result
-    for _ in range(policy.first_calls(result_bytes)):
+    for _ in range(policy.first_calls(result_bytes) + policy.calls_until_hot(result_bytes)):
+        call()
+    background.wait_for_all()
+    for _ in range(CALLS_BETWEEN_POLLS):
         call()
     return call()
 

@@ -7,6 +7,8 @@ SECTOR = 32  # bytes that the L2 cache and DRAM move at once
 VECTOR = 16  # bytes in a thread's widest access
 WORD = 4  # bytes in a register, and in a bank of shared memory
 WARP = 32  # threads that issue an instruction together
+# Under this, a call takes the GPU less time than the host takes to launch it.
+SMALL_BYTES = 1 << 20
 
 
 class Device(NamedTuple):

@@ -38,10 +38,14 @@ class Layout(NamedTuple):
         return prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def distinct_bytes(self) -> int:
         """Bytes held, counting a broadcast axis once."""
         if all(self.strides):
-            return self.size * self.dtype.itemsize
+            return self.nbytes
         extents = [n if stride or not n else 1 for n, stride in zip(self.shape, self.strides)]
         return prod(extents) * self.dtype.itemsize
 

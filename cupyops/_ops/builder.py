@@ -136,7 +136,7 @@ class Builder:
         """`layout` is dense."""
         shapes.check_size(layout.shape, layout.dtype)
         start = round_up(self._workspace_bytes, _TEMPORARY_ALIGNMENT)
-        self._workspace_bytes = start + layout.size * layout.dtype.itemsize
+        self._workspace_bytes = start + layout.nbytes
         self._temporaries.append(layout)
         return Buffer(WORKSPACE, layout, start)
 
@@ -189,7 +189,7 @@ class Builder:
     ) -> None:
         """Copy, converting as that library does, wherever `mask` is true. All have one shape."""
         promotion.check_conversion(source.layout.dtype, out.layout.dtype)
-        if not out.layout.size * out.layout.dtype.itemsize:
+        if not out.layout.nbytes:
             return
         if source.layout.dtype != out.layout.dtype and not out.layout.aligned:
             source = self.duplicate(source, "convert for a misaligned out", out.layout.dtype)
@@ -206,7 +206,7 @@ class Builder:
         self, out: Buffer, scalar: Scalar | None, mask: Buffer | None = None, purpose: str = ""
     ) -> None:
         """Write a scalar of `out`'s dtype, or zero, in as many words as its alignment takes."""
-        if not out.layout.size * out.layout.dtype.itemsize:
+        if not out.layout.nbytes:
             return
         mask = mask and self.apart(mask, out)
         for span in self._writable_spans(out):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.device import SECTOR
+from .._core.device import SECTOR, SMALL_BYTES
 from .._core.dtypes import Kind
 from .._core.layout import Layout
 from .._plan.growth import Growth, growth_of
@@ -91,8 +91,9 @@ class Plan(NamedTuple):
     def next_effort(self) -> Effort | None:
         """The least at which a faster plan might be found."""
         least = min(filter(None, (step.launch.next_effort for step in self.steps)), default=None)
-        # A call that must not wait for a compiler has none to wait for under capture either.
-        return None if self.optional and least is Effort.SPECIALISED else least
+        # A small call is specialised only under capture, where an optional one would have to wait.
+        never = self.optional and least is Effort.SPECIALISED and self.result.nbytes < SMALL_BYTES
+        return None if never else least
 
     @property
     def growth(self) -> Growth | None:

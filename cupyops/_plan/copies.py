@@ -35,7 +35,7 @@ def _widened(layouts: list[Layout], policy: Policy) -> list[Layout]:
 
 def _walks_well(out: Layout, source: Layout, policy: Policy) -> bool:
     """Whether the innermost axis stays, in rows long enough to read and write directly."""
-    if out.size * out.dtype.itemsize < policy.min_tiled_bytes or source.uniform:
+    if out.nbytes < policy.min_tiled_bytes or source.uniform:
         return True
     if source.strides[0] not in (0, source.dtype.itemsize):
         return False

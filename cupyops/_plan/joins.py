@@ -19,7 +19,7 @@ from .policy import Policy, Target
 
 def repays_joining(out: Layout, pieces: Sequence[Layout], axis: int, policy: Policy) -> bool:
     """Whether one launch beats a copy of each piece. `out`'s axes are in its memory's order."""
-    if out.size * out.dtype.itemsize < policy.min_guessed_bytes:
+    if out.nbytes < policy.min_guessed_bytes:
         return True
     if prod(out.shape[axis:]) * out.dtype.itemsize > policy.max_joined_row_bytes:
         return False

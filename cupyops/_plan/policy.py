@@ -4,7 +4,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._core.device import H100, H200, Device
+from .._core.device import H100, H200, SMALL_BYTES, Device
 from .._core.layout import Layout, ceil_div
 
 
@@ -236,6 +236,8 @@ class Policy(NamedTuple):
     # Under graph capture, a copy is specialised if it takes this share of the L2 cache or less.
     # A larger one runs too long for its set-up to matter.
     specialised_l2: float = 0.75
+    # Outside a graph, its calls must first write so much, which takes the GPU longer than a plan.
+    bytes_before_hot: int = 16 << 30
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
     specialised_tile: TileShape = TileShape(28, 4)
     specialised_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
@@ -319,6 +321,10 @@ class Policy(NamedTuple):
     def first_calls(self, result_bytes: int) -> int:
         """How many calls run their first plan, before the next one searches."""
         return max(self.calls_before_search, ceil_div(self.bytes_before_search, result_bytes))
+
+    def calls_until_hot(self, result_bytes: int) -> int:
+        """How many more earn it a kernel of its own; or 0, if that would save no time."""
+        return ceil_div(self.bytes_before_hot, result_bytes) if result_bytes >= SMALL_BYTES else 0
 
 
 # By the GPU that each was measured on. With faster memory, instructions and latency cost more.
@@ -413,7 +419,7 @@ class Target(NamedTuple):
         return self.device.shared_on_request - self.policy.reserved_shared_bytes
 
     def may_tile(self, out: Layout) -> bool:
-        large = out.size * out.dtype.itemsize >= self.policy.min_guessed_bytes
+        large = out.nbytes >= self.policy.min_guessed_bytes
         return large or self.effort is not Effort.HEURISTIC
 
     @classmethod

@@ -1,6 +1,8 @@
 """Which Executable a call gets: it depends on how its arrays overlap, and how often it came."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from .._core.layout import Layout
@@ -8,12 +10,14 @@ from .._ops.plan import ELEMENTWISE, RESULT, FallbackError, NotYetError, Plan, P
 from .._plan.policy import Effort, Target, policy_for
 from .._rules.overlap import danger_zone, may_overlap_itself
 from . import cache
-from .background import compile_together, is_ready
+from .background import compile_together, is_ready, speculate
 from .driver import device_facts, runtime
 from .executable import Allocate, Executable
 
 # An input's slot; the distances to `out` at which the two interleave; and one that is harmless.
 Hazard: TypeAlias = tuple[int, range, int | None]
+
+CALLS_BETWEEN_POLLS = 32  # of a kernel that compiles for a hot layout
 
 
 def hazards_of(prepare: Prepare, operands: Sequence[Any]) -> tuple[Hazard, ...]:
@@ -51,10 +55,9 @@ class Entry:
         self._hazards = () if distances else hazards_of(prepare, operands)
         self._effort = effort  # of the executable that runs now, or that will run first
         self.current: Executable | None = None  # for arrays that do not overlap
-        self._for_graphs: Executable | None = None
         self._compiling: Plan | None = None  # the next plan, while its kernels compile
         self._fallback = ""
-        self._calls_left = 0  # before a search
+        self._calls_left = 0  # before it looks for a better plan
         self.settled: Executable | None = None  # what `executable` returns, once that cannot change
 
     def run(self, values: list[Any], stream: int) -> None:
@@ -72,11 +75,11 @@ class Entry:
             return current
         if stream and runtime().capturing(stream):
             return self._under_capture()
-        if current and current.next_effort is Effort.SPECIALISED:
-            return current
         if current and self._calls_left:
             self._calls_left -= 1
             return current
+        if current and current.next_effort is Effort.SPECIALISED:
+            return self._when_hot(current)
         effort = Effort.COST_MODEL if current else self._effort
         plan = self._compiling or self._plan(effort)
         if plan.optional and not all(is_ready(s.launch.kernel, self.device) for s in plan.steps):
@@ -109,10 +112,19 @@ class Entry:
         current = self.current
         if not current or current.next_effort is Effort.COST_MODEL:
             current = self._adopt(self._plan(Effort.COST_MODEL), Effort.COST_MODEL)
-        if current.next_effort is None:
+        if current.next_effort is None or current.optional:  # which must not wait for a compiler
             return current
-        self._for_graphs = self._for_graphs or self._compile(self._plan(Effort.SPECIALISED))
-        return self._for_graphs
+        return self._adopt(self._plan(Effort.SPECIALISED), Effort.SPECIALISED)
+
+    def _when_hot(self, current: Executable) -> Executable:
+        """Its own kernel, once another thread has compiled that."""
+        self._calls_left = CALLS_BETWEEN_POLLS
+        self._compiling = plan = self._compiling or self._plan(Effort.SPECIALISED)
+        if all(speculate(step.launch.kernel, self.device) for step in plan.steps):
+            self._calls_left = sys.maxsize
+            with suppress(Exception):  # it has a kernel that works
+                return self._use(self._compile(plan), Effort.SPECIALISED)
+        return current
 
     def _compile(self, plan: Plan) -> Executable:
         compile_together([step.launch.kernel for step in plan.steps], self.device)
@@ -128,19 +140,24 @@ class Entry:
 
     def _adopt(self, plan: Plan, effort: Effort) -> Executable:
         try:
-            self.current = current = self._compile(plan)
+            executable = self._compile(plan)
         except Exception as error:
             if not (plan.optional or plan.may_fail):
                 raise
             self._fallback = "its kernel did not compile"
             raise FallbackError(self._fallback) from error
-        self._compiling, self._effort = None, effort
-        if current.next_effort is Effort.COST_MODEL:
-            result_bytes = plan.result.size * plan.result.dtype.itemsize
-            self._calls_left = policy_for(device_facts(self.device)).first_calls(result_bytes) - 1
-        elif current.next_effort is None and not self._hazards:
-            self.settled = current
-        return current
+        return self._use(executable, effort)
+
+    def _use(self, executable: Executable, effort: Effort) -> Executable:
+        self.current, self._compiling, self._effort = executable, None, effort
+        if executable.next_effort is not None:
+            policy, size = policy_for(device_facts(self.device)), executable.result.nbytes
+            searches = executable.next_effort is Effort.COST_MODEL
+            calls = policy.first_calls(size) if searches else policy.calls_until_hot(size)
+            self._calls_left = (calls or sys.maxsize) - 1
+        elif not self._hazards:
+            self.settled = executable
+        return executable
 
 
 def entry_for(

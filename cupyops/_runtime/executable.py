@@ -51,7 +51,7 @@ class Executable:
     def __init__(self, plan: Plan, slots: int, device: int, allocate: Allocate | None) -> None:
         self.result, self.returns_input, self.subok = plan.result, plan.returns_input, plan.subok
         self.next_effort, self.growth = plan.next_effort, plan.growth
-        self.later_results = plan.later_results
+        self.later_results, self.optional = plan.later_results, plan.optional
         self._device, self._workspace_bytes = device, plan.workspace_bytes
         self._loses_imaginary = plan.loses_imaginary
         self._encoders = tuple([(scalar.slot, _remembering(scalar)) for scalar in plan.scalars])

@@ -26,7 +26,7 @@ def empty(layout: Layout, memory: Any = None) -> Array:
     """A new array on the current device, or a view of `memory`."""
     cuda = runtime()
     if memory is None:
-        memory = cuda.cupy.cuda.alloc(layout.size * layout.dtype.itemsize)
+        memory = cuda.cupy.cuda.alloc(layout.nbytes)
     return cuda.ndarray(layout.shape, layout.dtype, memory, layout.strides)
 
 

@@ -61,7 +61,7 @@ def _decoded(description: bytes) -> _Call:
     else:
         entry = Entry(overrides.override_power, (_dtype(number), False), (*operands, None), device)
     taken = tally.tally("torch", operation, tally.TAKEN)
-    return _Call(entry, operation, out.size * out.dtype.itemsize, taken)
+    return _Call(entry, operation, out.nbytes, taken)
 
 
 def _take(description: bytes, values: list[Any]) -> bool:
