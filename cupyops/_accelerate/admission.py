@@ -7,10 +7,11 @@ one for each.
 from collections.abc import Hashable
 from time import monotonic
 
-from .._core.device import SMALL_BYTES
+from .._core import device
 from .._ops.plan import NotYetError
 from .._runtime import cache
 
+SMALL_BYTES = device.SMALL_BYTES  # tests lower this one, to have calls of every size taken
 SMALL_CALLS_LEFT = 2  # before one is planned
 # A token bucket, which keeps planning to about a fiftieth of a long program's time.
 PLANS_AT_ONCE, PLANS_A_SECOND = 256, 50
