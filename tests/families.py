@@ -108,7 +108,11 @@ def _families(target):
         "gather": launch_of(transpose, array("u1", (9, 9))),
         "fill": launch_of(cupyops.copyto, array("f4")[:, :200], 1, where=array("?", (200,), 64)),
         "tile": launch_of(transpose, array("u1"), dtype="f2"),
-        "transposed tile": launch_of(transpose, array("u1", (2001, 3001))),
+        "transposed tile": copy_launch(
+            contiguous((3001, 2001), odd.dtype),
+            contiguous((2001, 3001), odd.dtype).reversed(),
+            target,
+        ),
         "specialised tile": specialised(launch_of(transpose, array("f4"))),
         "masked bricks": launch_of(
             cupyops.copyto,

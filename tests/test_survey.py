@@ -39,6 +39,7 @@ def test_the_graphs_that_it_times_do_the_work(monkeypatch):
     monkeypatch.setattr(
         survey, "in_workers", lambda check, time, jobs: [check(*x) or time(*x) for x in jobs]
     )
+    monkeypatch.setattr(survey, "settle", lambda call, out: call())
     monkeypatch.setattr(data, "verify", verify)
     if not cupy.cuda.is_available():
         monkeypatch.setattr(cupy.cuda.runtime, "deviceSynchronize", lambda: None)
