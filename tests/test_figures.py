@@ -22,10 +22,10 @@ def test_the_results_page_is_current():
 
 def test_the_charts_page_shows_every_recorded_suite():
     shown = re.findall(r"_generated/(.*)\.svg", (ROOT / "docs" / "charts.md").read_text("utf-8"))
-    assert set(shown) == {*RECORDED.speeds(), "sizes"}
+    assert set(shown) == {*RECORDED.speeds(), "sizes", "programs"}
 
 
-@pytest.mark.parametrize("suite", [*HEADLINE_SUITES, "elementwise", "reductions"])
+@pytest.mark.parametrize("suite", HEADLINE_SUITES)
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
     peers = {name: geometric_mean(column) for name, column in columns.items() if column}

@@ -4,6 +4,7 @@ The manual's build calls draw_charts. To rewrite the committed tables and the RE
 python -m tools.figures
 """
 
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -61,14 +62,26 @@ def _size_chart(recorded: Recorded) -> Figure:
     return figure
 
 
+def _programs_chart(times: Table) -> Figure:
+    figure = Figure((8, 1.2 + 0.19 * len(times)), layout="constrained")
+    axes, speed_ups = figure.subplots(), [truediv(*row.values()) for row in times.values()]
+    bars = axes.barh(list(times), speed_ups, color=STYLES["cupyops"][0])
+    axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+    axes.axvline(1, color=STYLES["cupy"][0])
+    axes.tick_params("y", labelsize=8)
+    axes.set(ylim=(len(times) - 0.4, -0.6), xlabel="speed-up over the same program without cupyops")
+    return figure
+
+
 def _headline(speeds: dict[str, Table]) -> Figure:
-    figure = Figure((8, 3), layout="constrained")
+    figure = Figure((9, 3), layout="constrained")
     axes, names = figure.subplots(), list(HEADLINE_SUITES)
     for place, (library, (colour, _)) in enumerate(STYLES.items()):
-        means = [geometric_mean(report.column(speeds[name], library)) for name in names]
+        columns = enumerate(report.column(speeds[name], library) for name in names)
+        means = {i: geometric_mean(column) for i, column in columns if column}
         bars = axes.bar(
-            [i + 0.17 * (place - 2) for i in range(len(names))],
-            means,
+            [i + 0.17 * (place - 2) for i in means],
+            list(means.values()),
             0.16,
             color=colour,
             label=library,
@@ -88,6 +101,7 @@ def draw_charts(folder: Path) -> None:
     for name, cases in recorded.speeds().items():
         _save(_suite_chart(name, cases), folder / f"{name}.svg")
     _save(_size_chart(recorded), folder / "sizes.svg")
+    _save(_programs_chart(recorded.table("Programs")), folder / "programs.svg")
 
 
 if __name__ == "__main__":

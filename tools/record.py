@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 
-import cupyops
 from asv_benchmarks.gpu import SAVED_RUN
 
 RESULTS = Path(__file__).parents[1] / "asv_benchmarks" / "results"
@@ -28,6 +27,7 @@ def _record(
     machine = re.sub(r"\W+", "-", hardware)
     # asv starts a new line whenever one of these changes, so nothing measured belongs here.
     facts = {"machine": machine, **versions}
+    facts.pop("cupyops", None)  # the commit says that, and a line should go on through a release
 
     # asv describes the computer that it runs on, which need not be the one that measured.
     with tempfile.TemporaryDirectory() as home:
@@ -61,8 +61,8 @@ def main() -> None:
         settings = {SAVED_RUN: str(arguments.run.resolve())}
         _record("gpu", run["device"], run["versions"], commit, settings)
     else:
-        versions = {module.__name__: module.__version__ for module in (cupyops, np)}
-        _record("host", _processor(), versions | {"python": platform.python_version()}, commit, {})
+        versions = {"numpy": np.__version__, "python": platform.python_version()}
+        _record("host", _processor(), versions, commit, {})
 
 
 if __name__ == "__main__":

@@ -69,13 +69,20 @@ class Recorded:
         """(arrays, summary, library) -> percent of a flat copy."""
         return {key: 100 / time for key, time in self.values("Survey").items()}
 
+    def _suites(self) -> dict[str, str]:
+        """Those that were measured, with their benchmarks' names."""
+        names = {kind.suite: kind.__name__ for kind in gpu._Suite.__subclasses__()}
+        return {suite: name for suite, name in names.items() if any(self._entries(name))}
+
+    def suite_commits(self) -> dict[str, str]:
+        return {suite: self.commit(name) for suite, name in self._suites().items()}
+
     def speeds(self) -> dict[str, Table]:
         """suite -> case -> library -> percent of the memory limit."""
         return {
-            benchmark.suite: {
+            suite: {
                 case: {name: 100 * times["copy"] / t for name, t in times.items() if name != "copy"}
-                for case, times in self.table(benchmark.__name__).items()
+                for case, times in self.table(benchmark).items()
             }
-            for benchmark in gpu._Suite.__subclasses__()
-            if any(self._entries(benchmark.__name__))
+            for suite, benchmark in self._suites().items()
         }

@@ -15,6 +15,8 @@ from .recorded import Recorded
 HEADLINE_SUITES = {
     **{name: f"transpose\n{name}" for name in ("ttc57", "real", "random", "views")},
     "power": "power",
+    "elementwise": "element-wise\nwork",
+    "reductions": "reductions",
 }
 PROGRAM_GROUPS = {
     "CuPy: ordinary programs on large arrays": "ordinary: *, large",
@@ -81,13 +83,14 @@ def _drawn_cases(recorded: Recorded, benchmark: str, title: str) -> str:
     return _markdown([title, "cupyops", "cupy"], rows)
 
 
-def _suites(speeds: dict[str, Table]) -> str:
+def _suites(recorded: Recorded) -> str:
+    speeds, commits = recorded.speeds(), recorded.suite_commits()
     libraries = [x for x in report.LIBRARIES if any(report.column(c, x) for c in speeds.values())]
     rows = (
-        [name, *(_summary(report.column(cases, x)) for x in libraries)]
+        [name, *(_summary(report.column(cases, x)) for x in libraries), f"`{commits[name]}`"]
         for name, cases in speeds.items()
     )
-    return _markdown(["Suite", *libraries], rows)
+    return _markdown(["Suite", *libraries, "At commit"], rows)
 
 
 def _cases(cases: Table) -> str:
@@ -142,8 +145,8 @@ def results_page() -> str:
         f"{recorded.copy_rate() / 1e9:,.0f} GB/s, "
         f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
         "[Performance](performance.md) has the method.\n",
-        heading("Suites", "Power", "Percent of the memory limit: geometric mean / worst case."),
-        _suites(speeds),
+        "## Suites\n\nPercent of the memory limit: geometric mean / worst case.\n",
+        _suites(recorded),
         heading(
             "Survey",
             "Survey",
@@ -200,6 +203,6 @@ def results_page() -> str:
         _heading(h200, "On an H200", "Survey"),
         f"A copy ran at {h200.copy_rate() / 1e9:,.0f} GB/s.\n",
         _survey(h200),
-        _suites(h200.speeds()),
+        _suites(h200),
     ]
     return "\n".join(parts)
