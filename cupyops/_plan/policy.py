@@ -80,7 +80,7 @@ class SweepShape(NamedTuple):
     threads: int = 256
     max_threads: int = 1024  # for a row that fewer could not hold
     resident: int = 2  # blocks of `threads`
-    lead_bytes: int = 4 << 20  # how far ahead it prefetches; an estimate
+    lead_bytes: int = 2 << 20  # how far ahead it prefetches
     unroll: int = 4  # vectors a thread, in a batch
     batch_elements: int = 16  # or more vectors, if they are too narrow to have so many
     held_bytes: int = 192  # of all its inputs, that a thread has registers for
@@ -93,8 +93,8 @@ class MarchShape(NamedTuple):
 
     threads: int = 256
     resident: int = 1
-    lead_bytes: int = 4 << 20  # how far ahead it prefetches; an estimate
-    max_lead_bytes: int = 12 << 20  # further ahead, the L2 cache would lose it again
+    lead_bytes: int = 2 << 20  # how far ahead it prefetches
+    max_lead_bytes: int = 6 << 20  # further ahead, the L2 cache would lose it again
     thread_bytes: int = 192  # of all its inputs, that a thread loads at once
     max_steps: int = 8
     min_length: int = 16  # of the axis to march along, or the last stretch would waste too much
