@@ -71,10 +71,10 @@ def _check(checkout: Path, name: str, fuse: bool) -> None:
     wanted, run = _runner(checkout, name)()[1], _runner(checkout, name, fuse)
     with cupyops.accelerate("cupy"):
         got = settle_accelerated(run)[1]
-    for ours, theirs in zip(
-        got, wanted, strict=True
-    ):  # the last bits of powers and sums may differ
-        if not cupy.allclose(ours, theirs, 1e-4, 1e-6, equal_nan=True):
+    for ours, theirs in zip(got, wanted, strict=True):
+        # The last bits of powers and sums may differ, and those of the largest terms set the error.
+        scale = float(cupy.nanmax(abs(theirs))) if theirs.dtype.kind in "fc" else 0
+        if not cupy.allclose(ours, theirs, 1e-4, 1e-6 * scale, equal_nan=True):
             raise RuntimeError(f"cupyops changed the result of {name}")
     del run, got, wanted
     release_memory()

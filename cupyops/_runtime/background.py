@@ -1,6 +1,5 @@
 """Compiles kernels on other threads, several at once or while the caller runs something else."""
 
-import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import Semaphore, Thread, main_thread
@@ -15,7 +14,7 @@ MAX_SPECULATED = 512  # kernels in a process, each of which stays loaded and is 
 _speculated = 0
 _threads: dict[tuple[Kernel, int], Thread] = {}
 _overdue: Thread | None = None  # the last that a caller went on without
-_turns = Semaphore(min(max((os.cpu_count() or 1) // 2, 1), 8))  # the program keeps some cores
+_turns = Semaphore()  # NVRTC parses one source at a time, and the program's own would queue
 
 
 def _compile(kernel: Kernel, device: int, turn: AbstractContextManager[Any]) -> None:
