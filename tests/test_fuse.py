@@ -255,3 +255,18 @@ def test_the_example():
     plate, fused = gpu(numbers((90, 91))), cupyops.fuse(heat.diffuse)
     assert_same(fused(plate.copy(), 3), heat.diffuse(plate.copy(), 3))
     assert [x.calls for x in fused.report().groups if x.first_line < x.last_line] == [3]
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("every_call_taken")
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "u4", "i8"])
+def test_the_extremes_of_negated_integers_keep_their_signs(dtype):
+    def extremes(a, b):
+        three = cupy.maximum(cupy.maximum(-a, -b), -a.T)
+        return (-a).min(0), (-b).max(1), three
+
+    a, b = (gpu(x) for x in np.random.default_rng(0).integers(-99, 99, (2, 6, 6)).astype(dtype))
+    fused = cupyops.fuse(extremes)
+    for got, wanted in zip(fused(a, b), extremes(a, b)):
+        assert_same(got, wanted.get())
+    assert fused.report().groups[0].calls

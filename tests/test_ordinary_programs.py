@@ -20,10 +20,16 @@ def test_it_gives_the_same_answer_in_no_more_memory(name, mode):
     plain, ours = (programs.build("ordinary", f"{name}, small", x) for x in ("plain", mode))
 
     def run(program):
-        pool = cupy.cuda.MemoryPool()
-        with cupy.cuda.using_allocator(pool.malloc):
+        pool, in_use = cupy.cuda.MemoryPool(), []
+
+        def allocate(size):
+            memory = pool.malloc(size)
+            in_use.append(pool.used_bytes())
+            return memory
+
+        with cupy.cuda.using_allocator(allocate):
             result = program()
-        return host(result[0] if type(result) is list else result), pool.total_bytes()
+        return host(result[0] if type(result) is list else result), max(in_use)
 
     plain()  # the FFTs keep their plans
     wanted, most = run(plain)

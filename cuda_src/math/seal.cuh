@@ -7,6 +7,9 @@ template <class T>
 INLINE T sealed(T x) {
   if constexpr (is_complex<T>) {
     return {sealed(x.re), sealed(x.im)};
+  } else if constexpr (is_integer<T>) {
+    // ptxas 13.0 drops the sign of a negated operand when it makes a three-way minimum or maximum.
+    return x ^ T(unknown_one() - 1);
   } else {
     auto words = bit_cast<Pack<uint32, sizeof(T) / 4>>(x);
     words[0] ^= unknown_one() - 1;

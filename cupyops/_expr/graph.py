@@ -99,8 +99,8 @@ class Graph:
         return self._results[node]
 
     def seal(self, value: int) -> int:
-        """The same, in a form that the compiler cannot fuse with the next operation's sum."""
-        if self.dtypes[value].char not in "fdFD":
+        """The same, in a form that the compiler cannot fuse with the next operation."""
+        if self.dtypes[value].char not in "fdFD" and self.dtypes[value].kind not in "iu":
             return value
         return self._add(Node("seal", self.dtypes[value], (value,)))[0]
 
