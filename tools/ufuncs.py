@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -33,6 +33,12 @@ _MIXED = (
     *("int8 uint8", "int64 uint64"),
 )
 _MIXING = ("add", "multiply", "true_divide", "less", "maximum", "copy")
+# The values of argument i on which CuPy's own loop never ends, or takes minutes.
+_ENDLESS: dict[str, Callable[[np.ndarray, int], Any]] = {
+    "cupy_round_neg_uint": lambda x, i: (x < 1) & (i == 1),
+    "cupyx_scipy_fdtri": lambda x, i: (x > 0) & (x.astype(float) < 1e-300),
+    "cupyx_scipy_special_exp1": lambda x, i: np.isnan(x),
+}
 
 
 class Case(NamedTuple):
@@ -141,8 +147,8 @@ def check(case: Case) -> str:
     ufunc = ufuncs()[case.ufunc]
     tame = "round" in ufunc.name or (ufunc.nin > 1 and ufunc.name.startswith("cupyx"))
     values = [_values(np.dtype(name), seed, tame) for seed, name in enumerate(case.dtypes)]
-    if ufunc.name == "cupy_round_neg_uint":  # its loop ends only for a positive count of digits
-        values[1] = values[1].clip(1, 12)
+    if is_endless := _ENDLESS.get(ufunc.name):
+        values = [np.where(is_endless(x, i), x.dtype.type(1), x) for i, x in enumerate(values)]
     choices = list(map(_operands, values, case.layouts))
     calls = [tuple(x[i % len(x)] for x in choices) for i in range(max(map(len, choices)))]
     with warnings.catch_warnings(action="ignore"), policy(**AT_ONCE):
