@@ -65,7 +65,8 @@ def _traversal(
     most = max(shape.threads, lanes)
     resident = max(shape.resident * shape.threads // most, 1)
     constants = f"{width}, {unroll}, {str(holds).lower()}, {most}, {resident}"
-    lead = shape.lead_bytes // arrays[outputs].dtype.itemsize or arrays[0].size
+    # A lone lane waits at no barrier, and so gains nothing from a prefetch.
+    lead = shape.lead_bytes // arrays[outputs].dtype.itemsize if lanes > 1 else arrays[0].size
     return Traversal(
         "sweep",
         Struct(f"Sweeps<{constants}>", fields | {"stage_bytes": stage_bytes, "lead": lead}),
