@@ -6,8 +6,8 @@ import pytest
 
 import cupyops
 from cupyops._backends.cupy.loops import loop_of
-from cupyops._bench import expression_cases, programs
-from cupyops._bench.suites import REPORTED_SEED
+from cupyops._bench import expression_cases, expressions, programs
+from cupyops._bench.suites import REPORTED_SEED, Values
 
 from .helpers import host
 
@@ -59,3 +59,13 @@ def test_cupy_has_a_loop_for_every_surveyed_case():
     for case in cases:
         arrays = {name: values.placeholder() for name, values in case.arrays.items()}
         assert eval(case.code, {"xp": Library(), **arrays}).routine
+
+
+@pytest.mark.gpu
+def test_cupys_own_fuser_is_a_peer_where_it_can_run_the_case():
+    def peers(code):
+        case = expression_cases.ExpressionCase("", {"a": Values((64, 64), "float32")}, code, True)
+        return set(expressions._calls(case, ())[0])
+
+    assert peers("2 * a + 1") == {"cupyops", "cupy", "cupy.fuse"}
+    assert peers("a + a.T") == {"cupyops", "cupy"}

@@ -51,15 +51,15 @@ def _function(code: str, names: tuple[str, ...], library: str) -> Callable[..., 
     if not library.startswith("cupy"):  # PyTorch's own `max` finds the positions too
         code = code.replace("xp.max(", "xp.amax(")
     *statements, result = ast.unparse(_Spelling(library).visit(ast.parse(code))).splitlines()
-    lines = [f"def case({', '.join(names)}):", *statements, f"return {result}\n"]
+    lines = [f"def compute({', '.join(names)}):", *statements, f"return {result}\n"]
     source, file = "\n    ".join(lines), f"<{library}: {code}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # for fuse
     found: dict[str, Any] = {"xp": xp}
     exec(compile(source, file, "exec"), found)
     if library == "torch.compile":
-        return xp.compile(found["case"], dynamic=False)
+        return xp.compile(found["compute"], dynamic=False)
     fusers = {"cupyops": cupyops.fuse, CUPY_FUSE: getattr(xp, "fuse", None)}
-    return fuser(found["case"]) if (fuser := fusers.get(library)) else found["case"]
+    return fuser(found["compute"]) if (fuser := fusers.get(library)) else found["compute"]
 
 
 def _agree(got: Any, wanted: Any, case: ExpressionCase) -> bool:
@@ -89,7 +89,7 @@ def _calls(case: ExpressionCase, rivals: Sequence[str]) -> tuple[dict[str, Calla
         calls[name] = partial(function(name), *tensors)
         wait_for_device(calls[name]())
     if case.fuses:
-        with suppress(Exception):  # it refuses slices, keepdims and much else, each in its own way
+        with suppress(AttributeError, NotImplementedError):  # as for `.T`, slices and keepdims
             wait_for_device(function(CUPY_FUSE)(*arrays))
             calls[CUPY_FUSE] = partial(function(CUPY_FUSE), *arrays)
     return {"cupyops": ours} | calls, sum(array.nbytes for array in (*arrays, wanted))
