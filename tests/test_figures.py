@@ -22,10 +22,10 @@ def test_the_results_page_is_current():
 
 def test_the_charts_page_shows_every_recorded_suite():
     shown = re.findall(r"_generated/(.*)\.svg", (ROOT / "docs" / "charts.md").read_text("utf-8"))
-    assert set(shown) == {*RECORDED.speeds(), "sizes", "programs"}
+    assert set(shown) == {*RECORDED.speeds(), "sizes", "programs", "fused-programs"}
 
 
-@pytest.mark.parametrize("suite", HEADLINE_SUITES)
+@pytest.mark.parametrize("suite", [*HEADLINE_SUITES, "groups"])
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
     peers = {name: geometric_mean(column) for name, column in columns.items() if column}
@@ -46,9 +46,9 @@ def test_the_readmes_survey(size):
 
 @pytest.mark.parametrize(("label", "group"), PROGRAM_GROUPS.items())
 def test_the_readmes_cupy_programs(label, group):
-    ratios = speed_ups(RECORDED, group)
-    summary = f"{geometric_mean(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
-    assert f"| {label} | {summary} |" in README
+    runs = filter(None, (speed_ups(RECORDED, group, x) for x in ("Programs", "FusedPrograms")))
+    cells = (f"{geometric_mean(x):.2f}, from {min(x):.2f} to {max(x):.2f}" for x in runs)
+    assert f"| {label} | {' | '.join(cells)} |" in README
 
 
 def test_the_readmes_pytorch_programs():

@@ -101,7 +101,8 @@ def draw_charts(folder: Path) -> None:
     for name, cases in recorded.speeds().items():
         _save(_suite_chart(name, cases), folder / f"{name}.svg")
     _save(_size_chart(recorded), folder / "sizes.svg")
-    _save(_programs_chart(recorded.table("Programs")), folder / "programs.svg")
+    for name, benchmark in (("programs", "Programs"), ("fused-programs", "FusedPrograms")):
+        _save(_programs_chart(recorded.table(benchmark)), folder / f"{name}.svg")
 
 
 if __name__ == "__main__":

@@ -58,19 +58,16 @@ def _losses(speeds: dict[str, Table]) -> str:
     return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
 
 
-def speed_ups(recorded: Recorded, group: str) -> list[float]:
+def speed_ups(recorded: Recorded, group: str, benchmark: str = "Programs") -> list[float]:
     """Of the programs whose names match one of PROGRAM_GROUPS."""
-    times = recorded.table("Programs")
+    times = recorded.table(benchmark)
     return [truediv(*row.values()) for name, row in times.items() if fnmatch(name, group)]
 
 
-def _program_groups(recorded: Recorded) -> str:
+def _program_groups(recorded: Recorded, benchmark: str) -> str:
+    groups = {label: speed_ups(recorded, x, benchmark) for label, x in PROGRAM_GROUPS.items()}
     rows = (
-        [
-            label,
-            *(f"{summary(speed_ups(recorded, group)):.2f}" for summary in (geometric_mean, min)),
-        ]
-        for label, group in PROGRAM_GROUPS.items()
+        [label, f"{geometric_mean(x):.2f}", f"{min(x):.2f}"] for label, x in groups.items() if x
     )
     return _markdown(["Speed-up", "Geometric mean", "Worst"], rows)
 
@@ -162,6 +159,8 @@ def results_page() -> str:
         _drawn_cases(
             recorded, "ReductionSurvey", "300 random reductions, dtypes, axes and layouts"
         ),
+        heading("Fused expressions", "Groups", f"{_PERCENT} The first column is under `fuse`."),
+        _cases(speeds["groups"]),
         heading("Masks, gaps and mixed orders", "Awkward", _PERCENT),
         _cases(speeds["awkward"]),
         _scaled(recorded.table("Chains"), "float32, ms", 1e3),
@@ -177,11 +176,15 @@ def results_page() -> str:
             "Without and with `accelerate()`. The ratio is the speed-up.",
         ),
         _scaled(report.with_ratio(recorded.table("Programs"), 1e3), "Warm run, ms", 1e3),
-        _program_groups(recorded),
+        _program_groups(recorded, "Programs"),
+        heading("Fused programs", "FusedPrograms", "As written, and under `run --fuse`."),
+        _scaled(report.with_ratio(recorded.table("FusedPrograms"), 1e3), "Warm run, ms", 1e3),
+        _program_groups(recorded, "FusedPrograms"),
         heading("First runs", "FirstRuns"),
         _scaled(
             report.with_ratio(recorded.table("FirstRuns"), 1), "Every program once, seconds", 1
         ),
+        _scaled(report.with_ratio(recorded.table("FusedFirstRuns"), 1), "The same, fused", 1),
         heading("Host time", "HostTime", "The peer is the array's own library."),
         _scaled(
             report.with_ratio(recorded.table("HostTime"), 1e6),
