@@ -36,3 +36,40 @@ class HostRow:
 
     def time_transpose(self, side: int, library: str) -> None:
         cupyops.transpose(self.x) if library == "cupyops" else self.x.T.copy()
+
+
+def _arithmetic(numbers: list[float]) -> float:
+    total = 0.0
+    for x in numbers:
+        total += x * x - 0.5 * x
+    return total
+
+
+def _halved(x: float) -> float:
+    return x / 2
+
+
+def _with_a_call(numbers: list[float]) -> float:
+    total = 0.0
+    for x in numbers:
+        total += _halved(x) * 2 + 1
+    return total
+
+
+def _comprehension(numbers: list[float]) -> float:
+    return sum(x * x + 1 for x in numbers)
+
+
+class NumbersUnderFuse:
+    """Loops over Python's numbers, which have nothing to gain from being rewritten."""
+
+    params = (["arithmetic", "with_a_call", "comprehension"], ["fused", "plain"])
+    param_names = ("loop", "mode")
+
+    def setup(self, loop: str, mode: str) -> None:
+        written = globals()[f"_{loop}"]
+        self.function = cupyops.fuse(written) if mode == "fused" else written
+        self.numbers = [float(n) for n in range(10_000)]
+
+    def time_loop(self, loop: str, mode: str) -> None:
+        self.function(self.numbers)

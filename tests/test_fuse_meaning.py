@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import pickle
+import sys
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import ModuleType
 
 import cupy
 import numpy as np
@@ -185,6 +187,34 @@ def test_a_loop_over_numbers_turns_its_site_off_only_for_that_call():
     assert fused_calls(iterate) == 3
 
 
+def test_a_loop_over_numbers_calls_nothing_of_ours_once_its_sites_are_off():
+    def total(numbers):
+        return sum([hash(x) * 2 + x * x for x in numbers])
+
+    def frames(function, count):
+        entered = []
+        sys.setprofile(lambda frame, event, _: entered.append(event))
+        result = function(range(count))
+        sys.setprofile(None)
+        assert result == total(range(count))
+        return entered.count("call")
+
+    assert frames(cupyops.fuse(total), 100) == frames(cupyops.fuse(total), 2)
+
+
+def test_a_loop_fuses_the_arrays_of_a_module():
+    state = ModuleType("state")
+    state.u = gpu(X)
+
+    @cupyops.fuse
+    def double(state):
+        for _ in range(2):
+            state.u[1:] = state.u[1:] * 2
+
+    double(state)
+    assert fused_calls(double) == 2
+
+
 def test_one_statement_that_cannot_be_fused_spares_the_others():
     @cupyops.fuse
     def mixed(x, words):
@@ -263,3 +293,14 @@ def test_the_notebook_extension():
     assert_same(last.result, (X * X + 1) * 2 - X + 1)
     assert not shell.ast_transformers
     assert "__cupyops__" in shell.user_ns["f"].__code__.co_names
+
+
+def test_a_variable_may_have_any_name():
+    @cupyops.fuse
+    def named(x, ONE, OTHER, BODY, FIRST0, APART, WRITTEN):  # noqa: N803
+        y = x * APART + WRITTEN
+        return host(y * ONE + OTHER), gpu(X) * BODY + FIRST0
+
+    for got, wanted in zip(named(gpu(X), *range(2, 8)), ((X * 6 + 7) * 2 + 3, X * 4 + 5)):
+        assert_same(got, wanted)
+    assert fused_calls(named) == 3

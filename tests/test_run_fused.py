@@ -76,11 +76,13 @@ def test_torch_compiles_a_whole_graph(run):
     pytest.importorskip("torch")
     code = """
 import torch
-def steps(x):
+def steps(x, a):
     for _ in range(2):
-        x = quadratic(x, 2) * x - 1
+        a = a * a - 2
+        assert a
+        x = quadratic(x, a) * x - 1
     return x
-print(torch.compile(steps, fullgraph=True, backend="eager")(torch.ones(1)).item())
+print(torch.compile(steps, fullgraph=True, backend="eager")(torch.ones(1), 2).item())
 """
     assert run(code, "--fuse")[:2] == (0, "59.0\n")
 

@@ -182,7 +182,7 @@ def _namespace(log: list[Any]) -> dict[str, Any]:
     return {"xp": cupy, "np": np, "log": log, "Noisy": _Noisy, "__name__": __name__, **helpers}
 
 
-def _arguments(seed: int, log: list[Any]) -> list[Any]:
+def arguments_of(seed: int, log: list[Any]) -> list[Any]:
     rng = np.random.default_rng(seed)
     dtypes = rng.choice(["f4", "f8", "f4", "f8", "i4"], 1 + 3 * (seed % 3 == 0)).tolist() * 4
     a, b, c, odd = (upload(rng.normal(0, 4, (SIDE, SIDE)).astype(x)) for x in dtypes[:4])
@@ -196,14 +196,19 @@ def _arguments(seed: int, log: list[Any]) -> list[Any]:
     return [a, b, c, [a, a.T, b[::-1]][seed % 3], 2.0, 1, Box(x=b, s=1.5), (c, a), odd[0, 1:]]
 
 
+def function_of(source: str, file: str, log: list[Any]) -> Any:
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), names := _namespace(log))
+    return names["program"]
+
+
 def _outcome(source: str, seed: int, fused: bool) -> tuple[list[Any], int]:
     """What can be seen of two calls; and how many groups were fused."""
     file, log = f"<program {seed}>", list[Any]()
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(source, file, "exec"), names := _namespace(log))
-    function = cupyops.fuse(names["program"]) if fused else names["program"]
+    written = function_of(source, file, log)
+    function = cupyops.fuse(written) if fused else written
     for _ in range(2):
-        arguments = _arguments(seed, log)
+        arguments = arguments_of(seed, log)
         arrays = arguments[:4]
         try:
             arrays += function(*arguments)

@@ -9,6 +9,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
+FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
 MAX_VARIANTS = 16
 NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_VARIED = f"its values have come in over {MAX_VARIANTS} combinations of types"
@@ -34,7 +35,7 @@ class Dormant:
 
 
 class Switchboard:
-    """Rewritten code has it as a global. Site number n is its attributes `onn` and `runn`."""
+    """Rewritten code has it as a global. Site number 7 is its `on7`, `off7` and `run7`."""
 
     def __init__(self) -> None:
         self.type = type
@@ -55,20 +56,31 @@ class Site:
         statements: Sequence[ast.stmt],
         inputs: list[str],
         results: list[str],
+        replaced: set[str],
         ending: str,
         in_loop: bool,
         parent: "Site | None",
     ) -> None:
-        """A site with a `parent` is one of its statements, for when that cannot be fused whole."""
+        """`replaced` are the names that it binds, and that may have a value before it.
+
+        A site with a `parent` is one of its statements, for when that cannot be fused whole.
+        """
         self.file, self.statements, self.inputs, self.results = file, statements, inputs, results
-        self.ending, self._in_loop, self._parent = ending, in_loop, parent
+        self.replaced, self.ending, self._in_loop, self._parent = replaced, ending, in_loop, parent
         self.number = next(_numbers)
         self.fused, self.left = 0, Counter[str]()
         self.recipes: list[Any] = []
         self._variants: list[Variant] = []
-        self._has_declined = False
-        setattr(SWITCHBOARD, f"on{self.number}", True)
+        self._has_been_left = self._has_declined = False
+        self._switch = f"on{self.number}"
+        setattr(SWITCHBOARD, self._switch, True)
+        setattr(SWITCHBOARD, f"off{self.number}", self.turn_off)
         setattr(SWITCHBOARD, f"run{self.number}", self.run)
+
+    def turn_off(self) -> None:
+        """Until its loop starts again; unless it has ever seen a GPU array."""
+        if not (self.fused or self._has_been_left):
+            setattr(SWITCHBOARD, self._switch, False)
 
     def run(self, *values: Any) -> tuple[Any, ...]:
         """The group's results as a tuple's one item; or no item, if it is to run as written."""
@@ -104,9 +116,10 @@ class Site:
     def _decline(self, reason: str) -> tuple[()]:
         if reason is not NO_ARRAYS:
             self.left[reason] += 1
+            self._has_been_left = True
             self._has_declined |= not isinstance(reason, Postponed)
-        elif self._in_loop and not (self.fused or self.left):
-            setattr(SWITCHBOARD, f"on{self.number}", False)
+        elif self._in_loop:
+            self.turn_off()
         return ()
 
 

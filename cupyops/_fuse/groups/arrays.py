@@ -54,6 +54,10 @@ class Arrays:
             node = self._known[key]
         return node
 
+    def input_node(self, array: Array) -> int | None:
+        """That of an existing array, if an operation has read it."""
+        return self._known.get(array.base.code) if array.base else None
+
     def target(self, array: Array) -> tuple[str, int]:
         """The code of the first operand, and the node of the part of it that is written."""
         if not array.base:

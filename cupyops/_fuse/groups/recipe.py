@@ -37,6 +37,13 @@ class Given(NamedTuple):
     number: int
 
 
+class Release(NamedTuple):
+    """As written, the group frees an array that is `like` one node `before` it comes to another."""
+
+    like: int
+    before: int
+
+
 @dataclass(eq=False)
 class Recipe:
     """A call's operands are the store's target or the first result, the inputs, and the others."""
@@ -45,6 +52,7 @@ class Recipe:
     results: tuple[int, ...]  # each becomes a new array
     store: tuple[int, int] | None  # a target and its value
     has_cupys_bits: bool  # so that it can run as written while its kernels compile
+    releases: tuple[Release, ...]
     # For the report, from the last plan.
     kernels: int = 0
     written_bytes: int = 0

@@ -9,12 +9,14 @@ from typing import Any
 
 from ..._accelerate import overrides
 from ..._accelerate.admission import admit
+from ..._core.device import SMALL_BYTES
 from ..._core.layout import Layout, Shape, contiguous
 from ..._expr.graph import MAX_INPUTS, Graph
 from ..._ops.builder import Builder
 from ..._ops.plan import RESULT, Buffer, Plan, Spec, elementwise
 from ..._rules import overlap, shapes
 from .kernel import AT_A_LIMIT, REDUCED, CutError, Kernel, Term, along
+from .memory import peak_as_written
 from .passes import Pass, are_alike, walk_of
 from .recipe import Recipe
 from .values import Value, Values, conversion, require
@@ -26,6 +28,7 @@ SHARED = "a costly value is needed more than once"
 KEPT = "a variable that is read later is also used in another shape or through a view"
 OVERLAPS = "the target overlaps what is read, so the result goes through a temporary"
 UNKNOWN_STRIDES = "a result's strides, or whether it is a new array, are up to CuPy"
+MORE_MEMORY = "it would hold more arrays at once than it does as written"
 
 
 def _instructions(value: Value) -> int:
@@ -46,6 +49,7 @@ class Schedule:
         self._instructions = cache(_instructions)
         self._shared: set[Value] = set()
         self.cuts: list[str] = []
+        self.temporary_bytes = 0
 
     def _behind(self, value: Value) -> set[Value]:
         """It and all that it is worked out from, as far back as memory and reductions."""
@@ -134,11 +138,12 @@ class Schedule:
                 self.cuts.append(str(cut))
                 self.compute([cut.value])
 
+    def _temporary(self, like: Layout) -> Buffer:
+        self.temporary_bytes += like.nbytes
+        return self._builder.temporary(contiguous(like.shape, like.dtype))
+
     def _places(self, batch: Sequence[Value]) -> list[Buffer]:
-        layouts = [contiguous(x.layout.shape, x.layout.dtype) for x in batch]
-        places = [
-            self._results.get(x) or self._builder.temporary(y) for x, y in zip(batch, layouts)
-        ]
+        places = [self._results.get(x) or self._temporary(x.layout) for x in batch]
         self._stored.update(zip(batch, places))
         return places
 
@@ -164,7 +169,7 @@ class Schedule:
         inputs, target = kernel.operands, outputs[-1]
         if any(builder.clobbers(target, x) for x in kernel.buffers):
             self.cuts.append(OVERLAPS)
-            outputs[-1] = builder.temporary(contiguous(target.layout.shape, target.layout.dtype))
+            outputs[-1] = self._temporary(target.layout)
         if kernel.stages:
             builder.sweep(kernel.sweep(terms), outputs, inputs)
         else:
@@ -228,13 +233,17 @@ def prepare_group(spec: Spec) -> Plan:
         batches[value.layout.shape] = [*batches.pop(value.layout.shape, []), value]
     for batch in batches.values():
         schedule.compute(batch)
+    allocated = schedule.temporary_bytes + sum(x.nbytes for x in layouts)
+    excess = allocated - peak_as_written(recipe, nodes)
+    require(excess < SMALL_BYTES, MORE_MEMORY)
     rank = len((out or layouts[0]).shape)
+    is_local = all(not (x.view or x.reduction) and len(x.layout.shape) <= rank for x in values)
     plan = builder.finish(
         out or layouts[0],
         later_results=tuple(later),
         optional=recipe.has_cupys_bits,
         may_fail=True,
-        grows=all(not (x.view or x.reduction) and len(x.layout.shape) <= rank for x in values),
+        grows=is_local and excess <= 0,
     )
     recipe.kernels, recipe.cuts = len(plan.steps), [*dict.fromkeys(schedule.cuts)]
     recipe.written_bytes = sum(x.layout.distinct_bytes for x in results.values())

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from ..._backends.cupy.internals import SCALARS, cupy, ndarray
-from ..sites import NO_ARRAYS, RETURNED, Site, Variant
+from ..sites import FIRST, NO_ARRAYS, RETURNED, Site, Variant
 from .arrays import Array, Arrays, DeclinedError
 from .functions import Functions, name_of, ufunc_of
+from .memory import releases_of
 from .program import Host, Program, launch
-from .recipe import Call, Recipe, frozen
+from .recipe import Call, Recipe, Release, frozen
 from .schedule import prepare_elementwise_group, prepare_group
 
 _OPERATORS: dict[type, tuple[str, Any]] = {
@@ -97,6 +98,9 @@ class _Tracer:
         self.has_arrays = False
         self._names = dict(zip(site.inputs, map(self._loaded, self.program.inputs)))
         self._store: tuple[str, int, int] | None = None
+        self._given = dict(self._names)
+        self._named_until: dict[int, int] = {}
+        self._replaced: dict[str, Release] = {}  # by name, what it held before the group
 
     def _loaded(self, host: Host) -> Any:
         host = self.program.typed(host)
@@ -295,11 +299,33 @@ class _Tracer:
             )
         return new
 
+    def _note_lifetimes(self, before: dict[str, Any]) -> None:
+        """After a statement. What the names held `before` it has lived to its end."""
+        now = len(self._arrays.nodes)
+        for array in _arrays_in(Items([*before.values(), *self._names.values()])):
+            if array.root is not None:
+                self._named_until[array.root] = now
+        for name in self._site.replaced - self._replaced.keys():
+            new, old = self._names.get(name), self._given.get(name)
+            if isinstance(new, Array) and new.root is not None and not isinstance(old, Host):
+                # An array that the group does not read is taken to be like its successor.
+                read = self._arrays.input_node(old) if old else None
+                self._replaced[name] = Release(new.root if read is None else read, now)
+
+    def _releases(self) -> tuple[Release, ...]:
+        first = [x for name, x in self._given.items() if name.startswith(FIRST)]
+        read = [self._arrays.input_node(x) for x in first if isinstance(x, Array)]
+        given_up = [node for node in read if node is not None]
+        own = releases_of(self._arrays.nodes, self._named_until, given_up)
+        return *own, *self._replaced.values()
+
     def run(self) -> tuple[Variant, Recipe]:
         for statement in self._site.statements:
             if self._store:
                 raise DeclinedError("it goes on after a write to an existing array")
+            before = dict(self._names)
             self.statement(statement)
+            self._note_lifetimes(before)
         arrays, results = self._arrays, [self._names[name] for name in self._site.results]
         kept = [*dict.fromkeys(x for result in results for x in _arrays_in(result))]
         roots = tuple(dict.fromkeys(x.root for x in kept if x.root is not None))
@@ -309,7 +335,8 @@ class _Tracer:
         if [x.kind for x in nodes] == ["input", "reduce"] and nodes[1].detail[1] is None:
             raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
         store = self._store and self._store[1:]
-        recipe = Recipe(tuple(nodes), roots, store, self._functions.has_cupys_bits)
+        has_cupys_bits = self._functions.has_cupys_bits
+        recipe = Recipe(tuple(nodes), roots, store, has_cupys_bits, self._releases())
         is_elementwise = not any(x.kind in ("view", "reduce") for x in nodes)
         prepare = prepare_elementwise_group if is_elementwise else prepare_group
         made = [*["_"] * bool(store), *(f"new{root}" for root in roots)]

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 
+from ..sites import FIRST
 from .syntax import first_opaque, names_bound, names_read, operations, parts
 
 Names = Collection[str]
@@ -97,6 +98,18 @@ def inputs_of(statements: Sequence[ast.stmt]) -> list[str]:
     return [*found]
 
 
+def aliases_of(statements: Sequence[ast.stmt]) -> set[str]:
+    """The names that they give an object that exists, perhaps only to keep that alive."""
+    found, made = set[str](), set[str]()
+    for statement in statements:
+        value = statement.value if isinstance(statement, ast.Assign) else None
+        while isinstance(value, ast.Attribute):
+            value = value.value
+        exists = isinstance(value, ast.Name) and value.id not in made
+        (found if exists else made).update(names_bound(statement))
+    return found - made
+
+
 def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator[ast.expr]:
     """The last opaque part may change what comes before it, so all of that goes first too."""
     own = parts(node) or []
@@ -112,6 +125,6 @@ def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator
 def split(node: ast.expr, bound: Names, numbers: Names) -> tuple[ast.expr, dict[str, ast.expr]]:
     """A copy with names in place of the parts that Python must work out first; and those parts."""
     found = _to_work_out_first(node, bound, numbers)
-    first = {f"__cupyops_{number}__": part for number, part in enumerate(found)}
+    first = {f"{FIRST}{number}__": part for number, part in enumerate(found)}
     copies = {id(x): ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
     return deepcopy(node, copies), first

@@ -21,7 +21,16 @@ from typing import Any
 
 from ..sites import NAME, RETURNED, Site
 from . import groups, scopes
-from .syntax import first_opaque, is_operation, names_bound, names_in, names_read, operations
+from .syntax import (
+    first_opaque,
+    is_operation,
+    names_bound,
+    names_in,
+    names_read,
+    operations,
+    reads_attributes,
+)
+from .templates import Releaser, filled
 
 TOO_DEEP = RecursionError, SyntaxError  # the second, if our loop is one block too many
 # Such a decorator hands its function to another compiler.
@@ -37,22 +46,6 @@ class _Scope:
     liveness: scopes.Liveness | None = None  # with none, every name may be read again
     loop_sites: list[Site] | None = None  # in the outermost loop round this point
     is_class: bool = False
-
-
-class _Filler(ast.NodeTransformer):
-    def __init__(self, place: ast.AST, holes: dict[str, Any]) -> None:
-        self._place, self._holes = place, holes
-
-    def visit(self, node: ast.AST) -> Any:
-        name = getattr(node.value if isinstance(node, ast.Expr) else node, "id", None)
-        if name in self._holes:
-            return self._holes[name]
-        return self.generic_visit(ast.copy_location(node, self._place))
-
-
-def _filled(template: str, place: ast.AST, **holes: Any) -> Any:
-    """Our own code has the position of the user's, and so theirs is the line in a traceback."""
-    return _Filler(place, holes).visit(ast.parse(template).body[0])
 
 
 @dataclass
@@ -116,6 +109,16 @@ class Rewriter(ast.NodeTransformer):
         return after
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
+        """A site in a loop that finds no GPU array turns off, until the outer loop starts again."""
+        scope, own = self._scope, list[Site]()
+        is_outermost = scope.loop_sites is None and scopes.is_loop(node)
+        scope.loop_sites = own if is_outermost else scope.loop_sites
+        self._within(node)
+        if is_outermost:
+            scope.loop_sites = None
+        return [*(filled(f"{NAME}.on{site.number} = True", node) for site in own), node]
+
+    def _within(self, node: ast.stmt) -> None:
         scope = self._scope
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -129,7 +132,10 @@ class Rewriter(ast.NodeTransformer):
                 node.test = self.visit(node.test)
                 scope.bound = self._arm(node.body) & self._arm(node.orelse)
             case ast.For() | ast.AsyncFor() | ast.While():
-                return self._loop(node)
+                if isinstance(node, ast.While):
+                    node.test = self.visit(node.test)
+                self._arm(node.body, names_in(getattr(node, "target", None)))
+                self._arm(node.orelse)
             case ast.With() | ast.AsyncWith():
                 self._bind([name for x in node.items for name in names_in(x.optional_vars)])
                 after = self._arm(node.body)
@@ -147,20 +153,6 @@ class Rewriter(ast.NodeTransformer):
                     self._arm(case.body)
             case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return() | ast.Expr():
                 node.value = node.value and self.visit(node.value)
-        return [node]
-
-    def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> list[ast.stmt]:
-        """A site that finds no GPU array turns itself off, until the outer loop starts again."""
-        scope, own = self._scope, list[Site]()
-        is_outermost = scope.loop_sites is None
-        scope.loop_sites = own if is_outermost else scope.loop_sites
-        if isinstance(node, ast.While):
-            node.test = self.visit(node.test)
-        self._arm(node.body, names_in(getattr(node, "target", None)))
-        if is_outermost:
-            scope.loop_sites = None
-        self._arm(node.orelse)
-        return [*(_filled(f"{NAME}.on{site.number} = True", node) for site in own), node]
 
     def _site(
         self, statements: Sequence[ast.stmt], results: list[str], ending: str, parent: Site | None
@@ -168,25 +160,30 @@ class Rewriter(ast.NodeTransformer):
         """With the text of its test, and of its call."""
         inputs, loop_sites = groups.inputs_of(statements), self._scope.loop_sites
         in_loop = loop_sites is not None
-        site = Site(self.file, deepcopy(statements), inputs, results, ending, in_loop, parent)
+        earlier = self._scope.bound | {*(results if in_loop else ())}
+        replaced = earlier & {name for own in statements for name in names_bound(own)}
+        names = inputs, results, replaced
+        site = Site(self.file, deepcopy(statements), *names, ending, in_loop, parent)
         self.sites.append(site)
-        test = f"{NAME}.on{site.number}"
-        if loop_sites is not None:
-            loop_sites.append(site)
+        unknown = [name for name in inputs if name not in self._scope.numbers]
+        tests = [f"{NAME}.type({name}) not in {NAME}.plain" for name in unknown]
+        may_have_arrays, test = " or ".join(tests or ["False"]), f"{NAME}.on{site.number}"
+        if loop_sites is None:
+            test = f"({may_have_arrays}) and {test}"
         else:
-            names = [name for name in inputs if name not in self._scope.numbers]
-            tests = [f"{NAME}.type({name}) not in {NAME}.plain" for name in names]
-            test = f"({' or '.join([*tests] or ['False'])}) and {test}"
+            loop_sites.append(site)
+            if not any(map(reads_attributes, statements)):  # a module may hold arrays
+                test += f" and ({may_have_arrays} or {NAME}.off{site.number}())"
         return site, test, f"{NAME}.run{site.number}({', '.join(inputs)})"
 
     def _group(
         self, statements: Sequence[ast.stmt], ending: str, parent: Site | None = None
     ) -> ast.stmt:
         scope, returns = self._scope, isinstance(statements[-1], ast.Return)
-        results = [*dict.fromkeys(name for own in statements for name in names_bound(own))]
-        if scope.liveness:
-            results = [name for name in results if name in scope.liveness.after[statements[-1]]]
-        results += [RETURNED] * returns
+        assigned = [*dict.fromkeys(name for own in statements for name in names_bound(own))]
+        live = scope.liveness.after[statements[-1]] if scope.liveness else {*assigned}
+        kept = live | groups.aliases_of(statements)
+        results = [name for name in assigned if name in kept] + [RETURNED] * returns
         site, test, call = self._site(statements, results, ending, parent)
         # If the whole cannot be fused, each statement gets a try of its own.
         apart = [
@@ -196,9 +193,11 @@ class Rewriter(ast.NodeTransformer):
             for own in statements
         ]
         targets = results[0] if len(results) == 1 else f"({', '.join(results)})"
-        done = f"return {RETURNED}" if returns else "break"
-        template = f"if {test}:\n for {targets} in {call}: {done}\n else: APART\nelse: WRITTEN"
-        return _filled(template, statements[0], APART=apart, WRITTEN=[*map(deepcopy, statements)])
+        # What a name held is freed, even if nothing reads its new value.
+        unbinding = "".join(f"{name} = None; del {name}; " for name in assigned if name not in kept)
+        done = f"return {RETURNED}" if returns else f"{unbinding}break"
+        template = f"if {test}:\n for {targets} in {call}: {done}\n else: $apart\nelse: $written"
+        return filled(template, statements[0], apart=apart, written=[*map(deepcopy, statements)])
 
     # ---- Expressions ----
 
@@ -223,25 +222,35 @@ class Rewriter(ast.NodeTransformer):
         work = [*operations(rest, scope.numbers)]
         if not work[1:] and not isinstance(getattr(node, "op", node), ast.Pow | ast.Call):
             return self.generic_visit(node)
+        return self._in_two_steps(node, first, rest)
+
+    def _in_two_steps(self, node: ast.expr, first: dict[str, ast.expr], rest: ast.expr) -> ast.expr:
+        """Python works out the `first` parts, and passes them to a lambda of the `rest`."""
+        written, before = deepcopy(node), len(self.sites)
         others = [name for name in names_read(rest) if name not in first]
         body = self._expression(rest, "the end of its expression")
-        given = {f"FIRST{i}": self.visit(part) for i, part in enumerate(first.values())}
-        template = f"(lambda {', '.join([*first, *others])}: BODY)({', '.join([*given, *others])})"
-        return _filled(template, node, BODY=body, **given).value
+        given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
+        arguments = ", ".join([*(f"${hole}" for hole in given), *others])
+        template = f"(lambda {', '.join([*first, *others])}: $body)({arguments})"
+        if self._scope.loop_sites is not None:  # a call would take longer than work on numbers
+            switches = (f"{NAME}.on{site.number}" for site in self.sites[before:])
+            template += f" if {' or '.join(switches)} else $written"
+        return filled(template, node, body=body, written=written, **given).value
 
     def _expression(self, node: ast.expr, ending: str) -> ast.expr:
         _, test, call = self._site(
             [ast.copy_location(ast.Return(node), node)], [RETURNED], ending, None
         )
-        template = f"({call} or (ONE,))[0] if {test} else OTHER"
-        return _filled(template, node, ONE=node, OTHER=deepcopy(node)).value
+        template = f"({call} or ($one,))[0] if {test} else $other"
+        written = Releaser().visit(node)
+        return filled(template, node, one=written, other=deepcopy(written)).value
 
     def _comprehension(self, node: Any) -> ast.expr:
         scope = self._scope
         own = {name for part in node.generators for name in names_in(part.target)}
         # A generator runs later, and anything in one may rebind a name of ours.
         bound = scope.bound - {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}
-        with self._in(replace(scope, bound=bound | own, loop_sites=None)):
+        with self._in(replace(scope, bound=bound | own)):
             for name in ("elt", "value"):
                 if hasattr(node, name):
                     setattr(node, name, self.visit(getattr(node, name)))

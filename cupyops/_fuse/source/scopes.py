@@ -23,6 +23,13 @@ def _own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
             yield from _own_nodes([*ast.iter_child_nodes(node)])
 
 
+def is_loop(statement: ast.stmt) -> bool:
+    """A simple statement with a comprehension in it is one too."""
+    value = getattr(statement, "value", None)
+    comprehends = value and any(isinstance(x, COMPREHENSIONS) for x in ast.walk(value))
+    return bool(comprehends) or isinstance(statement, ast.For | ast.AsyncFor | ast.While)
+
+
 def parameters(function: Function) -> set[str]:
     given = function.args
     listed = (*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg)

@@ -122,6 +122,11 @@ def operations(node: ast.AST, numbers: Collection[str]) -> Iterator[ast.AST]:
         yield from operations(part, numbers)
 
 
+def reads_attributes(node: ast.AST) -> bool:
+    """Other than those that are very likely numbers."""
+    return any(isinstance(x, ast.Attribute) and not is_number(x, ()) for x in ast.walk(node))
+
+
 def names_read(node: ast.AST) -> list[str]:
     """In nested scopes too. To delete a name, or to add to it, needs it as a read does."""
     found = [x for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is not ast.Store]
