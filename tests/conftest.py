@@ -44,6 +44,11 @@ def _search_at_once():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _with_full_rations():
+    admission.refill()
+
+
 @pytest.fixture
 def launches(monkeypatch):
     """The C++ names of the kernels launched during the test."""
@@ -84,8 +89,7 @@ def emulated_tensors(monkeypatch):
 def every_call_taken(monkeypatch):
     """accelerate() takes calls of any size, and waits for their kernels."""
     monkeypatch.setattr(admission, "SMALL_BYTES", 0)
-    monkeypatch.setattr(admission, "PLANS_AT_ONCE", 10**9)
-    monkeypatch.setattr(admission, "_full_at", 0)
+    monkeypatch.setattr(admission, "plans", admission.TokenBucket(10**9, 1))
     monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     monkeypatch.setattr(background, "_overdue", None)

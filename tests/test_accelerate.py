@@ -264,7 +264,7 @@ def test_threads_side_streams_and_graphs():
 
 
 def test_a_powers_bits_do_not_depend_on_its_size(monkeypatch):
-    monkeypatch.setattr(admission, "PLANS_AT_ONCE", 0)
+    monkeypatch.setattr(admission, "plans", admission.TokenBucket(0, 1, np.inf))
     x = gpu(numbers(300_000, "f4", 1e-25, 1e-18))
     with cupyops.accelerate("cupy"):
         for exponent in (2, 1.7):

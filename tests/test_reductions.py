@@ -301,7 +301,6 @@ def test_what_is_left_to_cupy(name, monkeypatch):
 def test_a_small_exact_call_is_taken_once_it_repeats(monkeypatch):
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     monkeypatch.setattr(reduction_hooks, "_leave", reason_of)
-    admission.refill()
     x = gpu(np.eye(3, 11, 2, "i4"))
     with cupyops.accelerate("cupy"):
         *left, last = [x.sum(1) for _ in range(3)]

@@ -28,7 +28,7 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 def take_everything() -> None:
     admission.SMALL_BYTES = overrides.MIN_TENSOR_BYTES = 0
-    admission.PLANS_AT_ONCE = sys.maxsize
+    admission.plans.at_once = sys.maxsize
     background._PATIENCE_SECONDS = 60
 
 

@@ -93,7 +93,7 @@ def _refuse(reason: str, *call: Any) -> None:
 def taken(function: str, array: Any, **keywords: Any) -> Any:
     """Under accelerate(), at any size. It raises where it would have left the call to CuPy."""
     with (
-        patch.multiple(admission, SMALL_BYTES=0, PLANS_AT_ONCE=10**9, _full_at=0),
+        patch.multiple(admission, SMALL_BYTES=0, plans=admission.TokenBucket(10**9, 1)),
         patch.object(background, "_PATIENCE_SECONDS", None),
         patch("cupyops._backends.cupy.reduction_hooks._leave", _refuse),
         cupyops.accelerate("cupy"),

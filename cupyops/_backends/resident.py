@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from .._accelerate import admission
 from .._core.dtypes import kind_of
 from .._core.layout import Shape
 from .._ops.plan import RESULT, Prepare
@@ -59,6 +60,8 @@ class _Binding:
         assert self.shape
         assert self.entry.current
         other, executable = shallow_copy(self), self.entry.current.grown(growth, extent)
+        if executable.optional:
+            admission.count_miss()
         other.shape, other.next = (extent, *self.shape[1:]), None
         if operands[RESULT] is None:
             other.settled = executable

@@ -89,6 +89,14 @@ def _bytes_of(result: Any) -> int:
     return sum(map(_bytes_of, result)) if type(result) is tuple else getattr(result, "nbytes", 0)
 
 
+def _is_small(arguments: tuple[Any, ...]) -> bool:
+    """Quickly, and so with no thought of how they broadcast."""
+    for x in arguments:  # noqa: SIM110, since a generator takes longer
+        if type(x) is ndarray and x.nbytes >= admission.SMALL_BYTES:
+            return False
+    return True
+
+
 @lru_cache(maxsize=1024)
 def _facts(ufunc: Any) -> tuple[int, bool, Callable[[], int], Tally] | None:
     """What each call needs, in one lookup; or None if every call is left."""
@@ -102,6 +110,9 @@ def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return fusion.call_ufunc(ufunc, *arguments, **keywords)
     if not (facts := _facts(ufunc)):
         return _leave(BY_POSITION, ufunc, arguments, keywords)
+    if admission.paused_calls > 0 and ufunc is not POWER and _is_small(arguments):
+        admission.paused_calls -= 1
+        return _leave(admission.PAUSED, ufunc, arguments, keywords)
     inputs, has_several_results, device, counts = facts
     try:
         if keywords or has_several_results or not 0 <= (outputs := len(arguments) - inputs) <= 1:
