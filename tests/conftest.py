@@ -93,4 +93,5 @@ def every_call_taken(monkeypatch):
     monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     monkeypatch.setattr(background, "_overdue", None)
+    monkeypatch.setattr(background, "_last_group", None)
     cache.clear()

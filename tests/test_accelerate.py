@@ -235,14 +235,27 @@ def test_a_copy_does_not_wait_for_its_kernel(monkeypatch, launches):
     assert len(launches) == 1
 
 
-def test_no_call_pauses_while_an_earlier_kernel_is_overdue(monkeypatch):
+@pytest.fixture
+def waits(monkeypatch):
+    """For kernels whose compiles never end."""
     waits = []
     compiling = SimpleNamespace(is_alive=lambda: True, start=lambda: None, join=waits.append)
     monkeypatch.setattr(background, "_threads", {})
     monkeypatch.setattr(background, "_overdue", None)
+    monkeypatch.setattr(background, "_last_group", None)
     monkeypatch.setattr(background, "Thread", lambda **details: compiling)
+    return waits
+
+
+def test_no_call_pauses_while_an_earlier_kernel_is_overdue(waits):
     assert not any(background.is_ready(kernel, 0) for kernel in "abc")
     assert len(waits) == 1
+
+
+def test_only_groups_queue_behind_a_groups_kernel(waits):
+    for kernel in "before", "group", "its operation", "another group":
+        assert not background.is_ready(kernel, 0, is_group="group" in kernel)
+    assert [kernel for kernel, _ in background._threads] == ["before", "group", "another group"]
 
 
 def test_threads_side_streams_and_graphs():

@@ -81,7 +81,7 @@ class Plan(NamedTuple):
     optional: bool = False  # whether to fall back, rather than wait for its kernels to compile
     grows: bool = False  # whether each element of the result depends only on those at its place
     later_results: tuple[Layout, ...] = ()  # new arrays, in the last slots
-    may_fail: bool = False  # whether to fall back if its kernels do not compile, optional or not
+    is_group: bool = False  # of fused operations, which run as written if it does not compile
     subok: bool = True
     loses_imaginary: bool = False
     instead_of_waiting: str = ""  # what to tell a caller who captures a step with a refusal

@@ -14,6 +14,7 @@ MAX_SPECULATED = 512  # kernels in a process, each of which stays loaded and is 
 _speculated = 0
 _threads: dict[tuple[Kernel, int], Thread] = {}
 _overdue: Thread | None = None  # the last that a caller went on without
+_last_group: Thread | None = None  # the last that was started for a fused group
 _turns = Semaphore()  # NVRTC parses one source at a time, and the program's own would queue
 
 
@@ -44,14 +45,20 @@ def compile_together(kernels: Iterable[Kernel], device: int) -> None:
             thread.join()
 
 
-def is_ready(kernel: Kernel, device: int) -> bool:
-    """Whether to call `compiled` now. The first to ask starts it, and waits a moment."""
-    global _overdue
+def is_ready(kernel: Kernel, device: int, is_group: bool = False) -> bool:
+    """Whether to call `compiled` now. The first to ask starts it, and waits a moment.
+
+    While a fused group's kernel compiles, its operations run one by one, and need none of ours.
+    """
+    global _overdue, _last_group
     thread = _threads.get((kernel, device))
     if thread is None:
         if not main_thread().is_alive():  # Python is exiting, and might not wait for a new thread
             return True
+        if not is_group and _last_group and _last_group.is_alive():
+            return False
         thread = _start(kernel, device, _turns)
+        _last_group = thread if is_group else _last_group
         if not (_overdue and _overdue.is_alive()):  # or the disk cache likely lacks this one too
             thread.join(_PATIENCE_SECONDS)
         _overdue = thread if thread.is_alive() else _overdue

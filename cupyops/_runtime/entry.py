@@ -82,7 +82,8 @@ class Entry:
             return self._when_hot(current)
         effort = Effort.COST_MODEL if current else self._effort
         plan = self._compiling or self._plan(effort)
-        if plan.optional and not all(is_ready(s.launch.kernel, self.device) for s in plan.steps):
+        kernels = (step.launch.kernel for step in plan.steps)
+        if plan.optional and not all(is_ready(x, self.device, plan.is_group) for x in kernels):
             self._compiling = plan
             if not current:
                 raise NotYetError("its kernel was still compiling")
@@ -142,7 +143,7 @@ class Entry:
         try:
             executable = self._compile(plan)
         except Exception as error:
-            if not (plan.optional or plan.may_fail):
+            if not (plan.optional or plan.is_group):
                 raise
             self._fallback = "its kernel did not compile"
             raise FallbackError(self._fallback) from error

@@ -165,7 +165,7 @@ def groups_by_numpy():
     with (
         patch.object(schedule, "Builder", _Builder),
         patch.object(launcher, "Launcher", _Launcher),
-        patch.object(entry, "is_ready", lambda kernel, device: True),
+        patch.object(entry, "is_ready", lambda *_: True),
         patch.object(values, "operation_of", partial(_operation_of, values.operation_of)),
     ):
         yield

@@ -242,7 +242,7 @@ def prepare_group(spec: Spec) -> Plan:
         out or layouts[0],
         later_results=tuple(later),
         optional=recipe.has_cupys_bits,
-        may_fail=True,
+        is_group=True,
         grows=is_local and excess <= 0,
     )
     recipe.kernels, recipe.cuts = len(plan.steps), [*dict.fromkeys(schedule.cuts)]
