@@ -1,7 +1,9 @@
 """fuse never changes what a function means. With no GPU, NumPy stands in for the kernels."""
 
 import asyncio
+import functools
 import inspect
+import math
 import pickle
 import sys
 import traceback
@@ -15,6 +17,7 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops._fuse.groups import functions
 from cupyops._fuse.sites import MAX_VARIANTS, SWITCHBOARD, TOO_VARIED
 from tools import fuzz
 
@@ -119,6 +122,33 @@ def test_a_shadowed_function_is_called():
 
     assert_same(wave(gpu(X), cupy.sqrt), np.sqrt(X * 4) + 1)
     assert_same(wave(gpu(X), lambda x: x), X * 4 + 1)
+
+
+@pytest.mark.parametrize("library", [np, cupy])
+def test_a_function_that_the_program_has_replaced_is_called(library, monkeypatch):
+    @cupyops.fuse
+    def clipped(x, xp):
+        return xp.clip(x * 2, 0, 1) * math.sqrt(4)
+
+    @functools.wraps(library.clip)
+    def clip(x, low, high):
+        return x
+
+    calls = []
+    monkeypatch.setattr(library, "clip", clip)
+    assert_same(clipped(gpu(X), library), X * 4)
+    monkeypatch.setattr(math, "sqrt", lambda x: calls.append(x) or 3)
+    assert_same(cupyops.fuse(lambda x: x * math.sqrt(5) + 1)(gpu(X)), X * 3 + 1)
+    assert calls == [5]
+
+
+def test_each_listed_function_is_known_in_both_libraries():
+    for name in functions._NAMES:
+        for library in (np.linalg, cupy.linalg) if name == "norm" else (np, cupy):
+            found = functions.name_of(getattr(library, name))
+            assert found == {"amax": "max", "amin": "min"}.get(name, name)
+    assert functions.name_of(cupyops.transpose) == "cupyops_transpose"
+    assert functions.name_of(cupyops.power) == "cupyops_power"
 
 
 def test_a_call_may_rebind_a_name_that_is_read_later():

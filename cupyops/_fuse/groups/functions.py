@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from .recipe import Call, frozen
 
 Operand: TypeAlias = Array | Host
 _NAMES = {
-    *REDUCTIONS - {"norm"},
+    *REDUCTIONS,
     "where",
     "clip",
     "real",
@@ -36,20 +37,25 @@ def _ours(name: str) -> Any:
     return vars(sys.modules["cupyops"]).get(name, NotImplemented)
 
 
+def _library_of(function: Any) -> str:
+    """The one that it was written in. A program may have put it in another's place."""
+    if type(function) is type(np.empty_like):  # only NumPy makes such dispatchers
+        return "numpy"
+    module = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
+    return str(module).partition(".")[0]
+
+
 def name_of(function: Any) -> str:
     """Among those that are no ufuncs; or nothing."""
     for name in ("power", "transpose"):
         if function is _ours(name):
             return f"cupyops_{name}"
-    if any(function is own for own in (np.linalg.norm, cupy.linalg.norm)):
-        return "norm"
-    found = (
-        name
-        for name in sorted(_NAMES)
-        for library in (np, cupy)
-        if function is getattr(library, name)
-    )
-    return {"amax": "max", "amin": "min"}.get(name := next(found, ""), name)
+    if _library_of(function) not in ("numpy", "cupy", "cupyops"):  # accelerate() wraps `norm`
+        return ""
+    name = function.__name__
+    homes = (np.linalg, cupy.linalg) if name == "norm" else (np, cupy)
+    known = name in _NAMES and any(function is getattr(home, name) for home in homes)
+    return {"amax": "max", "amin": "min"}.get(name, name) if known else ""
 
 
 def ufunc_of(function: Any) -> Any:

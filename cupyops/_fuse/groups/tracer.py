@@ -87,7 +87,7 @@ def _works_on_numbers(function: Any) -> bool:
     if any(function is own for own in (abs, min, max, *SCALARS)):
         return True
     is_numpys = type(function) is np.ufunc and function is getattr(np, function.__name__, None)
-    return is_numpys or any(function is own for own in vars(math).values())
+    return is_numpys or (type(function) is BuiltinMethodType and function.__self__ is math)
 
 
 class _Tracer:
