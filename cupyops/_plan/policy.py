@@ -373,7 +373,8 @@ def _with_spare_registers(policy: Policy) -> Policy:
     share = 0.75
     tight: dict[str, Any] = {"copy_linear": policy.copy_linear, "copy_box": policy.copy_box}
     roomier = {n: x._replace(resident=int(x.resident * share)) for n, x in tight.items()}
-    return policy._replace(**roomier, register_share=share)
+    team = policy.team._replace(crowded_resident=int(policy.team.crowded_resident * share))
+    return policy._replace(**roomier, team=team, register_share=share)
 
 
 @lru_cache(maxsize=32)
