@@ -66,7 +66,7 @@ class Rewriter(ast.NodeTransformer):
         body = node.body if isinstance(node.body, list) else [node.body]
         given, deleted = scopes.parameters(node), scopes.deleted_names(body)
         own = scopes.assigned_names(body)
-        declared = {x for x in own if x in scopes.shared_names(node)}
+        declared = own & scopes.shared_names(node)
         bound = ({*enclosing} - (own - declared) | given) - deleted
         numbers = scopes.number_names(body) - given - self.shared
         with self._in(_Scope(bound, ({*enclosing} | own | given) - deleted, deleted, numbers)):
