@@ -102,7 +102,13 @@ def test_the_random_suite_is_seeded_and_varied():
 
 
 @pytest.mark.parametrize(
-    "name", ["image_pipeline", "gem_pooling_torch", "gem_pooling_jax", "dask_job"]
+    "name",
+    [
+        "image_pipeline",
+        "gem_pooling_torch",
+        "gem_pooling_jax",
+        pytest.param("dask_job", marks=pytest.mark.slow),
+    ],
 )
 def test_examples(name):
     if name.startswith("gem_pooling"):

@@ -1,13 +1,12 @@
 """The planner and the kernels agree on where each named parameter lies."""
 
-import os
 import subprocess
 
 import pytest
 
 from cupyops._codegen import sources
 
-from .emulator import HERE
+from .emulator.compiler import COMPILER, FLAGS, HERE, precompiled
 from .families import families
 
 # Each kernel's first parameter, as a type whose members have the planner's names for them.
@@ -27,7 +26,13 @@ def compiler_errors(launch, spans):
     for name, span in spans:
         lines.append(f'static_assert(__builtin_offsetof(Plan, {name}) == {span.start}, "{name}");')
         lines.append(f'static_assert(sizeof(((Plan*)0)->{name}) == {len(span)}, "{name}");')
-    command = [os.environ.get("CXX", "g++"), "-w", "-fsyntax-only", *sources.definitions(kernel)]
+    command = [
+        COMPILER,
+        *FLAGS,
+        *precompiled("math.h"),
+        "-fsyntax-only",
+        *sources.definitions(kernel),
+    ]
     done = subprocess.run(
         [*command, "-xc++", "-"], input="\n".join(lines), text=True, capture_output=True
     )

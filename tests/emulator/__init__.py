@@ -6,16 +6,11 @@ does not flush subnormals as plain float32 operators do under CuPy.
 """
 
 import ctypes
-import hashlib
-import os
 import re
-import subprocess
-import tempfile
 import threading
 import weakref
 from contextlib import contextmanager
 from functools import cache, partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import cupy
@@ -28,10 +23,8 @@ from cupyops._runtime import driver, launcher
 
 from ..helpers import gpu, host
 from . import streams
+from .compiler import HERE, build, precompiled
 
-HERE = Path(__file__).parent
-BUILDS = HERE.parents[1] / "build" / "emulator"
-FLAGS = ("-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-w")
 MEMORY_LIMIT = 16 << 30
 _one_grid_at_a_time = threading.Lock()
 _state = threading.local()
@@ -41,28 +34,6 @@ _written = {}  # by a workspace's address: a mark for each byte
 
 class KernelError(AssertionError):
     pass
-
-
-def build(code, options, mode=ctypes.RTLD_LOCAL):
-    key = repr((code, options, FLAGS, *(path.read_text() for path in sorted(HERE.glob("*.h")))))
-    library = BUILDS / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.so"
-    if not library.exists():
-        BUILDS.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=BUILDS) as scratch:
-            unfinished = Path(scratch) / library.name
-            command = [
-                os.environ.get("CXX", "g++"),
-                *FLAGS,
-                *options,
-                "-xc++",
-                "-",
-                "-o",
-                unfinished,
-            ]
-            done = subprocess.run(command, input=code, text=True, capture_output=True, check=False)
-            assert done.returncode == 0, done.stderr
-            unfinished.replace(library)
-    return ctypes.CDLL(library, mode)
 
 
 @cache
@@ -207,7 +178,8 @@ class EmulatedRuntime(driver.Runtime):
             "bool entry(const void* const* bytes, int size) {\n"
             f"  return call_kernel({kernel.name}, bytes, size);\n}}\n"
         )
-        entry = build(code, (*sources.definitions(kernel), "-fvisibility=hidden")).entry
+        standard = precompiled("math.h", *["complex"] * ("cupy.h" in source))
+        entry = build(code, (*standard, *sources.definitions(kernel), "-fvisibility=hidden")).entry
         return SimpleNamespace(ptr=ctypes.cast(entry, ctypes.c_void_p).value)
 
     def new_stream(self):

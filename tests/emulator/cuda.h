@@ -1,7 +1,6 @@
 // Enough of CUDA for a C++ compiler to build cuda_src/ unchanged. It stands in for
 // common/hardware.cuh too, and reports each access to array memory to scheduler.cpp.
 #define CUPYOPS_HARDWARE
-#define _GLIBCXX_BITS_SPECFUN_H  // leaves out Bessel functions, a quarter of a small build's time
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
