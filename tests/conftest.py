@@ -95,3 +95,9 @@ def every_call_taken(monkeypatch):
     monkeypatch.setattr(background, "_overdue", None)
     monkeypatch.setattr(background, "_last_group", None)
     cache.clear()
+
+
+@pytest.fixture
+def seeds():
+    """Half as many on the emulator, which builds each new kernel in turn."""
+    return lambda count: range(count // 2 if EMULATED else count)

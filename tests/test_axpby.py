@@ -28,8 +28,8 @@ everywhere = pytest.mark.parametrize("transpose", [on_gpu, cupyops.transpose, st
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("u1", "f4", "f2")], ids="-".join)
-def test_any_layout_has_numpys_bits(dtypes):
-    variants = {check_axpby(Random(seed), dtypes) for seed in range(45)}
+def test_any_layout_has_numpys_bits(dtypes, seeds):
+    variants = {check_axpby(Random(seed), dtypes) for seed in seeds(45)}
     assert variants >= {"tile", "gather", "pairs"}
 
 

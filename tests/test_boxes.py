@@ -19,8 +19,8 @@ def variant(function, *arguments, **keywords):
 
 
 @pytest.mark.parametrize("dtypes", [("u1", "u1"), ("f8", "f8"), ("f4", "f2")], ids="-".join)
-def test_any_masked_copy_matches_numpy(dtypes):
-    variants = {check_masked_copy(Random(seed), dtypes) for seed in range(120)}
+def test_any_masked_copy_matches_numpy(dtypes, seeds):
+    variants = {check_masked_copy(Random(seed), dtypes) for seed in seeds(120)}
     assert variants >= {"flat", "rows", "gather", "bricks"}
 
 

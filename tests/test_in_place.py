@@ -26,9 +26,9 @@ def in_place(x, perm, **keywords):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16", "S3"])
-def test_any_permutation_within_the_bound(dtype):
+def test_any_permutation_within_the_bound(dtype, seeds):
     with policy(**SMALL_WORKSPACE):
-        plans = [check_in_place(Random(seed), dtype) for seed in range(90)]
+        plans = [check_in_place(Random(seed), dtype) for seed in seeds(90)]
     for plan in plans:
         moved = max((launch.bytes_moved for launch in plan.launches), default=0)
         assert plan.workspace_bytes <= max(SMALL_WORKSPACE["in_place_bytes"], moved / 2 / 16)

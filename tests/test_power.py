@@ -25,8 +25,8 @@ def test_any_layout_matches_numpy(random):
 
 
 @pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("u1", "f2", "f4")], ids="-".join)
-def test_every_variant_is_reached_and_right(dtypes):
-    variants = {check_power(Random(seed), dtypes, masks=False) for seed in range(60)}
+def test_every_variant_is_reached_and_right(dtypes, seeds):
+    variants = {check_power(Random(seed), dtypes, masks=False) for seed in seeds(60)}
     assert variants >= {"flat", "rows", "tile", "gather"}
 
 

@@ -26,8 +26,8 @@ def test_any_layout_matches_numpy(dtypes, random):
 
 
 @pytest.mark.parametrize("dtypes", PAIRS, ids="-".join)
-def test_every_variant_is_reached_and_right(dtypes):
-    variants = {check_transpose(Random(seed), dtypes) for seed in range(150)}
+def test_every_variant_is_reached_and_right(dtypes, seeds):
+    variants = {check_transpose(Random(seed), dtypes) for seed in seeds(150)}
     assert variants >= {"flat", "rows", "tile", "gather"}
 
 
