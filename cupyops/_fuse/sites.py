@@ -79,6 +79,7 @@ class Site:
 
     def turn_off(self) -> None:
         """Until its loop starts again; unless it has ever seen a GPU array."""
+        # torch.compile traces this, and so it reads a plain flag rather than the Counter.
         if not (self.fused or self._has_been_left):
             setattr(SWITCHBOARD, self._switch, False)
 

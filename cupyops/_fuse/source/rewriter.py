@@ -226,13 +226,14 @@ class Rewriter(ast.NodeTransformer):
 
     def _in_two_steps(self, node: ast.expr, first: dict[str, ast.expr], rest: ast.expr) -> ast.expr:
         """Python works out the `first` parts, and passes them to a lambda of the `rest`."""
-        written, before = deepcopy(node), len(self.sites)
+        in_loop, before = self._scope.loop_sites is not None, len(self.sites)
+        written = deepcopy(node) if in_loop else None  # before its parts are rewritten
         others = [name for name in names_read(rest) if name not in first]
         body = self._expression(rest, "the end of its expression")
         given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
         arguments = ", ".join([*(f"${hole}" for hole in given), *others])
         template = f"(lambda {', '.join([*first, *others])}: $body)({arguments})"
-        if self._scope.loop_sites is not None:  # a call would take longer than work on numbers
+        if in_loop:  # a call would take longer than work on numbers
             switches = (f"{NAME}.on{site.number}" for site in self.sites[before:])
             template += f" if {' or '.join(switches)} else $written"
         return filled(template, node, body=body, written=written, **given).value
