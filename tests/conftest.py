@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -95,6 +96,17 @@ def every_call_taken(monkeypatch):
     monkeypatch.setattr(background, "_overdue", None)
     monkeypatch.setattr(background, "_last_group", None)
     cache.clear()
+
+
+@pytest.fixture
+def numpy_for_kernels(every_call_taken):
+    """With no GPU, NumPy stands in for CuPy's kernels and for those of fused groups."""
+    from .emulator.numpy_stand_ins import cupy_by_numpy, groups_by_numpy
+
+    with ExitStack() as stack:
+        for stand_in in (cupy_by_numpy, groups_by_numpy) * EMULATED:
+            stack.enter_context(stand_in())
+        yield
 
 
 @pytest.fixture

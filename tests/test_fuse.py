@@ -258,7 +258,6 @@ def test_the_example():
 
 
 @pytest.mark.gpu
-@pytest.mark.usefixtures("every_call_taken")
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "u4", "i8"])
 def test_the_extremes_of_negated_integers_keep_their_signs(dtype):
     def extremes(a, b):

@@ -9,7 +9,6 @@ import sys
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from types import ModuleType
 
 import cupy
@@ -22,18 +21,10 @@ from cupyops._fuse.sites import MAX_VARIANTS, SWITCHBOARD, TOO_VARIED
 from tools import fuzz
 
 from .conftest import EMULATED
-from .emulator.numpy_stand_ins import cupy_by_numpy, groups_by_numpy
 from .helpers import assert_same, gpu, host, numbers
 
 X = numbers((4, 4), "f8")
-
-
-@pytest.fixture(autouse=True)
-def _quickly(every_call_taken):
-    with ExitStack() as stack:
-        for stand_in in (cupy_by_numpy, groups_by_numpy) * EMULATED:
-            stack.enter_context(stand_in())
-        yield
+pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
 
 
 def fused_calls(function):

@@ -1,7 +1,7 @@
 """fuse frees what a function would have freed, and keeps what it would have kept."""
 
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from random import Random
 
@@ -14,19 +14,14 @@ from cupyops._fuse.groups import schedule
 from tools import fuzz
 
 from .conftest import EMULATED
-from .emulator.numpy_stand_ins import cupy_by_numpy, groups_by_numpy
 from .helpers import gpu, numbers
 
 X = numbers((16, 16), "f8")
 
 
 @pytest.fixture(autouse=True)
-def _to_the_byte(every_call_taken, monkeypatch):
+def _to_the_byte(numpy_for_kernels, monkeypatch):
     monkeypatch.setattr(schedule, "SMALL_BYTES", 1)
-    with ExitStack() as stack:
-        for stand_in in (cupy_by_numpy, groups_by_numpy) * EMULATED:
-            stack.enter_context(stand_in())
-        yield
 
 
 class Lease:
