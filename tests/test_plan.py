@@ -12,7 +12,7 @@ from cupyops._core.layout import coalesce, contiguous
 from cupyops._plan import parameters
 from cupyops._plan.policy import POLICIES, Effort, Policy, Target, policy_for
 from tools.cases import check_power, check_transpose
-from tools.policies import policy
+from tools.policies import NO_HALOS, policy
 
 from .families import copy_launch
 from .helpers import assert_same, gpu, numbers
@@ -102,8 +102,9 @@ def test_sweeping_an_axis_compiles_few_kernels(shape, perm, dtype):
 
 @pytest.mark.parametrize("channels", [220, 242, 305])
 def test_a_tile_whose_bank_conflicts_would_set_the_time_is_passed_over(channels):
-    # As one long row, with an even count of pixels, each read of these bytes conflicts four ways.
-    assert launch_of((channels, 800_006), (1, 0), "u1").traversal.tile[0] > 1
+    # In one long row, with an even count of pixels, vectors of 8 of these bytes conflict four ways.
+    plan = launch_of((channels, 800_006), (1, 0), "u1").traversal
+    assert plan.tile[0] > 1 or plan.width < 8
 
 
 @given(st.sampled_from([32, 64]), st.data())
@@ -141,3 +142,19 @@ def test_every_benchmark_case_has_a_vectorised_plan(suite):
     for case in suites.suites()[suite]:
         function, arguments, keywords = data.call_of(case, data.placeholders(case))
         assert max(cupyops.explain(function, *arguments, **keywords).vector_bytes) == 16, case.name
+
+
+@pytest.mark.parametrize(
+    ("shape", "perm"),
+    [((1101, 203), (1, 0)), ((39, 9001), (1, 0)), ((9, 19, 3, 25, 3, 5, 5), (3, 4, 0, 6, 5, 1, 2))],
+)
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_tiles_with_no_halo_give_the_same_results(shape, perm, dtype):
+    x = numbers(shape, dtype, 0, 200)
+    with policy(**NO_HALOS):
+        assert_same(cupyops.transpose(gpu(x), perm), x.transpose(perm))
+
+
+def test_a_halo_is_not_taken_where_it_would_double_what_is_read():
+    plan = launch_of((209, 19, 3, 225, 3, 5, 5), (3, 4, 0, 6, 5, 1, 2), "u1").traversal
+    assert plan.walk.fields["halo"] < plan.walk.fields["along_size"] / 2

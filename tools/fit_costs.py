@@ -23,13 +23,14 @@ from cupyops._plan.iteration import Iteration
 from cupyops._plan.map import launch_by
 from cupyops._plan.policy import Overheads, Target
 from cupyops._plan.tile import cost, search, traversal
-from cupyops._plan.tile.banks import arrange
+from cupyops._plan.tile.banks import arrangements
+from cupyops._plan.tile.sizes import block_threads
 from cupyops._rules.copying import resolve_transpose
 from cupyops._runtime.driver import device_facts, runtime
 from cupyops._runtime.launcher import Launcher
 
 SEEDS = range(1, 7)
-TILINGS_EACH = 50
+TILINGS_EACH = 120
 Trial = tuple[Overheads, Step]
 Sample = tuple[np.ndarray, np.ndarray]  # a case's tilings' overheads, and their times over a copy's
 
@@ -50,13 +51,20 @@ def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
         target.shared_limit(target.policy.copy_tile),
     )
     width, found = traversal.tile_width(layouts, policy), []
-    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, may_transpose=True)
-    for tiling in sorted(tilings, key=partial(cost.cost, device=device))[:TILINGS_EACH]:
-        arrangement = arrange(tiling, limit - tiling.shared_bytes)
+    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, is_light=True)
+    options = [
+        (x, arrangement)
+        for x in tilings
+        for arrangement in arrangements(
+            x, block_threads(x, policy.copy_tile), limit - x.shared_bytes
+        )
+    ]
+    options.sort(key=lambda x: cost.cost(x[0], x[1], target))
+    for tiling, arrangement in options[:TILINGS_EACH]:
         tiles = traversal.tiled(layouts, {1: (tiling, arrangement)}, device, policy.copy_tile)
         launch = launch_by(tiles, functor, iteration, dict(enumerate(layouts)))
         step = Step(launch, (Buffer(0, out), Buffer(1, source)))
-        found.append((cost.overheads(tiling, device, arrangement), step))
+        found.append((cost.overheads(tiling, arrangement, target), step))
     return found
 
 

@@ -24,7 +24,7 @@ from cupyops._bench.suites import random_shape
 from cupyops._core.dtypes import NUMBERS
 
 from . import cases, expressions, large, lifetimes, reductions
-from .policies import AT_ONCE, HEURISTIC, SMALL_WORKSPACE, TRANSPOSING, policy
+from .policies import AT_ONCE, HEURISTIC, NO_HALOS, SMALL_WORKSPACE, TRANSPOSING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -45,7 +45,8 @@ def check_cases(dtypes: Any, count: int) -> Counter[str]:
     """Most on the plans that a search finds; the rest on guesses, transposed tiles and masks."""
     usual: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
     masked: Any = usual if len(dtypes) == 3 else cases.check_masked_copy
-    rounds = [(usual, AT_ONCE)] * 3 + [(usual, HEURISTIC), (usual, TRANSPOSING), (masked, AT_ONCE)]
+    rounds = [(usual, AT_ONCE)] * 2 + [(usual, x) for x in (NO_HALOS, HEURISTIC, TRANSPOSING)]
+    rounds += [(masked, AT_ONCE)]
     variants = Counter[str]()
     for first, (check, changes) in enumerate(rounds):
         with policy(**changes):

@@ -19,10 +19,10 @@ struct Runs : Accessor<T> {
   Offset core_low, core_bytes;
   Index core_runs, runs_follow_along, run_count;
   Bounds bounds;
-  SmallDivisor lanes;  // threads that share a run
-  // Runs lie `pitch` apart, and `group_padding` more after each Width of them, to spread over the
-  // banks.
-  Index pitch, group_padding;
+  SmallDivisor lanes;  // a team of so many neighbouring threads takes a run at a time
+  Index teams;
+  // Runs lie `pitch` apart, and `group_padding` more after each group, to spread over the banks.
+  Index pitch, group_bits, group_padding;
   Index data_at, runs_at;  // in shared memory
   SmallMap block_offset;
   IndexMap run_offset;
@@ -40,7 +40,8 @@ struct Runs : Accessor<T> {
                           Offset(window.along) * along_step + low;
 #pragma unroll 1
     for (unsigned run = threadIdx.x; run < run_count; run += block_threads()) {
-      const int slot = int(data_at) + run * int(pitch) + run / Width * int(group_padding);
+      const int slot =
+          int(data_at) + run * int(pitch) + (run >> int(group_bits)) * int(group_padding);
       Run entry = {data, uint16(slot), uint16(slot), 0};
       if (int(run) < wanted && window.across_count) {
         const Offset start = corner + run_offset(first_run + run);
@@ -62,19 +63,22 @@ struct Runs : Accessor<T> {
     }
     const int last = (run.bytes - 1) & ~15;
     if (run.bytes > 0 && !bounds.hold(start + last, 16)) {
-      copy_chunk_by_elements<T>(run.target + last, data, start + last, bounds);
+      const int inside = int(bounds.high - (start + last));
+      start_partial_copy(shared_address(run.target + last), run.chunks + last, inside);
       run.bytes = last;
     }
   }
 
   INLINE void start_loads() const {
-    const int lane_count = lanes.value;
+    const int team = lanes.quotient(threadIdx.x), lane = threadIdx.x - team * int(lanes.value);
+    if (team >= int(teams)) return;
 #pragma unroll 1
-    for (int item = threadIdx.x; item < int(run_count) * lane_count; item += block_threads()) {
-      const int index = lanes.quotient(item);
+    for (int index = team; index < int(run_count); index += int(teams)) {
       const Run run = run_at(index);
-      const unsigned at = (item - index * lane_count) * 16;
-      if (int(at) < run.bytes) start_copy<uint4>(shared_address(run.target) + at, run.chunks + at);
+#pragma unroll 1
+      for (unsigned at = 16 * lane; int(at) < run.bytes; at += 16 * lanes.value) {
+        start_copy<uint4>(shared_address(run.target) + at, run.chunks + at);
+      }
     }
   }
 };

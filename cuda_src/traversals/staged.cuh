@@ -14,6 +14,10 @@ struct Staged : Runs<T, Width> {
   // The position table covers one period. Unaligned rows read it through shifted copies.
   SmallDivisor period;
   Offset period_step;
+  // If a team's turn covers whole periods, these are its positions and its bytes in shared memory,
+  // and a thread's entries are the same in every turn. Otherwise both are 0.
+  Index turn_positions;
+  Offset turn_step;
   Index table_entries, table_copies, table_pitch, row_count;
   Index rows_at, positions_at;  // in shared memory
   SmallMap position_run, position_offset, row_offset;
@@ -44,8 +48,9 @@ struct Staged : Runs<T, Width> {
   INLINE Pack<Pack<T, N>, 1> read(const char*, const Pack<TilePlace, 1>& places) const {
     const TilePlace& place = places[0];
     constexpr int at_once = N < group ? N : group;
-    const int periods = period.quotient(place.position);
-    const int phase = place.position - periods * int(period.value);
+    const int turns = specialised ? place.turns : 0;  // only unrolled turns can share their entries
+    const int position = place.position - turns * int(turn_positions);
+    const int periods = period.quotient(position), phase = position - periods * int(period.value);
     const uint32 base =
         load_shared<uint32>(int(rows_at) + 4 * place.row) + periods * int(period_step);
     const int copy = phase & (at_once - 1);
@@ -54,7 +59,7 @@ struct Staged : Runs<T, Width> {
       using Entries = Pack<Choose<at_once == 1, uint16, uint32>, (at_once + 1) / 2>;
       const auto entries = load_shared<Entries>(table_entry(copy, phase - copy + i));
       UNROLL for (int j = 0; j < at_once; ++j) {
-        const uint32 address = add_entry(entries[j / 2], j % 2, base);
+        const uint32 address = add_entry(entries[j / 2], j % 2, base) + turns * int(turn_step);
         pack[i + j] = bit_cast<T>(read_shared<Raw<sizeof(T)>>(address));
       }
     }

@@ -20,17 +20,14 @@ struct Window {
 
 struct alignas(16) TileRow {
   Offset offset;  // of position 0 in the output
-  int first;      // position of the row's first vector, negative if the row starts inside it
   int end;
-};
-
-// What a block has to store, counted in turns of one thread.
-struct alignas(16) TileWork {
-  int vectors, ends;
+  short first;  // position of the row's first vector, negative if the row starts inside it
+  short sides;  // of the tile, where rows may stop inside a vector: 1 for their heads, 2 for tails
 };
 
 struct TilePlace {
   int row, position;
+  int turns;  // since the thread's second vector of this row; its first may lie before the row
   Offset offset;
   Index row_flat;
 
@@ -49,21 +46,24 @@ struct Tiled : Accessor<T> {
 };
 
 // `Direct` says that some operand is read straight from global memory, and so needs flat indices.
-template <int Width, int Resident, bool Direct>
+// `Turns` is the count of them where a specialised kernel unrolls them, and otherwise 0.
+template <int Width, int Resident, bool Direct, int Turns = 0>
 struct Tile {
   static constexpr int max_threads = 512, min_blocks = Resident;
   Index across_extent, across_size, along_extent, along_size;
   Index core_rows, core_positions;
   Offset step;  // output bytes from one position to the next
   // A sector that two blocks each write half of costs a read from DRAM. So each row moves its
-  // borders back onto sectors, and the tile holds `halo` more steps to cover that.
+  // borders back onto sectors, and the tile holds `halo` more steps to cover that. Where a step is
+  // long, a halo would cost more. Each tile then has none, and stores its rows' ends itself.
   Index sector_mask, halo;
-  Index inner_vectors, last_vectors;  // TileWork's, before the last tile along and in it
-  Index ragged;                       // whether rows may start or end inside a vector
-  Index locators;                     // the threads that locate a run
-  Index flats_at;                     // in shared memory
-  SmallDivisor lanes;                 // neighbouring threads that share a row
-  SmallDivisor by_rows;
+  Index ragged;      // whether rows may start or end inside a vector
+  Index every_side;  // the TileRow::sides of a tile that is neither first nor last
+  Index locators;    // the threads that locate a run
+  Index flats_at;    // in shared memory
+  Index row_count;
+  SmallDivisor lanes;  // a team of so many neighbouring threads takes a row at a time
+  Index teams;
   SmallMap block_across, block_along, block_offset;
   IndexMap row_offset;
   SmallMap block_flat;
@@ -79,14 +79,17 @@ struct Tile {
     map.for_staged([](const auto& input, const char*) { input.start_loads(); });
     map.prepare();
     map.for_staged([](const auto& input, const char*) { input.build_tables(); });
-    if (own_row() < int(by_rows.value)) describe_rows<sizeof(typename Map::Result)>(map.out());
+    if (own_row() < int(row_count)) describe_rows<sizeof(typename Map::Result)>(map.out());
     finish_copies();
     __syncthreads();
     map.for_staged([](const auto& input, const char*) { input.rearrange(); });
 
-    const auto work = load_shared<TileWork>(0);
-    store_vectors(map, work.vectors);
-    if (Width > 1) store_ends(map, work.ends);
+    store_vectors(map);
+    if (Width == 1 || !ragged) return;
+    const int sides = row_at(0).sides;
+    UNROLL_IF_SPECIALISED for (int side = 1; side <= 2; ++side) {
+      if (sides & side) store_ends(map, side == 2);
+    }
   }
 
   INLINE Window find_window() const {
@@ -110,66 +113,64 @@ struct Tile {
     const int positions = window.along_count * int(core_positions);
     const Index first_row = window.across * core_rows, skipped = window.along * core_positions;
     const Offset origin = block_offset(blockIdx.x) + Offset(skipped) * step;
+    const int sides = window.first | 2 * window.last | int(every_side);
 #pragma unroll 1
-    for (int r = own_row(); r < int(by_rows.value); r += block_threads()) {
-      TileRow row = {origin + row_offset(first_row + r), 0, 0};
+    for (int r = own_row(); r < int(row_count); r += block_threads()) {
+      TileRow row = {origin + row_offset(first_row + r), 0, 0, short(sides)};
       const auto border = [&](int position) {
         const char* address = out + row.offset + position * ItemSize;
         return position - int(unsigned(misalignment(address, int(sector_mask))) / ItemSize);
       };
       if (r < rows) {
-        row.first = border(window.lead);
-        row.end = window.last ? positions : border(positions);
+        row.first = short(border(window.lead));
+        row.end = sides & 2 ? positions : border(positions);
       }
-      store_shared(sizeof(TileWork) + r * sizeof(TileRow), row);
+      store_shared(r * sizeof(TileRow), row);
       if constexpr (Direct) {
         const Index flat = block_flat(blockIdx.x) + row_flat(first_row + r) + skipped;
         store_shared(int(flats_at) + r * sizeof(Index), flat);
       }
     }
-    if (own_row() == 0) {
-      const int ends = ragged && (window.first || window.last) ? rows * 2 * Width : 0;
-      store_shared(0, TileWork{int(window.last ? last_vectors : inner_vectors), ends});
-    }
   }
 
-  INLINE TileRow row_at(int r) const {
-    return load_shared<TileRow>(sizeof(TileWork) + r * sizeof(TileRow));
-  }
+  INLINE TileRow row_at(int r) const { return load_shared<TileRow>(r * sizeof(TileRow)); }
 
   template <int N, class Map>
-  INLINE void store_at(const Map& map, int r, const TileRow& row, int position) const {
+  INLINE void store_at(const Map& map, int r, const TileRow& row, int position, int turns) const {
     const Index flat = Direct ? load_shared<Index>(int(flats_at) + r * sizeof(Index)) : 0;
-    const TilePlace place = {r, position, row.offset + position * step, flat};
+    const Offset pitch = Width > 1 ? Offset(sizeof(typename Map::Result)) : step;
+    const TilePlace place = {r, position, turns, row.offset + position * pitch, flat};
     map.template process<N, false>(Pack<TilePlace, 1>{place}, Pack<bool, 1>{true});
   }
 
   template <class Map>
-  INLINE void store_vectors(const Map& map, int items) const {
-    const int lane_count = lanes.value, row_count = by_rows.value;
+  INLINE void store_vectors(const Map& map) const {
+    const int team = lanes.quotient(threadIdx.x), stride = lanes.value * Width;
+    if (team >= int(teams)) return;
 #pragma unroll 1
-    for (int item = threadIdx.x; item < items; item += block_threads()) {
-      const int group = lanes.quotient(item);
-      const int pass = by_rows.quotient(group);
-      const int r = group - pass * row_count;
+    for (int r = team; r < int(row_count); r += int(teams)) {
       const TileRow row = row_at(r);
-      const int position = row.first + (item + (pass - group) * lane_count) * Width;
-      if (position >= 0 && position + Width <= row.end) store_at<Width>(map, r, row, position);
+      const unsigned lane = threadIdx.x - team * int(lanes.value);
+      int position = row.first + lane * Width;
+#pragma unroll(Turns ? Turns : 1)
+      for (int turn = 0; !Turns || turn < Turns; ++turn, position += stride) {
+        if (position > row.end - Width) break;
+        const bool past_border = Turns && turn * stride >= int(sector_mask);
+        if (past_border || position >= 0) store_at<Width>(map, r, row, position, turn - 1);
+      }
     }
   }
 
-  // The elements before a row's first whole vector and after its last.
+  // The elements before each row's first whole vector, or after its last.
   template <class Map>
-  INLINE void store_ends(const Map& map, unsigned items) const {
+  INLINE void store_ends(const Map& map, bool tails) const {
+    const int lane = threadIdx.x % Width;
 #pragma unroll 1
-    for (unsigned item = threadIdx.x; item < items; item += block_threads()) {
-      const int r = item / (2 * Width);
+    for (int r = threadIdx.x / Width; r < int(row_count); r += block_threads() / Width) {
       const TileRow row = row_at(r);
-      const int head_end = row.first < 0 ? row.first & (Width - 1) : 0;
-      const int tail_start = max(head_end, row.end - ((row.end - row.first) & (Width - 1)));
-      const bool tail = item & Width;
-      const int position = (tail ? tail_start : 0) + (item & (Width - 1));
-      if (position < row.end && (tail || position < head_end)) store_at<1>(map, r, row, position);
+      const int start = tails ? row.end - ((row.end - row.first) & (Width - 1)) : 0;
+      const int stop = tails ? row.end : min(row.first < 0 ? row.first & (Width - 1) : 0, row.end);
+      if (start >= 0 && start + lane < stop) store_at<1>(map, r, row, start + lane, 0);
     }
   }
 };

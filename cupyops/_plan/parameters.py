@@ -27,7 +27,7 @@ class Divisor(NamedTuple):
 
 
 class SmallDivisor(NamedTuple):
-    """One for counts within a tile."""
+    """One for counts within a tile. By 0, every quotient is 0."""
 
     value: int
 
@@ -109,7 +109,7 @@ class Parameters:
         if isinstance(field, Divisor):
             return list(_magic_and_shift(field.value, self.index_bits)), 0
         if isinstance(field, SmallDivisor):
-            return [field.value, ceil_div(2**31, field.value)], 0
+            return [field.value, field.value and ceil_div(2**31, field.value)], 0
         return list(field) if isinstance(field, tuple) else [field], 0
 
     def packed(self) -> bytes:

@@ -110,15 +110,22 @@ class Overheads(NamedTuple):
     partial_lines: float
     lines_read_twice: float
     gaps: float
+    halo: float
     short_rows: float
-    split_sectors: float
+    split_sectors: float  # between two blocks
+    parted_sectors: float  # between any two rows
+    unaligned_stores: float
     uneven_borders: float
     blocks: float
     shared_memory: float
     padding: float
     latency: float
+    serial_steps: float
+    imbalance: float
     # The load-store unit.
     gathering: float
+    lookups: float
+    segments: float
     transposing: float
     chunks: float
     table_entries: float
@@ -214,7 +221,6 @@ class Policy(NamedTuple):
     guessed_tile_bytes: tuple[int, ...] = (16 << 10, 4 << 10)  # the first that fits
     guessed_run_bytes: int = 128
     guessed_row_bytes: int = 256
-    guessed_lanes: int = 8
     # A search takes as long as hundreds of small calls, so it waits for both of these.
     calls_before_search: int = 8  # 0 searches at once
     bytes_before_search: int = 128 << 20  # of results
@@ -258,6 +264,10 @@ class Policy(NamedTuple):
     row_bytes: tuple[int, ...] = (128, 256, 512, 1024, 2048)
     # 16 bytes gathered one by one conflict in the banks more than they save.
     max_tile_width: int = 8
+    # Narrower vectors conflict less in the banks, and leave fewer elements at a row's ends.
+    min_tile_width: int = 4
+    max_halo_share: float = 0.15  # of a tile, over which one with no halo is considered too
+    loading_lanes: int = 16  # the fewest that share a run which has so many chunks
     max_gap: float = 0.5  # of a run, that may be read and thrown away to join it to the next
     # A range stops taking axes here, since each costs a division and longer ones gain nothing.
     long_run_bytes: int = 4096
@@ -277,8 +287,6 @@ class Policy(NamedTuple):
     # ---- Bank conflicts, in cycles of the load-store unit for one warp ----
 
     min_store_bytes: int = 64  # that neighbouring threads write together
-    segment_cycles: int = 4  # for each row that a store touches
-    transposing_cycles: int = 20  # to turn a vector each, and read it back
     padding_cycles: int = 8  # for doubling a tile's shared memory
     split_sector_cycles: int = 12  # for a padding that moves runs off their place in a sector
 
@@ -286,30 +294,45 @@ class Policy(NamedTuple):
 
     max_arranged: int = 8
     cost_tolerance: float = 0.002
-    # From `python -m tools.fit_costs`.
+    # Partly estimates: `python -m tools.fit_costs` has yet to be run with these kinds of waste.
     overhead_costs: Overheads = Overheads(
         runs=0.004,
         partial_lines=0.003,
         lines_read_twice=2.0,
         gaps=0.003,
+        halo=0.15,
         short_rows=0.003,
         split_sectors=0.46,
+        parted_sectors=0.3,
+        unaligned_stores=0.09,
         uneven_borders=0.015,
         blocks=0.03,
         shared_memory=0.025,
         padding=0.003,
         latency=0.005,
-        gathering=4.6,
-        transposing=0.5,
+        serial_steps=0.003,
+        imbalance=0.09,
+        gathering=3.2,
+        lookups=0.5,
+        segments=4,
+        transposing=3,
         chunks=3.2,
         table_entries=0.6,
-        row_ends=4.5,
-        instructions=0.04,
+        row_ends=2.2,
+        instructions=0.03,
     )
 
     def for_specialising(self, source: Layout) -> "Policy":
         """DRAM has no part in a specialised copy, and large tiles share its work out unevenly."""
-        costs = self.overhead_costs._replace(split_sectors=0.1, uneven_borders=0, shared_memory=0.1)
+        costs = self.overhead_costs._replace(
+            split_sectors=0.1,
+            parted_sectors=0.1,
+            uneven_borders=0,
+            shared_memory=0.1,
+            chunks=8,
+            lookups=0.8,
+            instructions=0.08,
+        )
         turns = source.dtype.itemsize == 1 and source.size >= self.min_specialised_transposed_bytes
         return self._replace(
             copy_tile=self.specialised_tile._replace(light=turns),
@@ -338,19 +361,26 @@ POLICIES = {
             partial_lines=0.004,
             lines_read_twice=2.0,
             gaps=0.003,
+            halo=0.2,
             short_rows=0.003,
             split_sectors=0.73,
+            parted_sectors=0.3,
+            unaligned_stores=0.09,
             uneven_borders=0.015,
             blocks=0.02,
             shared_memory=0.035,
             padding=0.047,
             latency=0.049,
-            gathering=5.1,
-            transposing=3.8,
+            serial_steps=0.003,
+            imbalance=0.09,
+            gathering=4.5,
+            lookups=0.7,
+            segments=5.6,
+            transposing=4.2,
             chunks=0.87,
             table_entries=1.3,
             row_ends=3.1,
-            instructions=0.057,
+            instructions=0.043,
         ),
     ),
 }
@@ -371,7 +401,7 @@ def _within(policy: Policy, threads: int) -> Policy:
 def _with_spare_registers(policy: Policy) -> Policy:
     """The tightest caps hold only for sm_90 under NVRTC 13. Elsewhere those kernels would spill."""
     share = 0.75
-    tight: dict[str, Any] = {"copy_linear": policy.copy_linear, "copy_box": policy.copy_box}
+    tight = {name: getattr(policy, name) for name in ("copy_linear", "copy_box", "lean_tile")}
     roomier = {n: x._replace(resident=int(x.resident * share)) for n, x in tight.items()}
     team = policy.team._replace(crowded_resident=int(policy.team.crowded_resident * share))
     return policy._replace(**roomier, team=team, register_share=share)

@@ -1,62 +1,59 @@
 """Chooses a tile's padding and its threads' arrangement by counting bank conflicts."""
 
-from collections.abc import Sequence
 from itertools import product
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.device import LINE, SECTOR, VECTOR, WARP
-from ..._core.layout import ceil_div, round_up
+from ..._core.device import LINE, SECTOR, VECTOR, WARP, WORD
+from ..._core.layout import ceil_div
 from ..parameters import IndexMap
-from .tiling import TRANSPOSED_SPAN, Tiling
+from .teams import Teams, storing_lanes, storing_teams
+from .tiling import Tiling
 
-_BANK_BYTES = 4
-_SAMPLED_WARPS = 2
+_SAMPLED_WARPS = 4
+
+
+class Spacing(NamedTuple):
+    """Of the runs in shared memory."""
+
+    pitch: int  # from one to the next
+    group: int = 1  # a power of two
+    group_padding: int = 0  # added after each group
+
+    def start(self, run: int) -> int:
+        return run * self.pitch + run // self.group * self.group_padding
+
+    def data_bytes(self, runs: int) -> int:
+        return self.start(runs - 1) + self.pitch
 
 
 class Arrangement(NamedTuple):
-    lanes: int  # neighbouring threads that share a row
-    pitch: int  # from one run to the next in shared memory
-    group_padding: int  # added after each vector's worth of runs
-    cycles: float = 0  # of the load-store unit, for a warp to gather and store a vector each
+    threads: int
+    teams: Teams  # for the rows
+    spacing: Spacing
+    cycles: float = 0  # of shared memory, for a warp to gather a vector each
 
 
-def data_bytes(tiling: Tiling, pitch: int, group_padding: int) -> int:
-    return tiling.runs * pitch + (tiling.runs - 1) // tiling.frame.width * group_padding
-
-
-def _slots(tiling: Tiling) -> int:
-    """The vectors in most rows."""
-    inner, last = tiling.slots
-    return inner or last or 1
-
-
-def _fewest_lanes(tiling: Tiling) -> int:
-    frame = tiling.frame
-    return ceil_div(frame.policy.min_store_bytes, frame.width * frame.out.dtype.itemsize)
-
-
-def _padding_choices(tiling: Tiling) -> tuple[Sequence[int], Sequence[int]]:
-    pads = range(0, LINE if tiling.runs > 1 else 1, VECTOR)
-    # A table that repeats from run to run has no way to say the group_padding.
-    return pads, (0,) if tiling.periodic and not tiling.frame.cut.shared else (0, VECTOR, SECTOR)
-
-
-def _paddings(tiling: Tiling, spare_bytes: int) -> np.ndarray:
-    """Rows of (pitch, group_padding) that fit."""
-    return np.array(
-        [
-            (tiling.run_room + pad, group_padding)
-            for pad, group_padding in product(*_padding_choices(tiling))
-            if data_bytes(tiling, pad, group_padding) <= spare_bytes
-        ]
-    )
+def _spacings(tiling: Tiling, spare_bytes: int) -> list[Spacing]:
+    """Those that fit."""
+    frame, room = tiling.frame, tiling.run_room
+    if tiling.runs == 1:
+        return [Spacing(room)]
+    # Runs this far apart begin at the same place in a sector, and so compete for the same banks.
+    alike = SECTOR // gcd(SECTOR, frame.source.strides[frame.run_axes[0]])
+    # A table that repeats from run to run can say only a padding that repeats with it.
+    repeating = frame.cycle * frame.core_runs if tiling.periodic and not frame.cut.shared else 0
+    groups = [n for n in {frame.width, alike} if 1 < n < tiling.runs and repeating % n == 0]
+    paddings = [(1, 0), *product(sorted(groups), (VECTOR, SECTOR))]
+    spacings = [Spacing(room + pad, *each) for pad in range(0, LINE, VECTOR) for each in paddings]
+    return [x for x in spacings if x.data_bytes(tiling.runs) <= tiling.runs * room + spare_bytes]
 
 
 def _wavefronts(addresses: np.ndarray, itemsize: int) -> np.ndarray:
     """Shared-memory cycles for the reads of each (padding, lanes); the last axis is the threads."""
-    word = max(itemsize, _BANK_BYTES)
+    word = max(itemsize, WORD)
     banks = LINE // word  # wide elements are served to part of the warp at a time
     words = np.sort((addresses // word).astype(np.int32).reshape(-1, banks))
     distinct = np.ones(words.shape, bool)
@@ -66,11 +63,11 @@ def _wavefronts(addresses: np.ndarray, itemsize: int) -> np.ndarray:
     return np.asarray(loads.max(axis=1).reshape(*addresses.shape[:2], -1).sum(axis=2))
 
 
-def _read_cycles(tiling: Tiling, paddings: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+def _read_cycles(tiling: Tiling, spacings: np.ndarray, lanes: np.ndarray) -> np.ndarray:
     """Follows Tile::store_vectors and Staged::read for a block's first threads."""
     frame, width, maps = tiling.frame, tiling.frame.width, tiling.source_maps()
-    group, lane = np.divmod(np.arange(_SAMPLED_WARPS * WARP), lanes[:, None])
-    turn, row = np.divmod(group, tiling.rows)
+    team, lane = np.divmod(np.arange(_SAMPLED_WARPS * WARP), lanes[:, None])
+    turn, row = np.divmod(team, tiling.rows)
     row_starts = IndexMap.of(frame.out.take(frame.row_axes))(row)
     shift = (row_starts & tiling.sector_mask) // frame.out.dtype.itemsize
     first = (turn * lanes[:, None] + lane) * width + tiling.max_shift - shift
@@ -78,59 +75,45 @@ def _read_cycles(tiling: Tiling, paddings: np.ndarray, lanes: np.ndarray) -> np.
     run = maps.position_run(position)
     within = maps.run_offset(run) % SECTOR + maps.position_offset(position)
     within += maps.row_offset(row)[:, None]
-    pitch, group_padding = paddings.T[:, :, None, None, None]
-    addresses = within + run * pitch + run // width * group_padding
+    pitch, group, group_padding = spacings.T[:, :, None, None, None]
+    addresses = within + run * pitch + run // group * group_padding
     return _wavefronts(addresses, frame.source.dtype.itemsize) / _SAMPLED_WARPS
 
 
-def _arrange_transposed(tiling: Tiling) -> Arrangement:
-    """Its reads do not conflict, so only the stores are left to choose."""
-    slots, policy = _slots(tiling), tiling.frame.policy
-    transposing = policy.transposing_cycles * tiling.spans * TRANSPOSED_SPAN / tiling.row_length
-    segments = min(max(WARP / slots, 1), tiling.rows)
-    return Arrangement(slots, tiling.run_room, 0, transposing + policy.segment_cycles * segments)
-
-
-def fewest_cycles(tiling: Tiling) -> float:
-    """What no arrangement can beat."""
+def ideal_arrangement(tiling: Tiling, threads: int) -> Arrangement:
+    """With no conflicts, and so nothing to count."""
     frame = tiling.frame
-    if frame.transposed:
-        return _arrange_transposed(tiling).cycles
-    reads = frame.width * ceil_div(frame.source.dtype.itemsize, _BANK_BYTES)
-    return reads + frame.policy.segment_cycles * min(max(WARP / _slots(tiling), 1), tiling.rows)
+    reads = frame.width * ceil_div(frame.source.dtype.itemsize, WORD)
+    teams = storing_teams(tiling, storing_lanes(tiling, threads)[0], threads)
+    return Arrangement(threads, teams, Spacing(tiling.run_room), 0 if frame.transposed else reads)
 
 
-def arrange(tiling: Tiling, spare_bytes: int, lanes: int | None = None) -> Arrangement:
-    """The cheapest arrangement that pads by at most `spare_bytes`."""
+def arrangements(
+    tiling: Tiling, threads: int, spare_bytes: int, lanes: int | None = None
+) -> list[Arrangement]:
+    """For each choice of lanes, the cheapest that pads by at most `spare_bytes`."""
     frame, policy = tiling.frame, tiling.frame.policy
-    if frame.transposed:
-        return _arrange_transposed(tiling)
-    slots, fewest = _slots(tiling), _fewest_lanes(tiling)
-    choices = [lanes] if lanes else [slots, *(n for n in (32, 16, 8, 4) if fewest <= n < slots)]
-    paddings, counts = _paddings(tiling, spare_bytes), np.array(choices)
-
-    segments = np.clip(WARP / counts, 1, tiling.rows)
-    idle = np.array([round_up(slots, n) for n in choices]) / slots
-    cycles = (_read_cycles(tiling, paddings, counts) + policy.segment_cycles * segments) * idle
-    pitch, group_padding = paddings.T
-    growth = (pitch + group_padding / frame.width) / tiling.run_room
+    choices = [lanes] if lanes else storing_lanes(tiling, threads)
+    teams = [storing_teams(tiling, lanes, threads) for lanes in choices]
+    if frame.transposed:  # its reads do not conflict
+        return [Arrangement(threads, each, Spacing(tiling.run_room)) for each in teams]
+    spacings = _spacings(tiling, spare_bytes)
+    table = np.array(spacings)
+    cycles = _read_cycles(tiling, table, np.array(choices))
+    pitch, group, group_padding = table.T
+    growth = (pitch + group_padding / group) / tiling.run_room
     splits_sectors = (pitch | group_padding) % SECTOR != 0
     penalty = policy.padding_cycles * growth + policy.split_sector_cycles * splits_sectors
-    best, choice = divmod(int(np.argmin(cycles + penalty[:, None])), len(choices))
-    return Arrangement(
-        choices[choice], int(pitch[best]), int(group_padding[best]), cycles[best, choice]
-    )
+    penalty *= frame.width * frame.source.dtype.itemsize / VECTOR
+    return [
+        Arrangement(threads, each, spacings[best], cycles[best, choice])
+        for choice, (each, best) in enumerate(zip(teams, np.argmin(cycles.T + penalty, axis=1)))
+    ]
 
 
-def arrange_by_rule(tiling: Tiling, spare_bytes: int) -> Arrangement:
+def arrange_by_rule(tiling: Tiling, threads: int, spare_bytes: int) -> Arrangement:
     """Without counting: put neighbouring threads' runs an odd number of vectors apart."""
-    frame, slots = tiling.frame, _slots(tiling)
-    lanes = max(frame.policy.guessed_lanes, _fewest_lanes(tiling))
-    if lanes > slots or lanes * tiling.rows < WARP:
-        lanes = slots
-    for pad, group_padding in product(*_padding_choices(tiling)):
-        pitch = tiling.run_room + pad
-        odd = (frame.width * pitch + group_padding) // VECTOR % 2
-        if odd and data_bytes(tiling, pad, group_padding) <= spare_bytes:
-            return Arrangement(lanes, pitch, group_padding)
-    return Arrangement(lanes, tiling.run_room, 0)
+    ideal = ideal_arrangement(tiling, threads)
+    spacings = _spacings(tiling, spare_bytes)
+    odd = (x for x in spacings if x.start(tiling.frame.width) // VECTOR % 2)
+    return ideal._replace(spacing=next(odd, ideal.spacing))

@@ -5,10 +5,10 @@ from itertools import accumulate
 from operator import mul
 
 from ..._core.layout import Layout, Shape
-from ..policy import Policy, Target
+from ..policy import Policy, Target, TileShape
 from .banks import Arrangement, arrange_by_rule
 from .cuts import Cut, cuts_round, extent, near_axes, writing_axes
-from .sizes import mean_itemsize, mostly_data, range_sizes
+from .sizes import block_threads, mean_itemsize, mostly_data, range_sizes
 from .tiling import Frame, Tiling
 
 
@@ -44,7 +44,7 @@ def _likely_cuts(out: Layout, source: Layout, policy: Policy) -> Iterator[Cut]:
 
 
 def guess_tiling(
-    out: Layout, source: Layout, width: int, target: Target, limit: int
+    out: Layout, source: Layout, width: int, target: Target, shape: TileShape, limit: int
 ) -> tuple[Tiling, Arrangement] | None:
     """The first likely cut that fits in `limit` bytes of shared memory, at a middling size."""
     policy = target.policy
@@ -54,5 +54,7 @@ def guess_tiling(
             elements = int(tile_bytes / mean_itemsize(out, source))
             tiling = Tiling(frame, *range_sizes(frame, elements, policy.guessed_row_bytes))
             if tiling.valid and tiling.shared_bytes <= limit and mostly_data(tiling):
-                return tiling, arrange_by_rule(tiling, limit - tiling.shared_bytes)
+                return tiling, arrange_by_rule(
+                    tiling, block_threads(tiling, shape), limit - tiling.shared_bytes
+                )
     return None

@@ -9,7 +9,7 @@ from ..parameters import IndexMap, SmallMap
 from ..policy import Policy
 from .cuts import Cut, extent
 
-ENTRY_BYTES = 16  # sizeof(TileWork), sizeof(TileRow) and sizeof(Run)
+ENTRY_BYTES = 16  # sizeof(TileRow) and sizeof(Run)
 TRANSPOSED_SPAN = 16  # RegisterTransposed::span
 
 
@@ -27,6 +27,7 @@ class Frame:
     ) -> None:
         self.out, self.source, self.cut, self.width = out, source, cut, width
         self.policy, self.transposed = policy, transposed
+        self.vector_bytes = width * out.dtype.itemsize
         self.across_extent, self.along_extent = extent(out, cut.across), extent(out, cut.along)
         self.core_rows, self.core_runs = extent(out, cut.core_rows), extent(out, cut.core_runs)
         self.core_positions = extent(out, cut.in_row)
@@ -83,7 +84,9 @@ class SourceMaps(NamedTuple):
 class Tiling:
     """One way to tile: everything that the cost model and the kernel's parameters derive from."""
 
-    def __init__(self, frame: Frame, across_size: int, along_size: int) -> None:
+    def __init__(
+        self, frame: Frame, across_size: int, along_size: int, with_halo: bool = True
+    ) -> None:
         self.frame, self.across_size, self.along_size = frame, across_size, along_size
         self.across_tiles = ceil_div(frame.across_extent, across_size)
         self.along_tiles = ceil_div(frame.along_extent, along_size)
@@ -99,10 +102,15 @@ class Tiling:
         shifted = self.border_alignment < SECTOR and frame.out.strides[0] == itemsize
         self.sector_mask = SECTOR - 1 if shifted else 0
         self.max_shift = (SECTOR - self.border_alignment) // itemsize if shifted else 0
-        self.halo = ceil_div(self.max_shift, frame.core_positions) if split else 0
+        self.halo = ceil_div(self.max_shift, frame.core_positions) if split and with_halo else 0
+        self.splits_sectors = split and shifted and not with_halo
         self.positions = frame.core_positions * (along_size + self.halo)
         whole_row = frame.core_positions * frame.along_extent
-        self.ragged = gcd(frame.row_alignment // itemsize, whole_row) % frame.width != 0
+        self.ragged = (
+            gcd(frame.row_alignment // itemsize, whole_row, self.row_length * self.splits_sectors)
+            % frame.width
+            != 0
+        )
 
         # The input's side: runs, each in the whole sectors that cover it.
         window_step = gcd(along_size, self.halo) if split else 0  # divides every window's start
@@ -147,13 +155,13 @@ class Tiling:
             and self.words * self.spans > self.frame.policy.transposed_tile.threads
         ):
             return False
-        return self.along_tiles == 1 or self.row_length > self.max_shift
+        return not self.halo or self.row_length > self.max_shift
 
     @property
     def slots(self) -> tuple[int, int]:
         """Vectors in a row, before the last tile along and in it."""
         frame = self.frame
-        even = self.row_length * frame.out.dtype.itemsize % SECTOR == 0
+        even = self.row_length * frame.out.dtype.itemsize % SECTOR == 0 and not self.splits_sectors
         inner = self.row_length + (0 if even else self.max_shift) if self.along_tiles > 1 else 0
         last = frame.along_extent * frame.core_positions - (self.along_tiles - 1) * self.row_length
         return inner // frame.width, (last + self.max_shift) // frame.width
@@ -167,7 +175,7 @@ class Tiling:
     @property
     def shared_bytes(self) -> int:
         """With one staged operand, and before any padding against bank conflicts."""
-        entries = round_up(ENTRY_BYTES * (1 + self.rows + self.runs) + 8 * self.rows, LINE)
+        entries = round_up(ENTRY_BYTES * (self.rows + self.runs) + 8 * self.rows, LINE)
         if self.frame.transposed:
             return entries + self.transposed_bytes + 2 * TRANSPOSED_SPAN * self.spans
         tables = self.table_copies * self.table_pitch + self.row_table_bytes

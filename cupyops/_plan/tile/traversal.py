@@ -9,12 +9,16 @@ from .. import accessors
 from ..launch import Traversal
 from ..parameters import Bounds, Field, IndexMap, SmallDivisor, Struct, cpp_type
 from ..policy import Effort, Policy, Target, TileShape
-from .banks import Arrangement, arrange, data_bytes
+from .banks import Arrangement, arrangements
 from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
-from .sizes import block_threads
+from .teams import Teams, loading_teams, repeats_entries
 from .tiling import ENTRY_BYTES, TRANSPOSED_SPAN, Frame, Tiling
+
+
+def _teams(teams: Teams) -> dict[str, Field]:
+    return {"lanes": SmallDivisor(teams.lanes), "teams": teams.abreast}
 
 
 def _runs(
@@ -30,9 +34,10 @@ def _runs(
         "runs_follow_along": not frame.cut.shared,
         "run_count": tiling.runs,
         "bounds": Bounds(*source.bounds),
-        "lanes": SmallDivisor(tiling.run_room // VECTOR),
-        "pitch": arrangement.pitch,
-        "group_padding": arrangement.group_padding,
+        **_teams(loading_teams(tiling, arrangement.threads)),
+        "pitch": arrangement.spacing.pitch,
+        "group_bits": arrangement.spacing.group.bit_length() - 1,
+        "group_padding": arrangement.spacing.group_padding,
         "data_at": data_at,
         "runs_at": runs_at,
         "block_offset": order.map(dict(enumerate(source.strides))),
@@ -44,7 +49,7 @@ def _staged(
     tiling: Tiling, arrangement: Arrangement, order: TileOrder, used: int
 ) -> tuple[Struct, int]:
     """The source's parameters, and the shared memory in use once it is added to `used`."""
-    frame, maps, pitch = tiling.frame, tiling.source_maps(), arrangement.pitch
+    frame, maps, spacing = tiling.frame, tiling.source_maps(), arrangement.spacing
     data_at = round_up(used + ENTRY_BYTES * tiling.runs, LINE)
     fields = _runs(tiling, arrangement, order, used, data_at)
     arguments = f"<{cpp_type(frame.source.dtype)}, {frame.width}>"
@@ -62,12 +67,18 @@ def _staged(
         return Struct(
             f"RegisterTransposed{arguments}", fields
         ), positions_at + 2 * TRANSPOSED_SPAN * tiling.spans
-    rows_at = data_at + data_bytes(tiling, pitch, arrangement.group_padding)
+    rows_at = data_at + spacing.data_bytes(tiling.runs)
     positions_at = rows_at + tiling.row_table_bytes
-    period_step = frame.along_step if frame.cut.shared else frame.cycle * frame.core_runs * pitch
+    period_step = (
+        frame.along_step if frame.cut.shared else spacing.start(frame.cycle * frame.core_runs)
+    )
+    teams = arrangement.teams
+    turn_positions = teams.lanes * frame.width * repeats_entries(tiling, teams)
     fields |= {
-        "period": SmallDivisor(tiling.period),
+        "period": SmallDivisor(tiling.period * tiling.periodic),
         "period_step": period_step,
+        "turn_positions": turn_positions,
+        "turn_step": turn_positions // tiling.period * period_step,
         "table_entries": min(tiling.positions, tiling.period + frame.width - 1),
         "table_copies": tiling.table_copies,
         "table_pitch": tiling.table_pitch,
@@ -81,10 +92,9 @@ def _staged(
     return Struct(f"Staged{arguments}", fields), end
 
 
-def _walk(tiling: Tiling, order: TileOrder, lanes: int) -> dict[str, Field]:
+def _walk(tiling: Tiling, order: TileOrder, teams: Teams) -> dict[str, Field]:
     frame, out = tiling.frame, tiling.frame.out
     flat = contiguous(out.shape, anonymous(1), range(len(out.shape)))  # strides in elements
-    inner_vectors, last_vectors = (round_up(slots, lanes) * tiling.rows for slots in tiling.slots)
     return {
         "across_extent": frame.across_extent,
         "across_size": tiling.across_size,
@@ -95,13 +105,12 @@ def _walk(tiling: Tiling, order: TileOrder, lanes: int) -> dict[str, Field]:
         "step": out.strides[0],
         "sector_mask": tiling.sector_mask,
         "halo": tiling.halo,
-        "inner_vectors": inner_vectors,
-        "last_vectors": last_vectors,
         "ragged": tiling.ragged,
+        "every_side": 3 * tiling.splits_sectors,
         "locators": tiling.runs,
-        "flats_at": ENTRY_BYTES * (1 + tiling.rows),
-        "lanes": SmallDivisor(lanes),
-        "by_rows": SmallDivisor(tiling.rows),
+        "flats_at": ENTRY_BYTES * tiling.rows,
+        "row_count": tiling.rows,
+        **_teams(teams),
         "block_across": order.map({ACROSS: tiling.across_size}),
         "block_along": order.map({ALONG: tiling.along_size}),
         "block_offset": order.map(dict(enumerate(out.strides))),
@@ -116,6 +125,7 @@ def tiled(
     staged: dict[int, tuple[Tiling, Arrangement]],
     device: Device,
     shape: TileShape,
+    unrolled: bool = False,
 ) -> Traversal:
     """Walk `layouts` by tiles. The `staged` ones' tilings share a cut, sizes and lanes."""
     tiling, arrangement = next(iter(staged.values()))
@@ -123,22 +133,23 @@ def tiled(
     direct = [index for index in range(1, len(layouts)) if index not in staged]
     needs_flats = any(not layouts[index].uniform for index in direct)
     structs = {0: Struct(f"Tiled<{cpp_type(out.dtype)}>")}
-    used = ENTRY_BYTES * (1 + tiling.rows) + needs_flats * round_up(8 * tiling.rows, ENTRY_BYTES)
+    used = ENTRY_BYTES * tiling.rows + needs_flats * round_up(8 * tiling.rows, ENTRY_BYTES)
     for index, own in staged.items():
         structs[index], used = _staged(*own, order, used)
     resident = (frame.policy.transposed_tile if frame.transposed else shape).resident
+    turns = arrangement.teams.turns if unrolled else 0
     return Traversal(
         variant="tile",
         walk=Struct(
-            f"Tile<{frame.width}, {resident}, {str(needs_flats).lower()}>",
-            _walk(tiling, order, arrangement.lanes),
+            f"Tile<{frame.width}, {resident}, {str(needs_flats).lower()}, {turns}>",
+            _walk(tiling, order, arrangement.teams),
         ),
         width=frame.width,
         accessors=structs,
         layouts=layouts,
         vector_bytes=(VECTOR, frame.width * out.dtype.itemsize),
         grid=order.count,
-        threads=block_threads(tiling, shape),
+        threads=arrangement.threads,
         shared_bytes=used,
         tile=(tiling.rows, tiling.row_length),
         headers=(f"traversals/{'register_transposed' if frame.transposed else 'staged'}.cuh",),
@@ -166,10 +177,10 @@ def tile(
         whole_vectors = accessors.vector_width(layouts) == accessors.vector_width(
             [out, layouts[staged[0]]]
         )
-        may_transpose = shape.light and len(staged) == 1 and whole_vectors
-        best = best_tiling(out, layouts[staged[0]], width, target, limit, may_transpose)
+        is_light = shape.light and len(staged) == 1 and whole_vectors
+        best = best_tiling(out, layouts[staged[0]], width, target, shape, limit, is_light)
     else:
-        best = guess_tiling(out, layouts[staged[0]], width, target, limit)
+        best = guess_tiling(out, layouts[staged[0]], width, target, shape, limit)
     if not best:
         return None
     (first, arrangement), chosen = best, {staged[0]: best}
@@ -177,7 +188,10 @@ def tile(
         return None
     for index in staged[1:]:
         frame = Frame(out, layouts[index], first.frame.cut, width, policy)
-        tiling = Tiling(frame, first.across_size, first.along_size)
+        tiling = Tiling(frame, first.across_size, first.along_size, not first.splits_sectors)
         if (spare := limit - tiling.shared_bytes) >= 0:
-            chosen[index] = tiling, arrange(tiling, spare, arrangement.lanes)
-    return tiled(layouts, chosen, target.device, shape)
+            chosen[index] = (
+                tiling,
+                arrangements(tiling, arrangement.threads, spare, arrangement.teams.lanes)[0],
+            )
+    return tiled(layouts, chosen, target.device, shape, target.effort is Effort.SPECIALISED)
