@@ -24,7 +24,7 @@ struct Map<Functor, Indices<Out...>, Indices<In...>, Accessors...> {
   static constexpr int outputs = Functor::outputs, mask = outputs + Functor::inputs;
   static constexpr bool masked = sizeof...(Accessors) > mask;
   template <int I>
-  using AccessorAt = decltype(type_of(get<I>(*static_cast<Tuple<Accessors...>*>(nullptr))));
+  using AccessorAt = TypeAt<I, Accessors...>;
   using Result = typename AccessorAt<0>::Element;
 
   const Tuple<Accessors...>& operands;

@@ -18,7 +18,7 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
   template <class Before, class Reducer, class After>
   using Reducing = Reduction<Before, Reducer, After, Indices<0>, Inputs, Accessors...>;
   template <int I>
-  using Element = typename decltype(type_of(get<I>(*(Tuple<Accessors...>*)nullptr)))::Element;
+  using Element = typename TypeAt<I, Accessors...>::Element;
 
   const Walk& walk;
   const typename Walk::Team team;

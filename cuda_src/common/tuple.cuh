@@ -31,6 +31,9 @@ INLINE auto& get(Members& members) {
   }
 }
 
+template <int I, class... Members>
+using TypeAt = decltype(type_of(get<I>(*static_cast<Tuple<Members...>*>(nullptr))));
+
 template <int... I>
 struct Indices {};
 
