@@ -27,6 +27,7 @@ from cupyops._plan.map import plan_map
 from cupyops._plan.policy import Policy, Target
 from cupyops._plan.reduce import plan_reduce
 from cupyops._plan.sweep import plan_sweep
+from tools.policies import TRANSPOSING
 
 from .helpers import BFLOAT16
 
@@ -111,7 +112,7 @@ def _families(target):
         "transposed tile": copy_launch(
             contiguous((3001, 2001), odd.dtype),
             contiguous((2001, 3001), odd.dtype).reversed(),
-            target,
+            target._replace(policy=target.policy._replace(**TRANSPOSING)),
         ),
         "specialised tile": specialised(launch_of(transpose, array("f4"))),
         "masked bricks": launch_of(

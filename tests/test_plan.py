@@ -158,3 +158,26 @@ def test_tiles_with_no_halo_give_the_same_results(shape, perm, dtype):
 def test_a_halo_is_not_taken_where_it_would_double_what_is_read():
     plan = launch_of((209, 19, 3, 225, 3, 5, 5), (3, 4, 0, 6, 5, 1, 2), "u1").traversal
     assert plan.walk.fields["halo"] < plan.walk.fields["along_size"] / 2
+
+
+def test_a_tile_is_passed_over_if_the_cache_would_lose_its_partial_lines():
+    # Its runs would be 74 bytes, and the next in memory would come a thousand blocks later.
+    array = np.empty((2, 12, 5, 3, 359, 21, 37), "f2")
+    rows, _ = cupyops.explain(cupyops.transpose, array, (5, 3, 4, 6, 2, 1, 0)).tile
+    assert rows > 1
+
+
+@pytest.mark.parametrize(("dtype", "variant"), [("u1", "bricks"), ("c16", "gather")])
+def test_a_transposed_mask_repays_boxes_only_beside_narrow_elements(dtype, variant):
+    out, source = np.empty((2, 3000, 3000), dtype)
+    where = np.empty((3000, 3000), bool).T
+    assert cupyops.explain(cupyops.copyto, out, source, where=where).variant == variant
+
+
+def test_a_thread_takes_fewer_elements_the_more_sectors_each_one_costs():
+    def elements_each(step):
+        out = np.empty((2000, 2000 * step), "f4")[:, ::step]
+        plan = cupyops.explain(cupyops.copyto, out, np.empty((2000, 2000), "f4"))
+        return round(out.size / (plan.grid * plan.threads))
+
+    assert [elements_each(step) for step in (2, 4, 16)] == [4, 2, 1]

@@ -43,7 +43,7 @@ def test_the_graphs_that_it_times_do_the_work(monkeypatch):
     monkeypatch.setattr(data, "verify", verify)
     if not cupy.cuda.is_available():
         monkeypatch.setattr(cupy.cuda.runtime, "deviceSynchronize", lambda: None)
-        monkeypatch.setattr(survey, "_queued", survey._replayed)
+        monkeypatch.setattr(survey, "_queued", survey.replayed)
     times = survey.measure([], 0)["tiny"]
     assert list(times) == checked
     assert [set(row) for row in times.values()] == [{"copy", "cupyops", "eager copy", "eager"}] * 3

@@ -1,117 +1,100 @@
-"""Time many tilings on a GPU and fit the planner's overhead_costs: python -m tools.fit_costs
+"""Time many tilings on a GPU and fit the costs in _plan/overheads.py: python -m tools.fit_costs
 
 The shapes are the named suites', and random ones from seeds that the benchmark does not report.
 """
 
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from multiprocessing import get_context
+import argparse
 from statistics import geometric_mean
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import minimize
 
-from cupyops._bench import data, suites
-from cupyops._bench.timing import copy_rate, seconds_per_call
-from cupyops._core.views import host_layout
-from cupyops._expr import formulas
-from cupyops._expr.functor import functor_of
-from cupyops._ops.plan import Buffer, Step
-from cupyops._plan.choice import has_gaps
-from cupyops._plan.copies import copy_layouts
-from cupyops._plan.iteration import Iteration
-from cupyops._plan.map import launch_by
-from cupyops._plan.policy import Overheads, Target
-from cupyops._plan.tile import cost, search, traversal
-from cupyops._plan.tile.banks import arrangements
-from cupyops._plan.tile.sizes import block_threads
-from cupyops._rules.copying import resolve_transpose
-from cupyops._runtime.driver import device_facts, runtime
-from cupyops._runtime.launcher import Launcher
+from cupyops._bench import suites
+from cupyops._plan.overheads import LIMITS, SPECIALISED_COSTS, Overheads
+from cupyops._plan.policy import Effort, policy_for
+from cupyops._plan.tile import cost
+from cupyops._runtime.driver import device_facts
 
-SEEDS = range(1, 7)
-TILINGS_EACH = 120
-Trial = tuple[Overheads, Step]
-Sample = tuple[np.ndarray, np.ndarray]  # a case's tilings' overheads, and their times over a copy's
+from .tilings import Sample, measure
+
+SEED = 101
+# Narrow elements are where the choice of a tiling matters most.
+_ONE_IN = {"uint8": 1, "float16": 2, "float32": 4, "float64": 6}
+_LIMIT_OF_FIELD = np.cumsum([name in LIMITS for name in Overheads._fields])
+_NEAR_TIE = 0.008  # between two predicted times, as a share
+_SMALL_ERROR = 0.02
 
 
-def trials(case: suites.TransposeCase, target: Target) -> list[Trial]:
-    """The tilings that the present costs like best."""
-    given = host_layout(case.out.placeholder()) if case.out else None
-    dtype = np.dtype(case.to) if case.to else None
-    out, source = resolve_transpose(given, host_layout(case.source.placeholder()), case.perm, dtype)
-    iteration = Iteration(out.shape, (out,), (source,))
-    layouts, staged = copy_layouts(iteration, out.dtype == source.dtype, target)
-    functor = functor_of(formulas.copy(layouts[1].dtype, layouts[0].dtype), (False,))
-    if not staged or has_gaps(layouts[0], target.policy):
-        return []
-    device, policy, limit = (
-        target.device,
-        target.policy,
-        target.shared_limit(target.policy.copy_tile),
-    )
-    width, found = traversal.tile_width(layouts, policy), []
-    tilings = search.candidates(layouts[0], layouts[1], width, target, limit, is_light=True)
-    options = [
-        (x, arrangement)
-        for x in tilings
-        for arrangement in arrangements(
-            x, block_threads(x, policy.copy_tile), limit - x.shared_bytes
-        )
-    ]
-    options.sort(key=lambda x: cost.cost(x[0], x[1], target))
-    for tiling, arrangement in options[:TILINGS_EACH]:
-        tiles = traversal.tiled(layouts, {1: (tiling, arrangement)}, device, policy.copy_tile)
-        launch = launch_by(tiles, functor, iteration, dict(enumerate(layouts)))
-        step = Step(launch, (Buffer(0, out), Buffer(1, source)))
-        found.append((cost.overheads(tiling, arrangement, target), step))
-    return found
-
-
-def measure() -> list[Sample]:
-    named = [case for name in ("ttc57", "real", "views") for case in suites.suites()[name]]
-    drawn = [case for seed in SEEDS for case in suites.random_transposes(seed)]
-    cases = [case for case in named + drawn if isinstance(case, suites.TransposeCase)]
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        planned = list(pool.map(trials, cases, [Target.of(device_facts(0))] * len(cases)))
-    rate, samples = copy_rate(), []
-    for case, options in zip(cases, planned):
-        source, given, _ = data.views(case, data.inputs(case))
-        out = given if case.out else runtime().cupy.empty(source.size, case.to or source.dtype)
-        addresses = [out.data.ptr, source.data.ptr]
-        calls = [partial(Launcher(step, [0, 1], 0).run, addresses, 0) for _, step in options]
-        seconds = np.array([seconds_per_call(call, 8, 1) for call in calls])
-        if options:
-            times = seconds * rate / (source.nbytes + out.nbytes)
-            samples.append((np.array([overheads for overheads, _ in options]), times))
-    return samples
+def drawn_cases(count: int, nbytes: float) -> list[suites.TransposeCase]:
+    cases, rng = suites.random_transposes(SEED, count, nbytes), np.random.default_rng(SEED)
+    return [case for case in cases if rng.integers(_ONE_IN[case.source.dtype]) == 0]
 
 
 def fit(samples: list[Sample], start: Overheads) -> Overheads:
-    """Least squares, mostly on differences within each case, favouring its faster tilings."""
-    wastes, times = (
-        np.concatenate([w for w, _ in samples]).T,
-        np.concatenate([t for _, t in samples]),
-    )
-    case = np.repeat(np.arange(len(samples)), [len(t) for _, t in samples])
-    weights = np.concatenate([1 / (1 + (t / t.min() - 1) / 0.05) for _, t in samples])
+    """Minimises the time lost by the model's choices, plus the errors of its predictions.
 
-    def residuals(costs: np.ndarray) -> np.ndarray:
-        errors = np.log(cost.weighed(wastes, costs.tolist()) / times)
-        means = np.bincount(case, errors * weights) / np.bincount(case, weights)
-        return weights * (errors - 0.85 * means[case])
+    A softmax stands in for the choice. The second part keeps unsampled tilings from looking good.
+    """
+    wastes = np.concatenate([x.wastes for x in samples])
+    times = np.log(np.concatenate([x.times for x in samples]))
+    counts = [len(x.times) for x in samples]
+    firsts = np.cumsum([0, *counts[:-1]])
 
-    found = least_squares(residuals, start, bounds=(0, 10), loss="soft_l1", f_scale=0.02).x
-    return Overheads(*(round(float(f"{x:.2g}"), 3) for x in found))
+    def by_case(values: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
+        return np.repeat(combine.reduceat(values, firsts), counts)
+
+    lost = times - by_case(times, np.minimum)
+    weights = 1 / (1 + 2 * lost)
+    weights /= by_case(weights)
+    regret = np.minimum(lost, 0.5) * (1 + 2 * np.minimum(lost, 0.5))  # the worst cases count more
+    scale = 0.05 / (wastes.std(axis=0) + 1e-3)
+
+    def centred(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """An error that a whole case shares changes no choice."""
+        return errors - 0.9 * totals
+
+    def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        limits = np.array(cost.limits(wastes.T, scaled * scale))
+        predicted = cost.together(limits)
+        logs = np.log(predicted)
+        chances = np.exp((by_case(logs, np.minimum) - logs) / _NEAR_TIE)
+        chances /= by_case(chances)
+        errors = centred(logs - times, by_case(weights * (logs - times)))
+        sizes = np.hypot(errors, _SMALL_ERROR)
+        slopes = weights * errors / sizes
+        slopes = centred(slopes, weights * by_case(slopes))
+        slopes -= chances * (regret - by_case(chances * regret)) / _NEAR_TIE
+        by_limit = slopes * limits ** (cost.SHARPNESS - 1) / predicted**cost.SHARPNESS
+        gradient = (by_limit @ wastes)[_LIMIT_OF_FIELD, np.arange(len(scale))]
+        return float(chances @ regret + weights @ sizes), gradient * scale
+
+    bounds, options = [(0, None)] * len(start), {"maxiter": 150}
+    found = minimize(loss_and_gradient, start / scale, jac=True, bounds=bounds, options=options)
+    return Overheads(*(float(f"{x:.2g}") for x in found.x * scale))
+
+
+def shares_of_best(samples: list[Sample], costs: Overheads) -> list[float]:
+    """The speed of the tiling that the costs pick, over that of the fastest."""
+    picks = (np.argmin(cost.together(cost.limits(x.wastes.T, costs))) for x in samples)
+    return [x.times.min() / x.times[pick] for x, pick in zip(samples, picks)]
 
 
 def main() -> None:
-    samples, present = measure(), Target.of(device_facts(0)).policy.overhead_costs
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--specialised", action="store_true", help="for copies in the L2 cache")
+    if parser.parse_args().specialised:
+        cases = drawn_cases(240, 12e6) + drawn_cases(240, 2e6)
+        samples, present = measure(cases, Effort.SPECIALISED), SPECIALISED_COSTS
+    else:
+        named = [case for name in ("ttc57", "real", "views") for case in suites.suites()[name]]
+        cases = [x for x in named if isinstance(x, suites.TransposeCase)] + drawn_cases(2400, 200e6)
+        samples = measure(cases, Effort.COST_MODEL)
+        present = policy_for(device_facts(0)).overhead_costs
     fitted = fit(samples, present)
     print(fitted)
     for name, costs in (("present", present), ("fitted", fitted)):
-        ratios = [t.min() / t[np.argmin(cost.weighed(wastes.T, costs))] for wastes, t in samples]
-        print(f"{name}: {geometric_mean(ratios):.1%} of the best speed, worst {min(ratios):.1%}")
+        shares = shares_of_best(samples, costs)
+        print(f"{name}: {geometric_mean(shares):.1%} of the best speed, worst {min(shares):.1%}")
 
 
 if __name__ == "__main__":

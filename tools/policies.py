@@ -13,12 +13,12 @@ AT_ONCE: dict[str, Any] = {"calls_before_search": 0}
 HEURISTIC = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
 TRANSPOSING = AT_ONCE | {  # every tile that can be transposed in registers is
     "min_transposed_bytes": 4,
-    "overhead_costs": Policy().overhead_costs._replace(gathering=1000),
+    "overhead_costs": Policy().overhead_costs._replace(gathering=1e6),
 }
 # Every tile that needs a halo stores its own rows' ends instead.
 NO_HALOS = AT_ONCE | {
     "max_halo_share": 0,
-    "overhead_costs": Policy().overhead_costs._replace(halo=1000),
+    "overhead_costs": Policy().overhead_costs._replace(halo=1e6),
 }
 SMALL_WORKSPACE: dict[str, Any] = {"in_place_bytes": 24 << 10, "min_marker_spacing": 5}
 

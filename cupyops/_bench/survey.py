@@ -36,7 +36,7 @@ def _captured(call: Callable[[], Any], calls: int, stream: Any) -> Any:
     return graph
 
 
-def _replayed(call: Callable[[], Any], calls: int) -> float:
+def replayed(call: Callable[[], Any], calls: int) -> float:
     """Seconds for each of that many calls in a graph."""
     stream = runtime().new_stream()
     return (
@@ -111,8 +111,8 @@ def _seconds(case: TransposeCase, rivals: Sequence[str]) -> dict[str, float]:
     copy = partial(cupyops.copyto, out.ravel(), source.ravel())
     transpose = partial(cupyops.transpose, source, case.perm, out=out)
     seconds = {
-        "copy": _replayed(copy, calls),
-        "cupyops": _replayed(transpose, calls),
+        "copy": replayed(copy, calls),
+        "cupyops": replayed(transpose, calls),
         f"{EAGER} copy": _queued(copy, calls),
         EAGER: _queued(transpose, calls),
     }

@@ -36,10 +36,12 @@ def blocks_for(cost: Cost, arrays: Sequence[Layout], tabulated: bool, target: Ta
         linear = policy.long_linear
     elif cost.registers:
         narrow = max(layout.dtype.itemsize for layout in arrays) <= 2
-        unroll, threads, _ = policy.capped_narrow_linear if narrow else policy.capped_linear
-        resident = int(_REGISTERS // (cost.registers * threads) * policy.register_share)
-        most = device.threads_per_multiprocessor // threads
-        linear = LinearShape(unroll, threads, max(min(resident, most), 1))
+        linear = policy.capped_narrow_linear if narrow else policy.capped_linear
+        resident = int(_REGISTERS // (cost.registers * linear.threads) * policy.register_share)
+        most = device.threads_per_multiprocessor // linear.threads
+        linear = linear._replace(resident=max(min(resident, most), 1))
+    if cost.tables:
+        linear = linear._replace(thread_traffic=policy.thread_traffic_with_tables)
     if 0 < cost.registers <= policy.lean_registers:
         return Blocks(linear, policy.lean_tile, policy.lean_box, masked_width)
     return Blocks(linear, policy.heavy_tile, policy.heavy_box, masked_width)

@@ -9,12 +9,13 @@ from .._core.device import LINE, SECTOR, WARP
 from .._core.layout import Layout, memory_order, merged
 from . import accessors
 from .blocks import Blocks
-from .boxes.shape import stretch
 from .boxes.traversal import boxes
 from .launch import Traversal
+from .linear import linear
 from .parameters import IndexMap
 from .policy import Policy, Target
 from .tile.traversal import tile
+from .traffic import least_traffic, linear_traffic, wasted_reads
 
 # Inputs in shared memory. With any more, a tile or a box would be too small to help.
 MAX_TILED, MAX_BOXED = 3, 6
@@ -81,16 +82,6 @@ def to_stage(
     return _largest_and_its_like(layouts, large)
 
 
-def _sectors_wasted(layout: Layout, out: Layout, policy: Policy) -> float:
-    """How many times over a linear walk of `out` would read `layout`."""
-    extents, room = [], policy.linear_reach
-    for whole in out.shape:
-        extents.append(max(min(whole, room), 1))
-        room //= whole
-    held, axis = stretch(layout, extents)
-    return 1 if axis < 0 else max(policy.useful_stretch_bytes / held, 1)
-
-
 def staging(
     layouts: Sequence[Layout],
     staged: Sequence[int],
@@ -100,7 +91,7 @@ def staging(
     blocks: Blocks,
     masked: bool,
 ) -> Traversal | None:
-    """Tiles if one suits every `staged` input, else boxes; or None if neither would repay."""
+    """Tiles if one suits every `staged` input, else boxes or a gather; or None if none repays."""
     out, policy = layouts[0], target.policy
     if not staged or not target.may_tile(out):
         return None
@@ -108,12 +99,11 @@ def staging(
     if not masked and len(alike) == len(staged) <= MAX_TILED and not has_gaps(out, policy):
         return tile(layouts, alike, target, blocks.tile)
 
-    waste = {
-        i: layouts[i].dtype.itemsize * (_sectors_wasted(layouts[i], out, policy) - 1)
-        for i in staged
-    }
+    waste = {index: wasted_reads(layouts[index], policy) for index in staged}
     if not (staged := sorted(filter(waste.get, staged), key=lambda index: -waste[index])):
         return None
+    if masked and layouts[-1].strides[0]:  # each element is a store of its own
+        widest = 1
     # An input that agrees with the result comes by runs too, if its own loads would be narrow.
     staged += [
         index
@@ -123,6 +113,8 @@ def staging(
         and widest * layouts[index].dtype.itemsize < policy.min_direct_load_bytes
     ]
     traversal = boxes(layouts, staged[:MAX_BOXED], widest, target, blocks.box)
-    # A linear walk loses to wasted reads, and boxes to their idle threads.
-    needed, turn = sum(layout.dtype.itemsize for layout in layouts), blocks.box.turn_bytes
-    return traversal if turn / traversal.filled < max(needed, turn) + sum(waste.values()) else None
+    # A linear walk loses to wasted reads, and boxes to their short rows and their idle threads.
+    boxed = policy.box_traffic * least_traffic(layouts, masked)
+    if boxed + blocks.box.turn_bytes / traversal.filled <= linear_traffic(layouts, policy):
+        return traversal
+    return linear(layouts, 1, blocks.linear, policy, None)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from .._core.layout import Layout, ceil_div, merged
+from .._core.layout import Layout, ceil_div, merged, power_of_two_within
 from . import accessors
 from .launch import Traversal
 from .parameters import Struct
 from .policy import LinearShape, Policy
+from .traffic import linear_traffic
 
 
 def _variant(layouts: Sequence[Layout], width: int) -> str:
@@ -38,6 +39,10 @@ def linear(
     head = min(head, count)
     widest_load = max((a.dtype.itemsize for a in layouts[1:] if not a.uniform), default=0)
     variant = _variant(layouts, width)
+    by_elements = width == 1 and (widest > 1 or variant == "gather")
+    if by_elements and out.nbytes >= policy.min_guessed_bytes:
+        fitting = shape.thread_traffic / linear_traffic(layouts, policy)
+        unroll = min(unroll, power_of_two_within(int(fitting)))
     return Traversal(
         variant,
         Struct(

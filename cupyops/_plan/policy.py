@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 from .._core.device import H100, H200, SMALL_BYTES, Device
 from .._core.layout import Layout, ceil_div
+from .overheads import H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
 
 
 class LinearShape(NamedTuple):
     unroll: int  # vectors a thread
     threads: int
     resident: int = 1  # blocks to fit on a multiprocessor, which caps the registers
+    # The most bytes that a thread moves at once, if it goes by elements. With more in flight, the
+    # caches would lose sectors before their other elements were wanted.
+    thread_traffic: int = 64
 
 
 class TileShape(NamedTuple):
@@ -29,7 +33,7 @@ class TileShape(NamedTuple):
 class BoxShape(NamedTuple):
     elements: int  # that a thread takes at once
     resident: int
-    turn_bytes: float  # what the memory could move while a thread takes one, or idles for one
+    turn_bytes: float  # the traffic that is as costly as a thread's taking one, or idling for one
     shared_bytes: int = 46 << 10  # for its inputs
     rows: float = 1  # times as long as the runs
     group_bytes: int = 256  # of an input, that neighbouring blocks read at about one time
@@ -78,7 +82,7 @@ class SweepShape(NamedTuple):
 
     min_threads: int = 128  # a small block has few rows to wait for at each barrier
     threads: int = 256
-    max_threads: int = 1024  # for a row that fewer could not hold
+    max_threads: int = 512  # for a longer row; more would be alone on a multiprocessor
     resident: int = 2  # blocks of `threads`
     lead_bytes: int = 2 << 20  # how far ahead it prefetches
     unroll: int = 4  # vectors a thread, in a batch
@@ -100,38 +104,6 @@ class MarchShape(NamedTuple):
     min_length: int = 16  # of the axis to march along, or the last stretch would waste too much
     min_views: int = 4
     min_load_bytes: int = 4  # narrower elements are better read as the words that cover them
-
-
-class Overheads(NamedTuple):
-    """Kinds of waste in a tiling, by the part of the GPU that pays. tile/cost.py measures them."""
-
-    # The memory.
-    runs: float
-    partial_lines: float
-    lines_read_twice: float
-    gaps: float
-    halo: float
-    short_rows: float
-    split_sectors: float  # between two blocks
-    parted_sectors: float  # between any two rows
-    unaligned_stores: float
-    uneven_borders: float
-    blocks: float
-    shared_memory: float
-    padding: float
-    latency: float
-    serial_steps: float
-    imbalance: float
-    # The load-store unit.
-    gathering: float
-    lookups: float
-    segments: float
-    transposing: float
-    chunks: float
-    table_entries: float
-    row_ends: float
-    # The schedulers.
-    instructions: float
 
 
 class Policy(NamedTuple):
@@ -161,19 +133,20 @@ class Policy(NamedTuple):
     sweep: SweepShape = SweepShape()
     march: MarchShape = MarchShape()
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(36, 4, light=True)
+    copy_tile: TileShape = TileShape(40, 4, light=True)
     transposed_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     light_tile: TileShape = TileShape(80, 3, light=True)
     lean_tile: TileShape = TileShape(64, 4)
     heavy_tile: TileShape = TileShape(64)
-    copy_box: BoxShape = BoxShape(4, 8, 6, 16 << 10, rows=8, group_bytes=0, place_bytes=16)
-    light_box: BoxShape = BoxShape(8, 4, 8)
-    lean_box: BoxShape = BoxShape(4, 4, 14)
-    heavy_box: BoxShape = BoxShape(2, 2, 24)
-    paired_box: BoxShape = BoxShape(32, 4, 6, 74 << 10, group_bytes=0)
+    copy_box: BoxShape = BoxShape(4, 8, 1.8, 16 << 10, rows=8, group_bytes=0, place_bytes=16)
+    light_box: BoxShape = BoxShape(8, 4, 2.4)
+    lean_box: BoxShape = BoxShape(4, 4, 4.2)
+    heavy_box: BoxShape = BoxShape(2, 2, 7.2)
+    paired_box: BoxShape = BoxShape(32, 4, 1.8, 74 << 10, group_bytes=0)
     # A thread with narrowed vectors takes more of them, to keep as many bytes in flight.
     max_narrowed_unroll: int = 8
     max_gapped_unroll: int = 4
+    thread_traffic_with_tables: int = 96  # since each block must copy them
     # Each element of a masked vector may be a store of its own, and the L2 cache takes only so
     # many to one sector. A costly expression needs some width, to share its branches.
     cheap_masked_width: int = 1
@@ -199,10 +172,14 @@ class Policy(NamedTuple):
     # for few warps to meet a row's end.
     linear_row_bytes: int = 1024
     # Where a tile will not do, a linear walk has this many elements' lines in the L1 cache, and
-    # loses nothing if they come in stretches of so many bytes.
+    # loses nothing by reading this share more than it must.
     linear_reach: int = 1024
-    useful_stretch_bytes: int = 64
+    slight_waste: float = 0.35
     min_tile_elements: int = 128
+    # So many neighbouring elements of a linear walk share what each cache has fetched.
+    l1_reach: int = 256
+    l2_reach: int = 1 << 17
+    box_traffic: float = 1.25  # times the least, with which boxes draw level with a linear walk
     # An `out` of shorter rows is stored element by element; the second is for rows that end inside
     # sectors.
     min_row_bytes: int = 64
@@ -245,14 +222,22 @@ class Policy(NamedTuple):
     # Outside a graph, its calls must first write so much, which takes the GPU longer than a plan.
     bytes_before_hot: int = 16 << 30
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
-    specialised_tile: TileShape = TileShape(28, 4)
-    specialised_tile_bytes: tuple[int, ...] = (4 << 10, 8 << 10, 12 << 10, 16 << 10)
-    specialised_tiles_each: int = 2
-    min_specialised_transposed_bytes: int = 8 << 20  # of one-byte elements; wider ones never gain
+    specialised_tile: TileShape = TileShape(28, 4, light=True)
+    # Under so many bytes, there is room for more threads still.
+    sparse_bytes: int = 4 << 20
+    sparse_tile: TileShape = TileShape(20, 4, light=True)
+    specialised_tile_bytes: tuple[int, ...] = (
+        4 << 10,
+        6 << 10,
+        8 << 10,
+        12 << 10,
+        16 << 10,
+        24 << 10,
+    )
     # It does without shared memory if a multiprocessor's loads then touch so few cache lines; and
     # so few times the square of how often a block reads each sector over.
-    max_gathered_lines: int = 5500
-    max_wasteful_lines: int = 7500
+    max_gathered_lines: int = 8000
+    max_wasteful_lines: int = 10000
 
     # ---- Which tiles a search considers ----
 
@@ -293,52 +278,17 @@ class Policy(NamedTuple):
     # ---- The cost model ----
 
     max_arranged: int = 8
-    cost_tolerance: float = 0.002
-    # Partly estimates: `python -m tools.fit_costs` has yet to be run with these kinds of waste.
-    overhead_costs: Overheads = Overheads(
-        runs=0.004,
-        partial_lines=0.003,
-        lines_read_twice=2.0,
-        gaps=0.003,
-        halo=0.15,
-        short_rows=0.003,
-        split_sectors=0.46,
-        parted_sectors=0.3,
-        unaligned_stores=0.09,
-        uneven_borders=0.015,
-        blocks=0.03,
-        shared_memory=0.025,
-        padding=0.003,
-        latency=0.005,
-        serial_steps=0.003,
-        imbalance=0.09,
-        gathering=3.2,
-        lookups=0.5,
-        segments=4,
-        transposing=3,
-        chunks=3.2,
-        table_entries=0.6,
-        row_ends=2.2,
-        instructions=0.03,
-    )
+    cost_margin: float = 0.005  # by which a tiling's lanes may beat those that it was ranked with
+    overhead_costs: Overheads = H100_COSTS
 
     def for_specialising(self, source: Layout) -> "Policy":
-        """DRAM has no part in a specialised copy, and large tiles share its work out unevenly."""
-        costs = self.overhead_costs._replace(
-            split_sectors=0.1,
-            parted_sectors=0.1,
-            uneven_borders=0,
-            shared_memory=0.1,
-            chunks=8,
-            lookups=0.8,
-            instructions=0.08,
-        )
-        turns = source.dtype.itemsize == 1 and source.size >= self.min_specialised_transposed_bytes
+        """For a copy that stays in the cache, where the costs say how evenly tiles share it out."""
+        is_sparse = source.nbytes < self.sparse_bytes
         return self._replace(
-            copy_tile=self.specialised_tile._replace(light=turns),
+            copy_tile=self.sparse_tile if is_sparse else self.specialised_tile,
             tile_bytes=self.specialised_tile_bytes,
-            min_tiles_each=self.specialised_tiles_each,
-            overhead_costs=costs,
+            min_tiles_each=1,
+            overhead_costs=SPECIALISED_COSTS,
         )
 
     def first_calls(self, result_bytes: int) -> int:
@@ -356,32 +306,7 @@ POLICIES = {
     H200: Policy(
         copy_tile=TileShape(48, 4, light=True),
         capped_linear=LinearShape(4, 256),
-        overhead_costs=Overheads(
-            runs=0.003,
-            partial_lines=0.004,
-            lines_read_twice=2.0,
-            gaps=0.003,
-            halo=0.2,
-            short_rows=0.003,
-            split_sectors=0.73,
-            parted_sectors=0.3,
-            unaligned_stores=0.09,
-            uneven_borders=0.015,
-            blocks=0.02,
-            shared_memory=0.035,
-            padding=0.047,
-            latency=0.049,
-            serial_steps=0.003,
-            imbalance=0.09,
-            gathering=4.5,
-            lookups=0.7,
-            segments=5.6,
-            transposing=4.2,
-            chunks=0.87,
-            table_entries=1.3,
-            row_ends=3.1,
-            instructions=0.043,
-        ),
+        overhead_costs=H200_COSTS,
     ),
 }
 

@@ -69,9 +69,9 @@ def best_tiling(
     ideals = ((x, ideal_arrangement(x, block_threads(x, shape))) for x in options)
     ranked = sorted(((cost(*x, target), *x) for x in ideals), key=lambda each: each[0])
     best, lowest = None, inf
-    # Counting conflicts is the slow part, so it goes on only while a candidate could clearly win.
+    # Counting conflicts is the slow part, so it goes on only while a candidate could win.
     for hoped_for, tiling, ideal in ranked[: policy.max_arranged]:
-        if hoped_for + policy.cost_tolerance >= lowest:
+        if hoped_for - policy.cost_margin >= lowest:
             break
         for arrangement in arrangements(tiling, ideal.threads, limit - tiling.shared_bytes):
             if (total := cost(tiling, arrangement, target)) < lowest:
