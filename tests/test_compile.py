@@ -10,7 +10,8 @@ from cupy.cuda import nvrtc
 from cupyops._codegen import sources
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
-from cupyops._plan.policy import Target
+from cupyops._core.views import host_layout
+from cupyops._plan.policy import Effort, Target
 from tools import probes
 
 from .families import copy_launch, families
@@ -82,6 +83,18 @@ def test_boxes_of_wide_elements_spill_no_registers():
     launch = copy_launch(out, out, Target.of(H100), mask.reversed())
     assert launch.traversal.variant == "bricks"
     assert most_bytes(launch.kernel, "spill stores") == 0
+
+
+@pytest.mark.parametrize(
+    ("variant", "step", "source_order"), [("tile", 1, "F"), ("bricks", 2, "F"), ("gather", 2, "C")]
+)
+def test_a_hot_copy_keeps_its_plan_off_the_stack(variant, step, source_order):
+    """There it would make the kernel up to twenty times slower."""
+    out = host_layout(np.empty((3001, 1001 * step), "u1")[:, ::step])
+    source = host_layout(np.empty(out.shape, "u1", source_order))
+    launch = copy_launch(out, source, Target.of(H100, Effort.SPECIALISED))
+    assert launch.traversal.variant == variant
+    assert most_bytes(launch.kernel, "stack frame") <= 64
 
 
 def test_every_source_file_is_in_some_family():

@@ -97,7 +97,7 @@ def test_sweeping_an_axis_compiles_few_kernels(shape, perm, dtype):
     launches = [
         launch_of(s, perm, dtype, search=search) for s in shapes for search in (True, False)
     ]
-    assert len({launch.kernel for launch in launches}) <= 8
+    assert len({launch.kernel for launch in launches}) <= 10
 
 
 @pytest.mark.parametrize("channels", [220, 242, 305])

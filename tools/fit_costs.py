@@ -1,16 +1,18 @@
-"""Time many tilings on a GPU and fit the costs in _plan/overheads.py: python -m tools.fit_costs
+"""Time tilings on a GPU and fit the costs in _plan/overheads.py: python -m tools.fit_costs KIND
 
 The shapes are the named suites', and random ones from seeds that the benchmark does not report.
 """
 
 import argparse
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
 from scipy.optimize import minimize
 
 from cupyops._bench import suites
-from cupyops._plan.overheads import LIMITS, SPECIALISED_COSTS, Overheads
+from cupyops._bench.expression_cases import ExpressionCase, random_ufuncs
+from cupyops._plan.overheads import ARITHMETIC_COSTS, LIMITS, SPECIALISED_COSTS, Overheads
 from cupyops._plan.policy import Effort, policy_for
 from cupyops._plan.tile import cost
 from cupyops._runtime.driver import device_facts
@@ -23,11 +25,26 @@ _ONE_IN = {"uint8": 1, "float16": 2, "float32": 4, "float64": 6}
 _LIMIT_OF_FIELD = np.cumsum([name in LIMITS for name in Overheads._fields])
 _NEAR_TIE = 0.008  # between two predicted times, as a share
 _SMALL_ERROR = 0.02
+_FEWEST_SAMPLES = 500
 
 
 def drawn_cases(count: int, nbytes: float) -> list[suites.TransposeCase]:
     cases, rng = suites.random_transposes(SEED, count, nbytes), np.random.default_rng(SEED)
     return [case for case in cases if rng.integers(_ONE_IN[case.source.dtype]) == 0]
+
+
+def aligned_cases(count: int) -> list[suites.Case]:
+    """The named suites, and random shapes whose longer extents are multiples of 16."""
+    cases = [case for name in ("ttc57", "real", "views") for case in suites.suites()[name]]
+    for case in suites.random_transposes(SEED + 1, count):
+        shape = tuple(n if n < 12 else round(n / 16) * 16 for n in case.source.shape)
+        cases.append(replace(case, source=replace(case.source, shape=shape)))
+    return cases
+
+
+def arithmetic_cases(seeds: int) -> list[suites.Case | ExpressionCase]:
+    drawn = (case for seed in range(SEED, SEED + seeds) for case in random_ufuncs(seed))
+    return [*suites.suites()["fused"], *(case for case in drawn if "permuted" in case.name)]
 
 
 def fit(samples: list[Sample], start: Overheads) -> Overheads:
@@ -47,7 +64,7 @@ def fit(samples: list[Sample], start: Overheads) -> Overheads:
     weights = 1 / (1 + 2 * lost)
     weights /= by_case(weights)
     regret = np.minimum(lost, 0.5) * (1 + 2 * np.minimum(lost, 0.5))  # the worst cases count more
-    scale = 0.05 / (wastes.std(axis=0) + 1e-3)
+    scale = 0.05 / (wastes.std(axis=0) + 0.01)
 
     def centred(errors: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """An error that a whole case shares changes no choice."""
@@ -68,8 +85,12 @@ def fit(samples: list[Sample], start: Overheads) -> Overheads:
         gradient = (by_limit @ wastes)[_LIMIT_OF_FIELD, np.arange(len(scale))]
         return float(chances @ regret + weights @ sizes), gradient * scale
 
-    bounds, options = [(0, None)] * len(start), {"maxiter": 150}
-    found = minimize(loss_and_gradient, start / scale, jac=True, bounds=bounds, options=options)
+    # A waste that the samples hardly have keeps its cost.
+    rare = np.count_nonzero(wastes, axis=0) < _FEWEST_SAMPLES
+    bounds = [(x, x) if kept else (0, None) for x, kept in zip(start / scale, rare)]
+    found = minimize(
+        loss_and_gradient, start / scale, jac=True, bounds=bounds, options={"maxiter": 150}
+    )
     return Overheads(*(float(f"{x:.2g}") for x in found.x * scale))
 
 
@@ -79,17 +100,21 @@ def shares_of_best(samples: list[Sample], costs: Overheads) -> list[float]:
     return [x.times.min() / x.times[pick] for x, pick in zip(samples, picks)]
 
 
+def samples_for(kind: str) -> tuple[list[Sample], Overheads]:
+    """With the present costs."""
+    if kind == "specialised":
+        cases = drawn_cases(240, 12e6) + drawn_cases(240, 2e6)
+        return measure(cases, Effort.SPECIALISED), SPECIALISED_COSTS
+    if kind == "arithmetic":
+        return measure(arithmetic_cases(10), Effort.COST_MODEL), ARITHMETIC_COSTS
+    costs = policy_for(device_facts(0)).overhead_costs
+    return measure(drawn_cases(2400, 200e6) + aligned_cases(300), Effort.COST_MODEL), costs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--specialised", action="store_true", help="for copies in the L2 cache")
-    if parser.parse_args().specialised:
-        cases = drawn_cases(240, 12e6) + drawn_cases(240, 2e6)
-        samples, present = measure(cases, Effort.SPECIALISED), SPECIALISED_COSTS
-    else:
-        named = [case for name in ("ttc57", "real", "views") for case in suites.suites()[name]]
-        cases = [x for x in named if isinstance(x, suites.TransposeCase)] + drawn_cases(2400, 200e6)
-        samples = measure(cases, Effort.COST_MODEL)
-        present = policy_for(device_facts(0)).overhead_costs
+    parser.add_argument("kind", choices=("copies", "specialised", "arithmetic"))
+    samples, present = samples_for(parser.parse_args().kind)
     fitted = fit(samples, present)
     print(fitted)
     for name, costs in (("present", present), ("fitted", fitted)):

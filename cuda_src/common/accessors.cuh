@@ -226,8 +226,8 @@ INLINE void write(const Output& output, char* data, const Place& place, Pack<T, 
 // For a chunk that reaches outside its array, on its way to shared memory.
 template <class T>
 INLINE void copy_chunk_by_elements(int target, const char* data, Offset chunk, Bounds bounds) {
-  // The whole block waits for each turn; but more than four loads at once spill registers.
-  constexpr int size = sizeof(T), count = size < 4 ? 4 : 16 / size;
+  // The whole block waits for each turn; but more loads at once would set the kernel's registers.
+  constexpr int size = sizeof(T), count = size < 4 ? 4 : size < 16 ? 2 : 1;
 #pragma unroll 1
   for (int part = 0; part < 16; part += count * size) {
     store_shared(target + part, generate<count>([&](int i) {

@@ -46,7 +46,7 @@ class _Spelling(ast.NodeTransformer):
 
 
 @cache
-def _function(code: str, names: tuple[str, ...], library: str) -> Callable[..., Any]:
+def function_of(code: str, names: tuple[str, ...], library: str) -> Callable[..., Any]:
     xp = import_module("cupy" if library == "cupyops" else library.partition(".")[0])
     if not library.startswith("cupy"):  # PyTorch's own `max` finds the positions too
         code = code.replace("xp.max(", "xp.amax(")
@@ -62,6 +62,10 @@ def _function(code: str, names: tuple[str, ...], library: str) -> Callable[..., 
     return fuser(found["compute"]) if (fuser := fusers.get(library)) else found["compute"]
 
 
+def arrays_of(case: ExpressionCase) -> list[Any]:
+    return [x.seen(data.random_array(x, seed)) for seed, x in enumerate(case.arrays.values())]
+
+
 def _agree(got: Any, wanted: Any, case: ExpressionCase) -> bool:
     """Bit for bit, unless the case has powers or sums. CuPy's own sums may be far out."""
     if (got.dtype, got.shape, got.strides) != (wanted.dtype, wanted.shape, wanted.strides):
@@ -75,8 +79,8 @@ def _agree(got: Any, wanted: Any, case: ExpressionCase) -> bool:
 
 def _calls(case: ExpressionCase, rivals: Sequence[str]) -> tuple[dict[str, Callable[[], Any]], int]:
     """Each library's call, warm; and the bytes of each input once and of the result."""
-    arrays = [x.seen(data.random_array(x, seed)) for seed, x in enumerate(case.arrays.values())]
-    function = partial(_function, case.code, tuple(case.arrays))
+    arrays = arrays_of(case)
+    function = partial(function_of, case.code, tuple(case.arrays))
     calls: dict[str, Callable[[], Any]] = {"cupy": partial(function("cupy"), *arrays)}
     wanted = calls["cupy"]()
     ours = partial(function("cupyops" if case.fuses else "cupy"), *arrays)

@@ -118,8 +118,8 @@ def plan_map(expression: Expression, iteration: Iteration, target: Target) -> La
         target = target._replace(policy=policy.for_specialising(layouts[1]))
         if staged and not masked and gathers_from_cache(layouts[0], layouts[1], target):
             staged = []
-    elif staged and not is_copy and layouts[0].dtype.itemsize < layouts[staged[0]].dtype.itemsize:
-        target = target._replace(policy=policy._replace(tile_bytes=policy.narrowing_tile_bytes))
+    elif staged and not is_copy:
+        target = target._replace(policy=policy.for_arithmetic(layouts[0], layouts[staged[0]]))
     varying = [x for x in layouts[: len(layouts) - masked] if not x.uniform]
     blocks = blocks_for(functor.cost, varying, functor.tabulated_input >= 0, target)
     widest = _widest(layouts, masked, blocks)
@@ -146,7 +146,8 @@ def plan_map(expression: Expression, iteration: Iteration, target: Target) -> La
 
     if staged and target.effort is Effort.HEURISTIC:
         return launch._replace(next_effort=Effort.COST_MODEL)
-    if not cached or traversal.variant in ("flat", "pairs"):
+    # Boxes index their tables at run time, so each thread would copy a constant plan to its stack.
+    if not cached or traversal.variant in ("flat", "pairs", "bricks"):
         return launch
     if target.effort is Effort.SPECIALISED:
         return specialised(launch)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._core.device import H100, H200, SMALL_BYTES, Device
 from .._core.layout import Layout, ceil_div
-from .overheads import H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
+from .overheads import ARITHMETIC_COSTS, H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
 
 
 class LinearShape(NamedTuple):
@@ -290,6 +290,11 @@ class Policy(NamedTuple):
             min_tiles_each=1,
             overhead_costs=SPECIALISED_COSTS,
         )
+
+    def for_arithmetic(self, out: Layout, source: Layout) -> "Policy":
+        narrows = out.dtype.itemsize < source.dtype.itemsize
+        tile_bytes = self.narrowing_tile_bytes if narrows else self.tile_bytes
+        return self._replace(tile_bytes=tile_bytes, overhead_costs=ARITHMETIC_COSTS)
 
     def first_calls(self, result_bytes: int) -> int:
         """How many calls run their first plan, before the next one searches."""

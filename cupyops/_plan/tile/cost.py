@@ -10,7 +10,7 @@ from typing import Any
 from ..._core.device import LINE, SECTOR, WARP, Device
 from ..._core.layout import ceil_div, round_up
 from ..overheads import LIMITS, Overheads
-from ..policy import Effort, Target
+from ..policy import Effort, Target, TileShape
 from .banks import Arrangement
 from .order import reach
 from .teams import loading_teams, repeats_entries
@@ -58,16 +58,19 @@ def _uneven_borders(tiling: Tiling) -> int:
     )
 
 
-def _resident_tiles(tiling: Tiling, arrangement: Arrangement, device: Device) -> int:
-    """On a multiprocessor at once, for a copy."""
-    policy = tiling.frame.policy
-    shape = policy.transposed_tile if tiling.frame.transposed else policy.copy_tile
+def _resident_tiles(
+    tiling: Tiling, arrangement: Arrangement, shape: TileShape, device: Device
+) -> int:
+    """On a multiprocessor at once. With no cap on its registers, a kernel takes about 64."""
+    shape = tiling.frame.policy.transposed_tile if tiling.frame.transposed else shape
     padding = arrangement.spacing.data_bytes(tiling.runs) - tiling.runs * tiling.run_room
     by_memory = device.shared_per_multiprocessor // (tiling.shared_bytes + padding + 1024)
-    return max(min(shape.resident * shape.threads // arrangement.threads, by_memory), 1)
+    return max(min(max(shape.resident, 2) * shape.threads // arrangement.threads, by_memory), 1)
 
 
-def overheads(tiling: Tiling, arrangement: Arrangement, target: Target) -> Overheads:
+def overheads(
+    tiling: Tiling, arrangement: Arrangement, shape: TileShape, target: Target
+) -> Overheads:
     """How much of each kind of waste an average tile has, for each byte that it moves."""
     frame, device, (threads, teams, spacing, cycles) = tiling.frame, target.device, arrangement
     out_size, specialised = frame.out.dtype.itemsize, target.effort is Effort.SPECIALISED
@@ -97,7 +100,7 @@ def overheads(tiling: Tiling, arrangement: Arrangement, target: Target) -> Overh
     borders_in_sectors = tiling.splits_sectors * SECTOR / row_bytes
     ragged_sides = tiling.ragged * (2 if tiling.splits_sectors else 2 / tiling.along_tiles)
 
-    resident = _resident_tiles(tiling, arrangement, device)
+    resident = _resident_tiles(tiling, arrangement, shape, device)
     tiles_each = frame.out.size / (rows * row_length) / device.multiprocessors
     waves = 65536 * ceil(tiles_each / resident) / (tiles_each * mean_bytes)
     return Overheads(
@@ -113,9 +116,11 @@ def overheads(tiling: Tiling, arrangement: Arrangement, target: Target) -> Overh
         unaligned_stores=(team_bytes % SECTOR != 0) / frame.vector_bytes,
         short_stores=SECTOR / min(team_bytes, row_bytes, WARP * frame.vector_bytes),
         split_lines=teams.turns > 1 and team_bytes % LINE != 0,
+        split_bursts=teams.turns > 1 and team_bytes % _BURST != 0,
         uneven_borders=_uneven_borders(tiling) * _BURST / min(row_bytes, read_bytes / runs),
         blocks=4096 / mean_bytes,
         in_flight=resident * mean_bytes / 131072,
+        few_blocks=1 / resident,
         padding=1 - fill,
         imbalance=ceil(tiles_each) / tiles_each - 1,
         gathering=stores * cycles,
@@ -151,6 +156,6 @@ def together(times: Iterable[Any]) -> Any:
     return reduce(add, [time**SHARPNESS for time in times]) ** (1 / SHARPNESS)
 
 
-def cost(tiling: Tiling, arrangement: Arrangement, target: Target) -> float:
-    wastes = overheads(tiling, arrangement, target)
+def cost(tiling: Tiling, arrangement: Arrangement, shape: TileShape, target: Target) -> float:
+    wastes = overheads(tiling, arrangement, shape, target)
     return float(together(limits(wastes, target.policy.overhead_costs)))

@@ -67,13 +67,13 @@ def best_tiling(
     policy = target.policy
     options = candidates(out, source, width, target, limit, is_light)
     ideals = ((x, ideal_arrangement(x, block_threads(x, shape))) for x in options)
-    ranked = sorted(((cost(*x, target), *x) for x in ideals), key=lambda each: each[0])
+    ranked = sorted(((cost(*x, shape, target), *x) for x in ideals), key=lambda each: each[0])
     best, lowest = None, inf
     # Counting conflicts is the slow part, so it goes on only while a candidate could win.
     for hoped_for, tiling, ideal in ranked[: policy.max_arranged]:
         if hoped_for - policy.cost_margin >= lowest:
             break
         for arrangement in arrangements(tiling, ideal.threads, limit - tiling.shared_bytes):
-            if (total := cost(tiling, arrangement, target)) < lowest:
+            if (total := cost(tiling, arrangement, shape, target)) < lowest:
                 best, lowest = (tiling, arrangement), total
     return best
