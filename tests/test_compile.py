@@ -11,8 +11,9 @@ from cupyops._codegen import sources
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_layout
-from cupyops._plan.policy import Effort, Target
+from cupyops._plan.policy import Effort, Policy, Target
 from tools import probes
+from tools.policies import BOXED
 
 from .families import copy_launch, families
 from .nvrtc import compile_for
@@ -80,7 +81,8 @@ def test_tiles_with_wide_indices_spill_no_registers(family):
 
 def test_boxes_of_wide_elements_spill_no_registers():
     out, mask = contiguous((300, 400), np.dtype("c16")), contiguous((400, 300), np.dtype("?"))
-    launch = copy_launch(out, out, Target.of(H100), mask.reversed())
+    target = Target.of(H100)._replace(policy=Policy(**BOXED))
+    launch = copy_launch(out, out, target, mask.reversed())
     assert launch.traversal.variant == "bricks"
     assert most_bytes(launch.kernel, "spill stores") == 0
 

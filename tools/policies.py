@@ -20,6 +20,7 @@ NO_HALOS = AT_ONCE | {
     "max_halo_share": 0,
     "overhead_costs": Policy().overhead_costs._replace(halo=1e6),
 }
+BOXED = AT_ONCE | {"box_traffic": 0}  # boxes are taken even where a gather would do as well
 SMALL_WORKSPACE: dict[str, Any] = {"in_place_bytes": 24 << 10, "min_marker_spacing": 5}
 
 

@@ -24,7 +24,7 @@ from cupyops._bench.suites import random_shape
 from cupyops._core.dtypes import NUMBERS
 
 from . import cases, expressions, large, lifetimes, reductions
-from .policies import AT_ONCE, HEURISTIC, NO_HALOS, SMALL_WORKSPACE, TRANSPOSING, policy
+from .policies import AT_ONCE, BOXED, HEURISTIC, NO_HALOS, SMALL_WORKSPACE, TRANSPOSING, policy
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -46,7 +46,7 @@ def check_cases(dtypes: Any, count: int) -> Counter[str]:
     usual: Any = cases.check_power if len(dtypes) == 3 else cases.check_transpose
     masked: Any = usual if len(dtypes) == 3 else cases.check_masked_copy
     rounds = [(usual, AT_ONCE)] * 2 + [(usual, x) for x in (NO_HALOS, HEURISTIC, TRANSPOSING)]
-    rounds += [(masked, AT_ONCE)]
+    rounds += [(masked, BOXED)]
     variants = Counter[str]()
     for first, (check, changes) in enumerate(rounds):
         with policy(**changes):
@@ -136,7 +136,7 @@ def run_python(code: str, *prefix: str, **environment: str) -> str:
     return done.stdout
 
 
-@policy(**AT_ONCE)
+@policy(**BOXED)
 def every_variant(dtypes: Any) -> None:
     """With the pool off, each array is its own allocation, so a stray access cannot hide."""
     cupy.cuda.set_allocator(None)
