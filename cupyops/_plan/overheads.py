@@ -87,6 +87,7 @@ H100_COSTS = Overheads(
     storing_steps=0.014,
     row_steps=0,
 )
+# Not yet fitted: the H100's, scaled for the faster memory under every limit but the memory's own.
 H200_COSTS = Overheads(
     runs=0.025,
     partial_lines=0.0089,
