@@ -112,18 +112,6 @@ __device__ __forceinline__ void start_copy_if(bool wanted, unsigned target, cons
 #endif
 }
 
-// Of the first `bytes` of a 16-byte chunk. It may write zeros over the rest of the target's 16.
-__device__ __forceinline__ void start_partial_copy(unsigned target, const char* address,
-                                                   int bytes) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(address),
-               "r"(bytes));
-#else
-#pragma unroll 1
-  for (int i = 0; i < bytes; ++i) start_copy<unsigned char>(target + i, address + i);
-#endif
-}
-
 __device__ __forceinline__ void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

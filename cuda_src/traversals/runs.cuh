@@ -7,7 +7,8 @@ struct alignas(16) Run {
   const char* chunks;  // the first of those that lie wholly inside the array
   uint16 target;       // where it goes in shared memory
   uint16 origin;       // where the run's element at offset 0 then lies
-  int bytes;           // from `chunks` to the run's end
+  uint16 bytes;        // from `chunks` to the run's end, or to its tail
+  uint16 tail;         // the bytes of a last chunk that reaches outside the array
 };
 
 template <class T, int Width>
@@ -42,12 +43,12 @@ struct Runs : Accessor<T> {
     for (unsigned run = threadIdx.x; run < run_count; run += block_threads()) {
       const int slot =
           int(data_at) + run * int(pitch) + (run >> int(group_bits)) * int(group_padding);
-      Run entry = {data, uint16(slot), uint16(slot), 0};
+      Run entry = {data, uint16(slot), uint16(slot), 0, 0};
       if (int(run) < wanted && window.across_count) {
         const Offset start = corner + run_offset(first_run + run);
         const int skipped = misalignment(data + start, sector_mask);
         entry = {data + (start - skipped), uint16(slot), uint16(slot + skipped - low),
-                 skipped + bytes};
+                 uint16(skipped + bytes), 0};
         if (!bounds.hold(start - skipped, entry.bytes + 15)) trim(entry, data, start - skipped);
       }
       store_shared(int(runs_at) + run * sizeof(Run), entry);
@@ -59,13 +60,19 @@ struct Runs : Accessor<T> {
 #pragma unroll 1
     for (; run.bytes > 0 && !bounds.hold(start, 16); start += 16) {
       copy_chunk_by_elements<T>(run.target, data, start, bounds);
-      run.chunks += 16, run.target += 16, run.bytes -= 16;
+      run.chunks += 16, run.target += 16, run.bytes = max(run.bytes - 16, 0);
     }
     const int last = (run.bytes - 1) & ~15;
     if (run.bytes > 0 && !bounds.hold(start + last, 16)) {
-      const int inside = int(bounds.high - (start + last));
-      start_partial_copy(shared_address(run.target + last), run.chunks + last, inside);
-      run.bytes = last;
+      run.tail = run.bytes - last, run.bytes = last;
+    }
+  }
+
+  // Not in `trim`, where the whole block would wait for it with nothing else in flight.
+  INLINE void load_tail(const Run& run, int lane) const {
+#pragma unroll 1
+    for (int at = run.bytes + lane; at < run.bytes + run.tail; at += lanes.value) {
+      store_shared(run.target + at, load<uint8>(run.chunks + at));
     }
   }
 
@@ -79,6 +86,7 @@ struct Runs : Accessor<T> {
       for (unsigned at = 16 * lane; int(at) < run.bytes; at += 16 * lanes.value) {
         start_copy<uint4>(shared_address(run.target) + at, run.chunks + at);
       }
+      if (run.tail) load_tail(run, lane);
     }
   }
 };

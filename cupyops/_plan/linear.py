@@ -39,8 +39,7 @@ def linear(
     head = min(head, count)
     widest_load = max((a.dtype.itemsize for a in layouts[1:] if not a.uniform), default=0)
     variant = _variant(layouts, width)
-    by_elements = width == 1 and (widest > 1 or variant == "gather")
-    if by_elements and out.nbytes >= policy.min_guessed_bytes:
+    if width == 1 < widest and out.nbytes >= policy.min_guessed_bytes:
         fitting = shape.thread_traffic / linear_traffic(layouts, policy)
         unroll = min(unroll, power_of_two_within(int(fitting)))
     return Traversal(

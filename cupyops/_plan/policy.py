@@ -133,7 +133,7 @@ class Policy(NamedTuple):
     sweep: SweepShape = SweepShape()
     march: MarchShape = MarchShape()
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
-    copy_tile: TileShape = TileShape(40, 4, light=True)
+    copy_tile: TileShape = TileShape(32, 4, light=True)
     transposed_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
     light_tile: TileShape = TileShape(80, 3, light=True)
     lean_tile: TileShape = TileShape(64, 4)

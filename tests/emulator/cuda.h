@@ -91,10 +91,6 @@ void start_copy(unsigned target, const char* address) {
 inline void start_copy_if(bool wanted, unsigned target, const char* address) {
   if (wanted) start_copy<uint4>(target, address);
 }
-inline void start_partial_copy(unsigned target, const char* address, int bytes) {
-  for (int i = 0; i < bytes; ++i) start_copy<unsigned char>(target + i, address + i);
-  for (int i = bytes; i < 16; ++i) hold_back_copy(&shared_at<char>(target - 1024 + i), "", 1);
-}
 inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
