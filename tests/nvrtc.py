@@ -14,6 +14,8 @@ def compile_for(kernel, architecture, *more_options):
     """Under the options that cupy.RawModule would use."""
     program = nvrtc.createProgram(sources.code(kernel), "kernel.cu", (), ())
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
+    if nvrtc.getVersion() >= (12, 9):  # a hit in the driver's cache would leave the log empty
+        added += ("--no-cache",)
     try:
         nvrtc.addNameExpression(program, kernel.name)
         options = assemble_cupy_compiler_options(sources.nvrtc_options(kernel))
