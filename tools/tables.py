@@ -148,7 +148,8 @@ def results_page() -> str:
             "Survey",
             "Survey",
             "Random permutations in replayed graphs, in percent of a flat copy's speed: "
-            "geometric mean / tenth percentile / worst case.",
+            "geometric mean / tenth percentile / worst case. The *eager* column is for ordinary "
+            "calls on a hot layout, against an eager copy.",
         ),
         _survey(recorded),
         heading("Element-wise work", "Elementwise", f"{_PERCENT} {_ACCELERATED}"),
