@@ -8,18 +8,19 @@ from unittest.mock import patch
 from cupyops._plan.policy import POLICIES, Policy
 from cupyops._runtime import cache
 
+
+def _avoiding(waste: str) -> dict[str, Any]:
+    names = "overhead_costs", "arithmetic_costs"
+    return {name: getattr(Policy(), name)._replace(**{waste: 1e6}) for name in names}
+
+
 AT_ONCE: dict[str, Any] = {"calls_before_search": 0}
 # Even small arrays get the tile that a large one's first call would.
 HEURISTIC = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
-TRANSPOSING = AT_ONCE | {  # every tile that can be transposed in registers is
-    "min_transposed_bytes": 4,
-    "overhead_costs": Policy().overhead_costs._replace(gathering=1e6),
-}
+# Every tile that can be transposed in registers is.
+TRANSPOSING = AT_ONCE | {"min_transposed_bytes": 4} | _avoiding("gathering")
 # Every tile that needs a halo stores its own rows' ends instead.
-NO_HALOS = AT_ONCE | {
-    "max_halo_share": 0,
-    "overhead_costs": Policy().overhead_costs._replace(halo=1e6),
-}
+NO_HALOS = AT_ONCE | {"max_halo_share": 0} | _avoiding("halo")
 BOXED = AT_ONCE | {"box_traffic": 0}  # boxes are taken even where a gather would do as well
 SMALL_WORKSPACE: dict[str, Any] = {"in_place_bytes": 24 << 10, "min_marker_spacing": 5}
 

@@ -1,6 +1,6 @@
 """Times a sample of each case's tilings on a GPU, for tools.fit_costs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from random import Random
@@ -15,13 +15,12 @@ from cupyops._bench.expression_cases import ExpressionCase
 from cupyops._bench.suites import Case
 from cupyops._bench.survey import replayed
 from cupyops._bench.throughput import in_workers, release_memory
-from cupyops._core.layout import Layout
 from cupyops._ops import builder
 from cupyops._plan.map import plan_map
 from cupyops._plan.overheads import Overheads
 from cupyops._plan.policy import Effort, Target, TileShape
 from cupyops._plan.tile import cost, search, traversal
-from cupyops._plan.tile.banks import Arrangement, arrangements, ideal_arrangement
+from cupyops._plan.tile.banks import Arrangement, arrangements
 from cupyops._plan.tile.sizes import block_threads
 from cupyops._plan.tile.tiling import Tiling
 from cupyops._runtime import background, launcher
@@ -64,20 +63,11 @@ def _call(case: Case | ExpressionCase) -> tuple[list[Any], list[Any]]:
 
 
 def _drawn(
-    out: Layout,
-    source: Layout,
-    width: int,
-    target: Target,
-    shape: TileShape,
-    limit: int,
-    is_light: bool,
+    options: Iterable[Tiling], target: Target, shape: TileShape, limit: int, random: Random
 ) -> Iterator[tuple[Tiling, Arrangement]]:
-    """For the search's own arguments. Most are among those that the present costs like best."""
-    tilings = sorted(
-        search.candidates(out, source, width, target, limit, is_light),
-        key=lambda x: cost.cost(x, ideal_arrangement(x, block_threads(x, shape)), shape, target),
-    )
-    random, chances = Random(str(source)), 1 / (np.arange(len(tilings)) + 8)
+    """Most are among those that the present costs like best."""
+    tilings = [tiling for _, tiling, _ in search.ranked(options, shape, target)]
+    chances = 1 / (np.arange(len(tilings)) + 8)
     for tiling in random.choices(tilings, [*chances], k=_DRAWS[target.effort]):
         thread_bytes = int(shape.thread_bytes * random.choice(_THREAD_SHARES))
         threads = block_threads(tiling, shape._replace(thread_bytes=thread_bytes))
@@ -100,10 +90,11 @@ def _prepare(case: Case | ExpressionCase, effort: Effort) -> None:
     with patch.object(traversal, "best_tiling", wraps=search.best_tiling) as searched:
         if (walk := plan().traversal).variant != "tile":
             return
-    target, shape = searched.call_args.args[3:5]
+    out, source, width, target, shape, limit, is_light = searched.call_args.args
+    options = search.candidates(out, source, width, target, limit, is_light)
     trials = _prepared[case.name] = _Trials([], [], sum(x.distinct_bytes for x in walk.layouts))
-    for tiles in _drawn(*searched.call_args.args):
-        with patch.object(traversal, "best_tiling", lambda *_, tiles=tiles: tiles):
+    for tiles in _drawn(options, target, shape, limit, Random(str(source))):
+        with patch.object(traversal, "best_tiling", return_value=tiles):
             launch = plan()
         if launch.traversal.variant == "tile":
             trials.wastes.append(cost.overheads(*tiles, shape, target))

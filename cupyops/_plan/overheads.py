@@ -50,6 +50,13 @@ class Overheads(NamedTuple):
 # The first field under each limit but the memory.
 LIMITS = "gathering", "describing", "waves"
 
+
+def _for_faster_memory(costs: Overheads, factor: float) -> Overheads:
+    """Every limit but the memory's own then costs so much more, to a fit's two digits."""
+    first = Overheads._fields.index(LIMITS[0])
+    return Overheads(*costs[:first], *(float(f"{factor * x:.2g}") for x in costs[first:]))
+
+
 H100_COSTS = Overheads(
     runs=0.025,
     partial_lines=0.0089,
@@ -87,44 +94,7 @@ H100_COSTS = Overheads(
     storing_steps=0.014,
     row_steps=0,
 )
-# Not yet fitted: the H100's, scaled for the faster memory under every limit but the memory's own.
-H200_COSTS = Overheads(
-    runs=0.025,
-    partial_lines=0.0089,
-    lines_read_twice=0.6,
-    gaps=0.06,
-    halo=0.028,
-    split_chunks=0.028,
-    split_sectors=1.2,
-    parted_sectors=0.51,
-    row_ends=1.8,
-    unaligned_stores=0.21,
-    short_stores=0.043,
-    split_lines=0.0053,
-    split_bursts=0.012,
-    uneven_borders=0.0047,
-    blocks=0.024,
-    in_flight=0.089,
-    few_blocks=0,
-    padding=0.071,
-    imbalance=0,
-    gathering=8.9,
-    lookups=0.016,
-    transposing=3.9,
-    chunks=3.1,
-    table_entries=0,
-    describing=4.6,
-    tabulating=4.9,
-    threads=5.5,
-    teams=2.7,
-    vectors=1.1,
-    waves=0.43,
-    loading_steps=0.009,
-    tabulating_steps=0.036,
-    transposing_steps=0.39,
-    storing_steps=0.019,
-    row_steps=0,
-)
+H200_COSTS = _for_faster_memory(H100_COSTS, 1.35)  # not yet fitted
 # DRAM has no part in a specialised copy, and its index arithmetic is folded into constants.
 SPECIALISED_COSTS = Overheads(
     runs=0,

@@ -280,6 +280,7 @@ class Policy(NamedTuple):
     max_arranged: int = 8
     cost_margin: float = 0.005  # by which a tiling's lanes may beat those that it was ranked with
     overhead_costs: Overheads = H100_COSTS
+    arithmetic_costs: Overheads = ARITHMETIC_COSTS
 
     def for_specialising(self, source: Layout) -> "Policy":
         """For a copy that stays in the cache, where the costs say how evenly tiles share it out."""
@@ -294,7 +295,7 @@ class Policy(NamedTuple):
     def for_arithmetic(self, out: Layout, source: Layout) -> "Policy":
         narrows = out.dtype.itemsize < source.dtype.itemsize
         tile_bytes = self.narrowing_tile_bytes if narrows else self.tile_bytes
-        return self._replace(tile_bytes=tile_bytes, overhead_costs=ARITHMETIC_COSTS)
+        return self._replace(tile_bytes=tile_bytes, overhead_costs=self.arithmetic_costs)
 
     def first_calls(self, result_bytes: int) -> int:
         """How many calls run their first plan, before the next one searches."""

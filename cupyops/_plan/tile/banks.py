@@ -28,6 +28,9 @@ class Spacing(NamedTuple):
     def data_bytes(self, runs: int) -> int:
         return self.start(runs - 1) + self.pitch
 
+    def padding_bytes(self, tiling: Tiling) -> int:
+        return self.data_bytes(tiling.runs) - tiling.runs * tiling.run_room
+
 
 class Arrangement(NamedTuple):
     threads: int
@@ -48,7 +51,7 @@ def _spacings(tiling: Tiling, spare_bytes: int) -> list[Spacing]:
     groups = [n for n in {frame.width, alike} if 1 < n < tiling.runs and repeating % n == 0]
     paddings = [(1, 0), *product(sorted(groups), (VECTOR, SECTOR))]
     spacings = [Spacing(room + pad, *each) for pad in range(0, LINE, VECTOR) for each in paddings]
-    return [x for x in spacings if x.data_bytes(tiling.runs) <= tiling.runs * room + spare_bytes]
+    return [x for x in spacings if x.padding_bytes(tiling) <= spare_bytes]
 
 
 def _wavefronts(addresses: np.ndarray, itemsize: int) -> np.ndarray:

@@ -63,7 +63,7 @@ def _resident_tiles(
 ) -> int:
     """On a multiprocessor at once. With no cap on its registers, a kernel takes about 64."""
     shape = tiling.frame.policy.transposed_tile if tiling.frame.transposed else shape
-    padding = arrangement.spacing.data_bytes(tiling.runs) - tiling.runs * tiling.run_room
+    padding = arrangement.spacing.padding_bytes(tiling)
     by_memory = device.shared_per_multiprocessor // (tiling.shared_bytes + padding + 1024)
     return max(min(max(shape.resident, 2) * shape.threads // arrangement.threads, by_memory), 1)
 

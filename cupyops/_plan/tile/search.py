@@ -1,6 +1,6 @@
 """Picks a tiling by the cost model, without timing anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from math import inf
 
@@ -55,6 +55,14 @@ def candidates(
                     yield tiling
 
 
+def ranked(
+    tilings: Iterable[Tiling], shape: TileShape, target: Target
+) -> list[tuple[float, Tiling, Arrangement]]:
+    """Cheapest first, each with its cost and its arrangement if no banks conflicted."""
+    ideals = ((x, ideal_arrangement(x, block_threads(x, shape))) for x in tilings)
+    return sorted(((cost(*x, shape, target), *x) for x in ideals), key=lambda each: each[0])
+
+
 def best_tiling(
     out: Layout,
     source: Layout,
@@ -65,12 +73,10 @@ def best_tiling(
     is_light: bool,
 ) -> tuple[Tiling, Arrangement] | None:
     policy = target.policy
-    options = candidates(out, source, width, target, limit, is_light)
-    ideals = ((x, ideal_arrangement(x, block_threads(x, shape))) for x in options)
-    ranked = sorted(((cost(*x, shape, target), *x) for x in ideals), key=lambda each: each[0])
+    options = ranked(candidates(out, source, width, target, limit, is_light), shape, target)
     best, lowest = None, inf
     # Counting conflicts is the slow part, so it goes on only while a candidate could win.
-    for hoped_for, tiling, ideal in ranked[: policy.max_arranged]:
+    for hoped_for, tiling, ideal in options[: policy.max_arranged]:
         if hoped_for - policy.cost_margin >= lowest:
             break
         for arrangement in arrangements(tiling, ideal.threads, limit - tiling.shared_bytes):

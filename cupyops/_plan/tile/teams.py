@@ -34,7 +34,7 @@ def loading_teams(tiling: Tiling, threads: int) -> Teams:
 
 
 def storing_teams(tiling: Tiling, lanes: int, threads: int) -> Teams:
-    return teams_of(lanes, max(*tiling.slots, 1), tiling.rows, threads)
+    return teams_of(lanes, tiling.slots, tiling.rows, threads)
 
 
 def repeats_entries(tiling: Tiling, teams: Teams) -> bool:
@@ -47,7 +47,7 @@ def repeats_entries(tiling: Tiling, teams: Teams) -> bool:
 
 def storing_lanes(tiling: Tiling, threads: int) -> list[int]:
     """The choices."""
-    frame, vectors = tiling.frame, max(*tiling.slots, 1)
+    frame, vectors = tiling.frame, tiling.slots
     sector = SECTOR // frame.vector_bytes
     fewest = max(threads // tiling.rows, ceil_div(frame.policy.min_store_bytes, frame.vector_bytes))
     parts = [lanes for lanes in (4, 8, 16, WARP, 2 * WARP) if fewest <= lanes <= threads]

@@ -158,13 +158,13 @@ class Tiling:
         return not self.halo or self.row_length > self.max_shift
 
     @property
-    def slots(self) -> tuple[int, int]:
-        """Vectors in a row, before the last tile along and in it."""
+    def slots(self) -> int:
+        """The most vectors in a row, whether before the last tile along or in it."""
         frame = self.frame
         even = self.row_length * frame.out.dtype.itemsize % SECTOR == 0 and not self.splits_sectors
         inner = self.row_length + (0 if even else self.max_shift) if self.along_tiles > 1 else 0
         last = frame.along_extent * frame.core_positions - (self.along_tiles - 1) * self.row_length
-        return inner // frame.width, (last + self.max_shift) // frame.width
+        return max(max(inner, last + self.max_shift) // frame.width, 1)
 
     @property
     def transposed_bytes(self) -> int:
