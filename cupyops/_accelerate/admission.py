@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from .._core import device
-from .._ops.plan import NotYetError
+from .._ops.plan import RESULT, NotYetError, Spec
 from .._runtime import cache
 
 SMALL_BYTES = device.SMALL_BYTES  # tests lower this one, to have calls of every size taken
@@ -58,6 +58,13 @@ def admit(kind_of_call: Hashable, size: int) -> None:
         if cache.remember(key, cache.entries.get(key, 0) + 1) <= SMALL_CALLS_LEFT:
             raise NotYetError(NOT_REPEATED)
     plans.take()
+
+
+def admit_overlap(spec: Spec) -> None:
+    """The same, while preparing: each distance between overlapping arrays needs its own plan."""
+    if any(spec.distances.values()):
+        kind_of_call = spec.options, spec.operands, *spec.distances.items()
+        admit(kind_of_call, spec.operands[RESULT].distinct_bytes)
 
 
 def refill() -> None:

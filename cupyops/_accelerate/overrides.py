@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,19 @@ NOT_REAL = "the result is not real floating-point"
 SQUARE_ROOT = "a square root, whose special values differ"
 OVERLAP = "the arrays overlap, or are misaligned"
 UNUSUAL = "the library refuses it, or treats it specially"
+
+
+def require(holds: object, reason: str = UNUSUAL) -> None:
+    """Or else the call is left."""
+    if not holds:
+        raise FallbackError(reason)
+
+
+def wanted_dtype(given: Any) -> DType | None:
+    try:
+        return None if given is None else np.dtype(given)
+    except (TypeError, ValueError) as error:
+        raise FallbackError(UNUSUAL) from error
 
 
 def is_number(dtype: DType) -> bool:

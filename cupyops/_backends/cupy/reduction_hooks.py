@@ -7,8 +7,6 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from ..._accelerate import admission, overrides
 from ..._accelerate.tally import TAKEN, count, tally
 from ..._ops.plan import FallbackError
@@ -88,11 +86,7 @@ def _take(function: str, array: Any, axis: Any, dtype: Any, out: Any, ddof: Any,
         raise FallbackError(overrides.UNUSUAL)
     if fusion.is_fusing() or not (out is None or type(out) is ndarray):
         raise FallbackError(overrides.NOT_PLAIN)
-    if dtype is not None:
-        try:
-            dtype = np.dtype(dtype)
-        except (TypeError, ValueError) as error:
-            raise FallbackError(overrides.UNUSUAL) from error
+    dtype = overrides.wanted_dtype(dtype)
     options = function, axes, dtype, ddof, bool(keep), uses_cub(), current_device()
     result = resident.run(prepare_reduction, options, (out, array))
     if result is NotImplemented:

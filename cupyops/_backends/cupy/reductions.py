@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..._accelerate import overrides
+from ..._accelerate.overrides import require
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, Shape, contiguous
 from ..._expr import formulas
@@ -43,34 +44,29 @@ def uses_cub() -> bool:
     return _ACCELERATORS.ACCELERATOR_CUB in _ACCELERATORS.get_routine_accelerators()
 
 
-def _require(usual: bool) -> None:
-    if not usual:
-        raise FallbackError(overrides.UNUSUAL)
-
-
 def _dtypes(function: str, source: DType, wanted: DType | None) -> tuple[DType, DType]:
     """The one to work in, and the result's."""
     name, exact = function.removeprefix("nan"), source.kind in "biu"
     if wanted is not None:
-        _require(not (overrides.truncates(source, wanted) or wanted.type not in SCALARS))
-        _require(not promotion.loses_imaginary(source, wanted) and wanted.isnative)
+        require(not (overrides.truncates(source, wanted) or wanted.type not in SCALARS))
+        require(not promotion.loses_imaginary(source, wanted) and wanted.isnative)
     if name in ("sum", "prod"):
         widened = np.dtype(np.uint64 if source.kind == "u" else np.int64) if exact else source
         return (widened, widened) if wanted is None else (wanted, wanted)
     if name == "mean":
         result = wanted if wanted is not None else _FLOAT64 if exact else source
-        _require(result.kind not in "biu" and (name == function or result.kind != "V"))
+        require(result.kind not in "biu" and (name == function or result.kind != "V"))
         return result, result
     if name in ("var", "std", "norm"):
         # Beyond these, CuPy rounds the mean to the array's dtype, or gives another than was asked.
-        _require(source.kind != "V" and not (exact and name == "norm"))
+        require(source.kind != "V" and not (exact and name == "norm"))
         if wanted is None:
             return (_FLOAT64, _FLOAT64) if exact else (source, real_dtype(source))
-        _require(name == function and not exact and wanted in (_FLOAT32, _FLOAT64))
+        require(name == function and not exact and wanted in (_FLOAT32, _FLOAT64))
         return np.promote_types(source, wanted), wanted
-    _require(wanted is None)
-    _require(not (name == "ptp" and source == BOOL))
-    _require(not (function in ("nanmax", "nanmin") and source.kind == "c"))
+    require(wanted is None)
+    require(not (name == "ptp" and source == BOOL))
+    require(not (function in ("nanmax", "nanmin") and source.kind == "c"))
     if name in ("any", "all"):
         return BOOL, BOOL
     if name == "count_nonzero":
@@ -131,11 +127,11 @@ def resolve(options: Options, source: Layout) -> Resolved:
     rank = len(source.shape)
     axes = tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
     length = prod(source.shape[axis] for axis in axes)
-    _require(source.size > 0 and length > 1)
-    _require(source.dtype.type in SCALARS and source.dtype.isnative)
+    require(source.size > 0 and length > 1)
+    require(source.dtype.type in SCALARS and source.dtype.isnative)
     # With no degrees of freedom left, CuPy's nanvar is infinite or NaN by the order of its work.
-    _require(0 <= ddof < (2 if function.startswith("nan") else length))
-    _require(length <= MAX_INTEGER_VARIANCE_LENGTH or not function.endswith(("var", "std")))
+    require(0 <= ddof < (2 if function.startswith("nan") else length))
+    require(length <= MAX_INTEGER_VARIANCE_LENGTH or not function.endswith(("var", "std")))
 
     working, dtype = _dtypes(function, source.dtype, wanted)
     kept = [number for number in range(rank) if number not in axes]
@@ -153,7 +149,7 @@ def prepare_reduction(spec: Spec) -> Plan:
     resolved = resolve(options, source)
     result = out or resolved.result
     shapes.check_out(result, resolved.result.shape)
-    _require(result.dtype == resolved.result.dtype)
+    require(result.dtype == resolved.result.dtype)
     if spec.distances or not (source.aligned and result.aligned):
         raise FallbackError(overrides.OVERLAP)
     builder, written = Builder(spec), Buffer(RESULT, resolved.padded(result, source.shape))

@@ -64,11 +64,7 @@ def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, A
         raise FallbackError(overrides.UNUSUAL)
     if mask is not None and (type(mask) is not ndarray or outputs[0] is None):
         raise FallbackError(overrides.UNUSUAL)
-    if dtype is not None:
-        try:
-            dtype = np.dtype(dtype)
-        except (TypeError, ValueError) as error:
-            raise FallbackError(overrides.UNUSUAL) from error
+    dtype = overrides.wanted_dtype(dtype)
     if nout > 1:
         outputs = _with_later_outputs(ufunc, inputs, outputs, dtype)
     later = outputs[1:]

@@ -1,6 +1,6 @@
 """Prepares a call of any of CuPy's ufuncs, or leaves it if anything but the speed could change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from ..._accelerate import overrides
-from ..._accelerate.admission import admit
+from ..._accelerate.admission import admit_overlap
+from ..._accelerate.overrides import require
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, contiguous
 from ..._ops.builder import Builder
@@ -47,17 +48,19 @@ def converter(dtype: DType) -> Callable[[Any], np.ndarray]:
     return convert
 
 
-def goes_to_cutensor(ufunc: Any) -> bool:
+def is_just_its_loop(ufunc: Any) -> bool:
+    """Whether CuPy runs no code before the loop, and does not hand the call to cuTENSOR."""
     chosen = cupy._core._accelerator
-    wanted = chosen.ACCELERATOR_CUTENSOR in chosen.get_elementwise_accelerators()
-    return wanted and ufunc._cutensor_op is not None
+    uses_cutensor = chosen.ACCELERATOR_CUTENSOR in chosen.get_elementwise_accelerators()
+    return not (ufunc._loop_prep or (uses_cutensor and ufunc._cutensor_op is not None))
 
 
-def check_conversions(loop: Loop, kinds: list[Any], stored: list[DType], casting: str) -> None:
+def check_conversions(loop: Loop, inputs: Sequence[Any], stored: list[DType], casting: str) -> None:
+    """The inputs are layouts, and kinds of scalar."""
+    kinds = [x.dtype if isinstance(x, Layout) else x for x in inputs]
     allowed = all(np.can_cast(own, x, casting) for own, x in zip(loop.outputs, stored))  # type: ignore[arg-type]
     pairs = zip([*kinds, *loop.outputs], [*loop.inputs, *stored])
-    if not allowed or any(promotion.loses_imaginary(*pair) for pair in pairs):
-        raise FallbackError(overrides.UNUSUAL)
+    require(allowed and not any(promotion.loses_imaginary(*pair) for pair in pairs))
 
 
 def _prepare_power(spec: Spec, loop: Loop) -> Plan:
@@ -94,24 +97,21 @@ def prepare_ufunc(spec: Spec) -> Plan:
     outputs = {slot: spec.operands[slot] for slot in (RESULT, *range(1 + ufunc.nin, ufunc.nargs))}
     mask = spec.operands[ufunc.nargs] if spec.operands[ufunc.nargs :] else None
     arrays = [x for x in spec.operands if isinstance(x, Layout)]
-    unusual = ufunc._loop_prep or goes_to_cutensor(ufunc) or (mask and mask.dtype != bool)
-    if unusual or not all(overrides.is_number(x.dtype) for x in arrays):
-        raise FallbackError(overrides.UNUSUAL)
+    require(is_just_its_loop(ufunc) and (not mask or mask.dtype == bool))
+    require(all(overrides.is_number(x.dtype) for x in arrays))
 
     loop, shape = loop_of(ufunc, inputs, dtype), shapes.broadcast([x.shape for x in arrays])
     outputs[RESULT] = out or contiguous(shape, loop.outputs[0])
     shapes.check_size(shape, outputs[RESULT].dtype)
     for layout in outputs.values():
         shapes.check_out(layout, shape)
-    kinds = [x.dtype if isinstance(x, Layout) else x for x in inputs]
-    check_conversions(loop, kinds, [x.dtype for x in outputs.values()], casting)
+    check_conversions(loop, inputs, [x.dtype for x in outputs.values()], casting)
 
     if ufunc is POWER and overrides.is_real_float(loop.outputs[0]) and not mask:
         return _prepare_power(spec, loop)
     if reason := loop.reason_to_leave([x for x in inputs if not isinstance(x, Layout)]):
         raise FallbackError(reason)
-    if out and any(spec.distances.values()):  # each distance between overlapping arrays is a plan
-        admit((*spec[:2], *spec.distances.items()), out.distinct_bytes)
+    admit_overlap(spec)
     # A copy needs none of CuPy's code, unless it rounds floats to integers.
     copies = ufunc is COPY and out and isinstance(inputs[0], Layout) and dtype is None
     if copies and not overrides.truncates(inputs[0].dtype, out.dtype):

@@ -8,7 +8,8 @@ from itertools import permutations
 from typing import Any
 
 from ..._accelerate import overrides
-from ..._accelerate.admission import admit
+from ..._accelerate.admission import admit_overlap
+from ..._accelerate.overrides import require
 from ..._core.device import SMALL_BYTES
 from ..._core.layout import Layout, Shape, contiguous
 from ..._expr.graph import MAX_INPUTS, Graph
@@ -19,7 +20,7 @@ from .kernel import AT_A_LIMIT, REDUCED, CutError, Kernel, Term, along
 from .memory import peak_as_written
 from .passes import Pass, are_alike, walk_of
 from .recipe import Recipe
-from .values import Value, Values, conversion, require
+from .values import Value, Values, conversion
 
 # A value that is needed twice is worked out twice, unless that takes more than storing it would.
 MAX_REPEATED_INSTRUCTIONS, MAX_REREAD_ARRAYS = 60, 2
@@ -208,8 +209,8 @@ def prepare_group(spec: Spec) -> Plan:
     """The options are a Recipe, whether CuPy uses CUB, the current device, and what is Given."""
     recipe: Recipe = spec.options[0]
     out, builder = spec.operands[RESULT], Builder(spec)
-    if recipe.has_cupys_bits and any(spec.distances.values()):  # each distance is a plan
-        admit((*spec[:2], *spec.distances.items()), out.distinct_bytes)
+    if recipe.has_cupys_bits:
+        admit_overlap(spec)
     nodes = Values(spec, builder).of(recipe)
     values = [x for x in nodes if isinstance(x, Value)]
     new: list[Value] = [nodes[number] for number in recipe.results]

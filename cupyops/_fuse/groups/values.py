@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._accelerate import overrides
+from ..._accelerate.overrides import require
 from ..._backends.cupy import reductions
 from ..._backends.cupy.internals import cupy
 from ..._backends.cupy.loops import loop_of, operation_of
-from ..._backends.cupy.ufuncs import COPY, POWER, check_conversions, converter, goes_to_cutensor
+from ..._backends.cupy.ufuncs import COPY, POWER, check_conversions, converter, is_just_its_loop
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, contiguous, dense_like
 from ..._core.views import host_view
 from ..._expr.graph import Graph
 from ..._expr.operations import real_dtype
 from ..._ops.builder import Builder
-from ..._ops.plan import Buffer, FallbackError, Scalar, Spec
+from ..._ops.plan import Buffer, Scalar, Spec
 from ..._rules import promotion, shapes
 from ..._rules.elementwise import PowerOptions, resolve_power
 from .recipe import Call, Given, Node, Recipe, thawed
@@ -56,11 +57,6 @@ def seen(buffer: Buffer, view: Callable[[np.ndarray], np.ndarray]) -> Buffer:
     require(found.size > 0, "an array is empty")
     layout = Layout(found.shape, found.strides, found.dtype)
     return buffer.seen_as(layout, found.__array_interface__["data"][0] - _ANY_ADDRESS)
-
-
-def require(holds: object, reason: str = overrides.UNUSUAL) -> None:
-    if not holds:
-        raise FallbackError(reason)
 
 
 def conversion(source: DType, result: DType) -> Emit:
@@ -181,7 +177,7 @@ class Values:
                 ufunc, arguments = _SPECIAL_POWERS[exponent], (first,)
                 if kind not in ("ifc" if is_int else "fc"):
                     wanted = np.result_type(first.layout.dtype, exponent)
-        require(ufunc.nout == 1 and not ufunc._loop_prep and not goes_to_cutensor(ufunc))
+        require(ufunc.nout == 1 and is_just_its_loop(ufunc))
         described = [*map(self._described, arguments)]
         loop = loop_of(ufunc, described, wanted)
         (own,) = loop.outputs
@@ -189,8 +185,7 @@ class Values:
         result = first.layout if in_place else contiguous(shape, own)
         require(result.shape == shape and overrides.is_number(own))
         shapes.check_size(shape, result.dtype)
-        kinds = [x.dtype if isinstance(x, Layout) else x for x in described]
-        check_conversions(loop, kinds, [result.dtype], ufunc._default_casting)
+        check_conversions(loop, described, [result.dtype], ufunc._default_casting)
 
         emit: Emit
         if ufunc is POWER and overrides.is_real_float(own):
