@@ -5,6 +5,8 @@ from typing import NamedTuple
 from .._core.dtypes import anonymous
 from .._core.layout import Layout, Shape, coalesce, contiguous
 
+IMAGINED = -1  # in place of an operand's number, for an array that only sets the order of a walk
+
 
 class Reduced(NamedTuple):
     """An output that combines the elements along some axes."""
@@ -34,7 +36,7 @@ class Iteration(NamedTuple):
     def coalesced(self) -> dict[int, Layout]:
         """By operand, each array with its axes merged. The first is the one to follow.
 
-        If no array is written, that is one which is only imagined, under the number -1.
+        If no array is written, that is an IMAGINED one.
         """
         arrays = {i: x for i, x in enumerate(self.operands) if isinstance(x, Layout)}
         if self.only_reduces:
@@ -45,6 +47,6 @@ class Iteration(NamedTuple):
                 moving.sort(key=lambda axis: -abs(first.strides[axis]))
                 arrays = {i: layout.take(moving) for i, layout in arrays.items()}
                 first = first.take(moving)
-            arrays = {-1: contiguous(first.shape, anonymous(first.dtype.itemsize))} | arrays
+            arrays = {IMAGINED: contiguous(first.shape, anonymous(first.dtype.itemsize))} | arrays
         layouts = coalesce(list(arrays.values()), keep_order=self.leading is not None)
         return dict(zip(arrays, layouts))

@@ -11,7 +11,7 @@ from . import accessors, copies
 from .blocks import Blocks, blocks_for
 from .boxes.traversal import Pairing, boxes, mirror_of
 from .choice import gathers_from_cache, staging, to_stage
-from .iteration import Iteration, Reduced
+from .iteration import IMAGINED, Iteration, Reduced
 from .launch import Launch, Traversal, launch_of, operand_members, specialised
 from .linear import linear
 from .march import march, shifted_views
@@ -75,8 +75,8 @@ def launch_by(
     if any(repeated):
         functor = functor_of(expression, functor.uniform, repeated)
     twins = [number for number, struct in own.items() if struct.cpp.startswith("InBox")]
-    if twins or -1 in arrays:  # neither moves any bytes of its own
-        moved = [layout for number, layout in arrays.items() if number not in (-1, *twins)]
+    if twins or IMAGINED in arrays:  # neither moves any bytes of its own
+        moved = [layout for number, layout in arrays.items() if number not in (IMAGINED, *twins)]
         traversal = traversal._replace(layouts=moved)
     members = operand_members(structs)
     return launch_of(traversal, "map.cuh", "map", [functor.name], members, (functor,))

@@ -10,22 +10,13 @@ import numpy as np
 
 from ..._backends.cupy.internals import SCALARS, cupy
 from ..._backends.cupy.reductions import is_exact
-from ..source.syntax import REDUCTIONS
+from ..source.syntax import REDUCTIONS, VIEWS
 from .arrays import Array, Arrays, DeclinedError
 from .program import Host, Program
 from .recipe import Call, frozen
 
 Operand: TypeAlias = Array | Host
-_NAMES = {
-    *REDUCTIONS,
-    "where",
-    "clip",
-    "real",
-    "imag",
-    "transpose",
-    "swapaxes",
-    "moveaxis",
-}
+_NAMES = {*REDUCTIONS, *VIEWS, "where", "clip"}
 _METHODS = {
     *("sum", "prod", "mean", "var", "std", "max", "min", "ptp", "argmax", "argmin", "any", "all"),
     *("astype", "copy", "clip", "conj", "conjugate", "transpose", "swapaxes"),

@@ -62,7 +62,7 @@ def _moving_strides(buffer: Buffer) -> Shape:
     return buffer.layout.broadcast_to(buffer.layout.shape).strides
 
 
-class Kernel:
+class FusedKernel:
     def __init__(
         self,
         shape: Shape,

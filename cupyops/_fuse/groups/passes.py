@@ -10,7 +10,7 @@ from ..._expr.graph import MAX_INPUTS
 from ..._expr.reduction import INDEX, Reduction, in_one_pass
 from ..._ops.builder import Builder
 from ..._ops.plan import Buffer
-from .kernel import MIN_REPEATED_ELEMENTS, Kernel, Term
+from .kernel import MIN_REPEATED_ELEMENTS, FusedKernel, Term
 from .values import Value
 
 MAX_STATE_BYTES = 32  # those of the largest reducer, which the planner has registers for
@@ -40,7 +40,7 @@ class Pass(NamedTuple):
     """Reductions that are alike, and the kernel of their elements."""
 
     values: Sequence[Value]
-    kernel: Kernel
+    kernel: FusedKernel
     terms: Sequence[Term]
 
     def repays_sharing(self) -> bool:
@@ -48,7 +48,7 @@ class Pass(NamedTuple):
         largest = max(self.kernel.buffers, key=lambda x: x.layout.distinct_bytes)
         return self.kernel.holds(self.terms) and all(largest in x.inputs for x in self.terms)
 
-    def can_end_with(self, after: Kernel, terms: Sequence[Term]) -> bool:
+    def can_end_with(self, after: FusedKernel, terms: Sequence[Term]) -> bool:
         """Whether that work on the results is better done here than by a launch of its own."""
         if after.stages or len(after.inputs) + len(self.kernel.inputs) > MAX_INPUTS:
             return False
@@ -62,7 +62,7 @@ class Pass(NamedTuple):
         return in_order and cheap and len(orders) + len(terms) <= length
 
     def launch(
-        self, builder: Builder, after: Kernel, terms: Sequence[Term], outputs: Sequence[Buffer]
+        self, builder: Builder, after: FusedKernel, terms: Sequence[Term], outputs: Sequence[Buffer]
     ) -> None:
         shape, axes = walk_of(self.values[0])
 

@@ -29,7 +29,7 @@ def launch(prepare: Prepare, recipe: Recipe, given: Any, operands: Any, later: i
     """The results; or, as a string, why the group is left."""
     if fusion.is_fusing():
         return "cupy.fuse is tracing"
-    options = recipe, uses_cub(), current_device(), *given
+    options = recipe, uses_cub(), current_device(), given
     try:
         result = resident.run(prepare, options, operands)
         if result is NotImplemented:

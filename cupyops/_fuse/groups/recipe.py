@@ -59,6 +59,15 @@ class Recipe:
     cuts: list[str] = field(default_factory=list)
 
 
+class Options(NamedTuple):
+    """Of a group's call."""
+
+    recipe: Recipe
+    uses_cub: bool  # whether that is among CuPy's accelerators of routines
+    device: int  # the current one
+    given: tuple[Any, ...]  # by the number of each Given
+
+
 def frozen(item: Any) -> Any:
     """An index or a list of axes, in a form that can be a key. It refuses an advanced index."""
     if item is None or item is Ellipsis:

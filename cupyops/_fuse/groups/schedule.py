@@ -16,14 +16,15 @@ from ..._expr.graph import MAX_INPUTS, Graph
 from ..._ops.builder import Builder
 from ..._ops.plan import RESULT, Buffer, Plan, Spec, elementwise
 from ..._rules import overlap, shapes
-from .kernel import AT_A_LIMIT, REDUCED, CutError, Kernel, Term, along
+from .kernel import AT_A_LIMIT, REDUCED, CutError, FusedKernel, Term, along
 from .memory import peak_as_written
 from .passes import Pass, are_alike, walk_of
-from .recipe import Recipe
+from .recipe import Options
 from .values import Value, Values, conversion
 
 # A value that is needed twice is worked out twice, unless that takes more than storing it would.
 MAX_REPEATED_INSTRUCTIONS, MAX_REREAD_ARRAYS = 60, 2
+COSTLY_INSTRUCTIONS = 20  # in one operation, which a broadcast should then not repeat
 
 SHARED = "a costly value is needed more than once"
 KEPT = "a variable that is read later is also used in another shape or through a view"
@@ -62,7 +63,7 @@ class Schedule:
         return found
 
     def _is_costly(self, value: Value) -> bool:
-        return self._instructions(value) >= 20
+        return self._instructions(value) >= COSTLY_INSTRUCTIONS
 
     def _repays_storing(self, value: Value) -> bool:
         behind = self._behind(value)
@@ -100,7 +101,7 @@ class Schedule:
                 wanted.update(value.arrays)
         return [x for x in self._values if x.reduction and x in wanted]
 
-    def _gather(self, wanted: Sequence[Value], for_a_pass: bool) -> tuple[Kernel, list[Term]]:
+    def _gather(self, wanted: Sequence[Value], for_a_pass: bool) -> tuple[FusedKernel, list[Term]]:
         def must_store(value: Value, as_it_is: bool) -> str:
             if value in wanted and as_it_is and not for_a_pass:
                 return ""
@@ -109,7 +110,9 @@ class Schedule:
             return KEPT if value in self._results else SHARED if value in self._shared else ""
 
         target = None if for_a_pass else self._builder.target
-        kernel = Kernel(wanted[0].layout.shape, self._stored, must_store, self._is_costly, target)
+        kernel = FusedKernel(
+            wanted[0].layout.shape, self._stored, must_store, self._is_costly, target
+        )
         return kernel, [kernel.term(value) for value in wanted]
 
     def _pass_of(self, first: Value, candidates: Sequence[Value]) -> Pass:
@@ -164,7 +167,7 @@ class Schedule:
                 raise CutError(first, REDUCED)
         own.launch(self._builder, after, terms, self._places(batch))
 
-    def _map(self, batch: Sequence[Value], kernel: Kernel, terms: list[Term]) -> None:
+    def _map(self, batch: Sequence[Value], kernel: FusedKernel, terms: list[Term]) -> None:
         builder, outputs = self._builder, self._places(batch)
         twin = _put_mirror_first(kernel)
         inputs, target = kernel.operands, outputs[-1]
@@ -179,10 +182,11 @@ class Schedule:
             builder.copy(target, outputs[-1])
 
 
-def _put_mirror_first(kernel: Kernel) -> int | None:
+def _put_mirror_first(kernel: FusedKernel) -> int | None:
     """As in ``a + a.T``, so that memory is read once. Returns the number of the other."""
     for mirror, dense in permutations(kernel.buffers, 2):
-        alike = mirror[::2] == dense[::2] and shapes.is_contiguous(dense.layout, "C")
+        start_together = (mirror.slot, mirror.offset) == (dense.slot, dense.offset)
+        alike = start_together and shapes.is_contiguous(dense.layout, "C")
         if alike and overlap.reorders(dense.layout, mirror.layout, 0):
             kernel.inputs = {mirror: mirror.layout.dtype} | kernel.inputs
             return [*kernel.inputs].index(dense)
@@ -206,8 +210,7 @@ def _assigned(value: Value, target: Layout) -> Value:
 
 @overrides.leaving_errors
 def prepare_group(spec: Spec) -> Plan:
-    """The options are a Recipe, whether CuPy uses CUB, the current device, and what is Given."""
-    recipe: Recipe = spec.options[0]
+    recipe = Options(*spec.options).recipe
     out, builder = spec.operands[RESULT], Builder(spec)
     if recipe.has_cupys_bits:
         admit_overlap(spec)
@@ -217,10 +220,8 @@ def prepare_group(spec: Spec) -> Plan:
     require(all(x.has_known_strides for x in new), UNKNOWN_STRIDES)
     layouts = [x.layout._replace(address=0) for x in new]
     later = layouts if out else layouts[1:]
-    slots = [
-        *([] if out else [RESULT]),
-        *range(len(spec.operands))[len(spec.operands) - len(later) :],
-    ]
+    last_slots = range(len(spec.operands) - len(later), len(spec.operands))
+    slots = [*last_slots] if out else [RESULT, *last_slots]
     results = dict(zip(new, map(Buffer, slots, layouts)))
     if recipe.store:
         target = _target(nodes[recipe.store[0]])

@@ -47,6 +47,7 @@ _OPERATORS: dict[type, tuple[str, Any]] = {
     ast.Invert: ("~", cupy.invert),
 }
 _SPECIAL_EXPONENTS = {int: (2,), float: (2.0, 0.5, -1.0)}
+_ADVANCED_INDEX = "an array is indexed by an array or a list"
 _FACTS = "shape", "size", "ndim", "dtype"
 _FIELDS = MemberDescriptorType, type(namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
 _PLAIN_LOOKUPS: tuple[Any, ...] = (
@@ -114,6 +115,13 @@ class _Tracer:
             return self.program.fold(found)
         return self._loaded(found)
 
+    def _folded(self, found: Host, parts: Sequence[Host]) -> Host:
+        """As a constant, if the parts that it was made of are."""
+        return self.program.fold(found) if all(part.is_constant for part in parts) else found
+
+    def _host_tuple(self, items: Sequence[Host]) -> Host:
+        return self.program.compute(f"({''.join(f'{item.code}, ' for item in items)})")
+
     # ---- Expressions ----
 
     def value(self, node: ast.expr) -> Any:
@@ -129,8 +137,7 @@ class _Tracer:
         items = [*map(self.value, node.elts)]
         if not all(isinstance(item, Host) for item in items):
             return Items(items)
-        found = self.program.compute(f"({''.join(f'{item.code}, ' for item in items)})")
-        return self.program.fold(found) if all(item.is_constant for item in items) else found
+        return self._folded(self._host_tuple(items), items)
 
     def _list(self, node: ast.List) -> Items:
         return _ListItems(map(self.value, node.elts))
@@ -140,7 +147,7 @@ class _Tracer:
         if not all(isinstance(end, Host) for end in ends):
             raise DeclinedError("a slice's bound is an array")
         found = self.program.compute(f"slice({', '.join(end.code for end in ends)})")
-        return self.program.fold(found) if all(end.is_constant for end in ends) else found
+        return self._folded(found, ends)
 
     def _operate(self, operator: ast.AST, *operands: Any, in_place: bool = False) -> Any:
         symbol, ufunc = _OPERATORS[type(operator)]
@@ -186,24 +193,24 @@ class _Tracer:
 
     def _index(self, node: ast.expr) -> Host:
         """A basic one, as a tuple."""
-        items = [*map(self.value, node.elts if isinstance(node, ast.Tuple) else [node])]
-        if not all(isinstance(item, Host) for item in items):
-            raise DeclinedError("an array is indexed by an array or a list")
         spelt = node.elts if isinstance(node, ast.Tuple) else [node]
+        items = [*map(self.value, spelt)]
+        if not all(isinstance(item, Host) for item in items):
+            raise DeclinedError(_ADVANCED_INDEX)
         for item, own in zip(items, spelt):
             try:
                 frozen(item.value)
             except TypeError:
-                raise DeclinedError("an array is indexed by an array or a list") from None
+                raise DeclinedError(_ADVANCED_INDEX) from None
             if type(item.value) in (tuple, slice) and not isinstance(own, ast.Slice):
                 self.program.compute(f"frozen({item.code})")  # its items may change their types
         whole = items[0] if len(items) == 1 and type(items[0].value) is tuple else None
         if whole and isinstance(node, ast.Tuple):
-            raise DeclinedError("an array is indexed by an array or a list")
-        found = whole or self.program.compute(f"({''.join(f'{item.code}, ' for item in items)})")
+            raise DeclinedError(_ADVANCED_INDEX)
+        found = whole or self._host_tuple(items)
         if any(type(item) is tuple for item in found.value):
-            raise DeclinedError("an array is indexed by an array or a list")
-        return self.program.fold(found) if all(item.is_constant for item in items) else found
+            raise DeclinedError(_ADVANCED_INDEX)
+        return self._folded(found, items)
 
     def _view(self, array: Array, node: ast.expr) -> Array:
         index = self._index(node)

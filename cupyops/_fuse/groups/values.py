@@ -21,7 +21,7 @@ from ..._ops.builder import Builder
 from ..._ops.plan import Buffer, Scalar, Spec
 from ..._rules import promotion, shapes
 from ..._rules.elementwise import PowerOptions, resolve_power
-from .recipe import Call, Given, Node, Recipe, thawed
+from .recipe import Call, Given, Node, Options, Recipe, thawed
 
 _ANY_ADDRESS = 1 << 62
 _SPECIAL_POWERS = {2: cupy.square, 0.5: cupy.sqrt, -1: cupy.reciprocal}
@@ -75,7 +75,7 @@ class Values:
     """It raises wherever CuPy would, so that the group then runs as written."""
 
     def __init__(self, spec: Spec, builder: Builder) -> None:
-        self._spec, self._builder = spec, builder
+        self._spec, self._options, self._builder = spec, Options(*spec.options), builder
         self._nodes: list[Any] = []  # a Value, or a scalar's slot
 
     def of(self, recipe: Recipe) -> list[Any]:
@@ -104,7 +104,7 @@ class Values:
 
     def _view(self, node: Node, source: Value) -> Value:
         method, given = node.detail
-        given = thawed(self._spec.options[3 + given.number] if isinstance(given, Given) else given)
+        given = thawed(self._options.given[given.number] if isinstance(given, Given) else given)
 
         def view(array: np.ndarray) -> np.ndarray:
             if method == "__getitem__":  # an ellipsis keeps NumPy from reading a lone element
@@ -149,9 +149,8 @@ class Values:
     def _reduce(self, node: Node, source: Value) -> Value:
         require(source.has_known_strides)
         function, axes, dtype, ddof, keepdims = node.detail
-        options = reductions.Options(
-            function, axes, dtype, ddof, keepdims, *self._spec.options[1:3]
-        )
+        _, uses_cub, device, _ = self._options
+        options = reductions.Options(function, axes, dtype, ddof, keepdims, uses_cub, device)
         resolved = reductions.resolve(options, source.layout)
         return Value(resolved.result, [source], reduction=resolved)
 
