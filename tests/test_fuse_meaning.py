@@ -63,6 +63,13 @@ def test_what_is_no_gpu_array_runs_as_written(x):
     np.testing.assert_array_equal(cupyops.fuse(plain)(x), plain(x), strict=True)
 
 
+def test_it_fuses_while_another_thread_is_importing_pytorch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", ModuleType("torch"))
+    fused = cupyops.fuse(lambda x: x * x + 1)
+    assert_same(fused(gpu(X)), plain(X))
+    assert fused_calls(fused) == 1
+
+
 def test_a_subclass_runs_as_written():
     class Loud(cupy.ndarray):
         def __mul__(self, other):

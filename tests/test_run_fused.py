@@ -72,6 +72,13 @@ def test_numba_gets_the_function_as_written(run):
     assert run(code, "--fuse") == (0, "7.0\n", "")
 
 
+def test_a_numba_without_the_function_that_we_replace_still_imports(run, tmp_path):
+    (tmp_path / "numba" / "core").mkdir(parents=True)
+    for name in ("__init__.py", "core/bytecode.py"):
+        (tmp_path / "numba" / name).touch()
+    assert run("import numba.core.bytecode\nprint(quadratic(2, 3))", "--fuse") == (0, "14\n", "")
+
+
 def test_torch_compiles_a_whole_graph(run):
     pytest.importorskip("torch")
     code = """

@@ -85,8 +85,11 @@ class Site:
 
     def run(self, *values: Any) -> tuple[Any, ...]:
         """The group's results as a tuple's one item; or no item, if it is to run as written."""
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
-            return ()
+        try:
+            if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
+                return ()
+        except AttributeError:  # another thread is still importing it
+            pass
         if self._parent and not self._parent._has_declined:
             return ()
         try:

@@ -4,6 +4,7 @@ import linecache
 import sys
 from collections.abc import Iterator
 from functools import cache, partial
+from importlib import import_module
 from types import CodeType
 from typing import Any
 
@@ -38,8 +39,9 @@ def as_written(code: CodeType, file: str) -> CodeType:
 
 
 def _hook(name: str) -> None:
-    module: Any = sys.modules[name]
-    own = module.get_code_object
+    module: Any = import_module(name)  # which waits, if another thread is importing it
+    if not (own := getattr(module, "get_code_object", None)):
+        return  # a Numba that we do not know must still import
 
     def get_code_object(function: Any) -> Any:
         code = own(function)
