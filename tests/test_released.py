@@ -15,7 +15,7 @@ from asv_benchmarks import gpu as dashboard
 from cupyops._bench import report
 from tools.interface import interface
 
-from .helpers import ROOT, assert_same
+from .helpers import ROOT, assert_same, gpu
 
 pytestmark = pytest.mark.parametrize(
     "release", sorted((ROOT / "tests" / "released").glob("*.*.*")), ids=lambda path: path.name
@@ -42,6 +42,18 @@ def test_pickles_open(release):
     for dtype, array in stored["arrays"].items():
         assert type(array) is cupyops.ndarray
         assert_same(array, np.arange(24).reshape(2, 3, 4).astype(dtype)[:, ::2].T)
+
+
+def test_pickled_fused_functions_run(release, numpy_for_kernels):
+    if release.name in ("0.1.0", "0.2.0"):
+        pytest.skip("it had no fuse")
+    stored, x = pickle.loads((release / "objects.pickle").read_bytes()), np.arange(6.0)
+    for name, wanted in {"decorated": 2 * x + 1, "wrapped": x * x + 1}.items():
+        assert_same(stored["fused"][name](gpu(x)), wanted)
+        (group,) = stored["fused"][name].report().groups
+        assert group.calls
+    switchboard = stored["switchboard"]
+    assert (switchboard.on0, switchboard.type, switchboard.plain) == (False, type, ())
 
 
 def test_a_saved_benchmark_opens_whole(release, monkeypatch):

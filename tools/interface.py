@@ -1,8 +1,7 @@
-"""Pin a release's public interface: python -m tools.interface > tests/released/X/interface.json"""
+"""The public interface: every name, parameter, field and flag."""
 
 import argparse
 import inspect
-import json
 from dataclasses import fields
 from typing import Any
 
@@ -11,7 +10,9 @@ from cupyops._accelerate.switch import Acceleration
 from cupyops._accelerate.tally import Report, Row
 from cupyops._api import namespace
 from cupyops._api.explanation import Explanation, LaunchExplanation
+from cupyops._api.fuse import Fused
 from cupyops._commands import bench, demo, info, run
+from cupyops._fuse import report as fuse_report
 
 
 def _parameters(function: Any) -> list[str]:
@@ -40,7 +41,8 @@ def _flags(command: Any) -> list[str]:
 
 def interface() -> dict[str, dict[str, list[str]]]:
     functions = {name: getattr(cupyops, name) for name in namespace.__all__}
-    names = {"cupyops": [*namespace.__all__, "ndarray"]}
+    extension = [name for name in vars(cupyops) if name.endswith("_ipython_extension")]
+    names = {"cupyops": [*namespace.__all__, "ndarray", *extension]}
     for owner in ("power", "float_power"):
         names[owner] = _public(functions[owner])
         members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}
@@ -50,13 +52,12 @@ def interface() -> dict[str, dict[str, list[str]]]:
         "a plan": Explanation,
         "a launch": LaunchExplanation,
         "a report": Report,
+        "a fused function's report": fuse_report.Report,
     }.items():
         names[owner] = [field.name for field in fields(kind)]
     names["a report's row"], names["a use of accelerate"] = list(Row._fields), _public(Acceleration)
+    names["a fused group"] = list(fuse_report.Group._fields)
+    names["a fused function"] = [name for name in vars(Fused) if not name.startswith("_")]
     for name, command in {"bench": bench, "demo": demo, "info": info, "run": run}.items():
         names[f"python -m cupyops {name}"] = _flags(command)
     return {"names": names, "signatures": {name: _parameters(f) for name, f in functions.items()}}
-
-
-if __name__ == "__main__":
-    print(json.dumps(interface(), indent=1))

@@ -1,9 +1,5 @@
-"""Pin a release's saved PyTorch programs: python -m tools.saved_programs tests/released/X
+"""Saved PyTorch programs that name each of our operators, for a release to pin."""
 
-Use the oldest PyTorch that the tests run under, since a newer one's files may not open there.
-"""
-
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +44,7 @@ class _Program(torch.nn.Module):  # type: ignore[misc]
         return self.function(x, y)
 
 
-def main(folder: Path) -> None:
+def save(folder: Path) -> None:
     inputs = torch.arange(2.0, 14).reshape(3, 4) / 4, torch.tensor([0.5, 2, 3, -1.25])
     results = {}
     for function in (_powers, _transposes, _writes, _gradients):
@@ -59,7 +55,3 @@ def main(folder: Path) -> None:
             node.meta.pop("stack_trace", None)  # it has the paths of the machine
         torch.export.save(exported, folder / f"{name}.pt2")
     torch.save({"inputs": inputs, "results": results}, folder / "programs.pt")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -21,7 +21,10 @@ Variant = Callable[..., tuple[Any] | str | None]
 
 
 class Dormant:
-    """Stands for the switchboard in a process that was sent rewritten code, and fuses nothing."""
+    """Stands for the switchboard in a process that was sent rewritten code, and fuses nothing.
+
+    Users' pickles name this class, so it cannot move.
+    """
 
     type, plain = staticmethod(type), ()
 
