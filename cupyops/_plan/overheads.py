@@ -50,13 +50,6 @@ class Overheads(NamedTuple):
 # The first field under each limit but the memory.
 LIMITS = "gathering", "describing", "waves"
 
-
-def _for_faster_memory(costs: Overheads, factor: float) -> Overheads:
-    """Every limit but the memory's own then costs so much more, to a fit's two digits."""
-    first = Overheads._fields.index(LIMITS[0])
-    return Overheads(*costs[:first], *(float(f"{factor * x:.2g}") for x in costs[first:]))
-
-
 H100_COSTS = Overheads(
     runs=0.025,
     partial_lines=0.0089,
@@ -94,7 +87,43 @@ H100_COSTS = Overheads(
     storing_steps=0.014,
     row_steps=0,
 )
-H200_COSTS = _for_faster_memory(H100_COSTS, 1.35)  # not yet fitted
+H200_COSTS = Overheads(
+    runs=0.017,
+    partial_lines=0.038,
+    lines_read_twice=0.6,
+    gaps=2.5,
+    halo=0.033,
+    split_chunks=0.033,
+    split_sectors=0.94,
+    parted_sectors=0.81,
+    row_ends=1.9,
+    unaligned_stores=0.23,
+    short_stores=0.038,
+    split_lines=0.02,
+    split_bursts=0.013,
+    uneven_borders=0.0055,
+    blocks=0,
+    in_flight=0.07,
+    few_blocks=0.099,
+    padding=0.055,
+    imbalance=0,
+    gathering=8.8,
+    lookups=0,
+    transposing=2.9,
+    chunks=3.6,
+    table_entries=0.31,
+    describing=6.1,
+    tabulating=4.5,
+    threads=8.3,
+    teams=2.1,
+    vectors=2,
+    waves=0.37,
+    loading_steps=0.014,
+    tabulating_steps=0.044,
+    transposing_steps=0.55,
+    storing_steps=0.014,
+    row_steps=4e-05,
+)
 # DRAM has no part in a specialised copy, and its index arithmetic is folded into constants.
 SPECIALISED_COSTS = Overheads(
     runs=0,

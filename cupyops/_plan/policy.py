@@ -310,7 +310,7 @@ class Policy(NamedTuple):
 POLICIES = {
     H100: Policy(),
     H200: Policy(
-        copy_tile=TileShape(48, 4, light=True),
+        copy_tile=TileShape(58, 4, light=True),
         capped_linear=LinearShape(4, 256),
         overhead_costs=H200_COSTS,
     ),
