@@ -17,9 +17,12 @@ from tools.interface import interface
 
 from .helpers import ROOT, assert_same, gpu
 
-pytestmark = pytest.mark.parametrize(
-    "release", sorted((ROOT / "tests" / "released").glob("*.*.*")), ids=lambda path: path.name
-)
+RELEASES = ROOT / "tests" / "released"
+
+
+@pytest.fixture(params=sorted(RELEASES.glob("*.*.*")), ids=lambda path: path.name)
+def release(request):
+    return request.param
 
 
 def test_every_name_and_flag_remains(release):
@@ -75,7 +78,8 @@ def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, m
             found += [track(results, *case) for case in product(*benchmark.params)]
     assert np.nanmin(figures) > 0
     assert all(size >= 0 for size in workspaces)  # a square takes none
-    assert np.isnan(figures).any()
+    if release.name == "0.1.0":  # the newest release may lack none
+        assert np.isnan(figures).any()
 
 
 def test_saved_pytorch_programs_run(release):
@@ -89,3 +93,19 @@ def test_saved_pytorch_programs_run(release):
         torch.testing.assert_close(program.module()(*saved["inputs"]), wanted, check_stride=True)
         named |= {str(node.target) for node in program.graph.nodes}
     assert sum(name.startswith("cupyops.") for name in named) >= 9  # all that 0.2.0 had
+
+
+def test_a_release_is_not_pinned_with_part_of_the_benchmark(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    from tools import release as pinning
+
+    saved = json.loads((RELEASES / "0.2.0" / "bench.json").read_text())
+    saved["versions"]["cupyops"] = cupyops.__version__
+    run = tmp_path / "run.json"
+    run.write_text(json.dumps(saved))
+    monkeypatch.setattr(pinning, "RELEASES", tmp_path)
+    monkeypatch.setattr("sys.argv", ["release", str(run)])
+    with pytest.raises(SystemExit):
+        pinning.main()
+    assert "lacks elementwise, reductions, groups" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [run]

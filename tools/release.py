@@ -15,6 +15,7 @@ import numpy as np
 import cupyops
 from cupyops._api import namespace
 from cupyops._bench import report
+from cupyops._bench.run import PARTS
 from cupyops._commands.files import replacing
 from cupyops._fuse.sites import SWITCHBOARD
 
@@ -49,12 +50,15 @@ def _write(folder: Path, run: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="from `bench --json`, with the suite `modes`")
+    parser.add_argument("run", type=Path, help="from `bench --json`, with every suite")
     run, folder = parser.parse_args().run.read_text(), RELEASES / cupyops.__version__
+    saved = json.loads(run)
+    if (version := saved["versions"]["cupyops"]) != cupyops.__version__:
+        parser.error(f"the run was saved by cupyops {version}, and this is {cupyops.__version__}")
+    if missing := [part for part in PARTS if part not in saved and part not in saved["suites"]]:
+        parser.error(f"the run lacks {', '.join(missing)}, whose format would not be pinned")
     if folder.exists():
         parser.error(f"{folder} exists, and a release's files are never rewritten")
-    if (version := json.loads(run)["versions"]["cupyops"]) != cupyops.__version__:
-        parser.error(f"the run was saved by cupyops {version}, and this is {cupyops.__version__}")
     with replacing(folder) as unfinished:
         _write(unfinished, run)
 
