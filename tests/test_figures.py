@@ -1,11 +1,13 @@
 """The figures that the README and the manual give, against the recorded results."""
 
+import json
 import re
 from statistics import geometric_mean
 
 import pytest
 
 from cupyops._bench import report, survey
+from tools.record import RESULTS, measured_rows
 from tools.recorded import Recorded
 from tools.tables import HEADLINE_SUITES, PROGRAM_GROUPS, results_page, speed_ups, survey_cell
 
@@ -18,6 +20,13 @@ RECORDED = Recorded()
 def test_the_results_page_is_current():
     written = (ROOT / "docs" / "results.md").read_text("utf-8")
     assert written == results_page(), "run python -m tools.figures"
+
+
+def test_no_result_file_has_a_row_that_would_hide_an_earlier_one():
+    results = [json.loads(path.read_text()) for path in RESULTS.glob("*/*-existing.json")]
+    assert results
+    for result in results:
+        assert result["results"].keys() == measured_rows(result).keys(), result["commit_hash"]
 
 
 def test_the_charts_page_shows_every_recorded_suite():

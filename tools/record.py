@@ -6,18 +6,31 @@ where the commit must be installed, and records them under this processor's name
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from asv_benchmarks.gpu import SAVED_RUN
 
 RESULTS = Path(__file__).parents[1] / "asv_benchmarks" / "results"
+
+
+def is_figure(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+def measured_rows(result: dict[str, Any]) -> dict[str, Any]:
+    """asv takes a skipped benchmark's row as its latest result, and then draws no bars."""
+    column = result["result_columns"].index("result")
+    rows = result["results"].items()
+    return {name: row for name, row in rows if any(map(is_figure, row[column] or ()))}
 
 
 def _record(
@@ -41,6 +54,7 @@ def _record(
     (written,) = (RESULTS / machine).glob(f"{commit[:8]}-existing-*.json")
     result = json.loads(written.read_text())
     result |= {"env_name": "existing", "python": versions["python"], "params": facts}
+    result["results"] = measured_rows(result)
     written.with_name(f"{commit[:8]}-existing.json").write_text(json.dumps(result) + "\n")
     written.unlink()
 

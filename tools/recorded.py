@@ -2,7 +2,6 @@
 
 import ast
 import json
-import math
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -11,11 +10,7 @@ from asv_benchmarks import gpu
 from cupyops._bench import suites
 from cupyops._bench.report import Table
 
-from .record import RESULTS
-
-
-def _is_figure(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
+from .record import RESULTS, is_figure
 
 
 class Recorded:
@@ -33,11 +28,9 @@ class Recorded:
     def _entries(self, benchmark: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each commit that measured it, newest first. A run may have only some parts."""
         for run in self._newest_first:
-            names = (name for name in run["results"] if name.startswith(f"gpu.{benchmark}."))
-            row = run["results"].get(next(names, ""), [])
-            entry = dict(zip(run["result_columns"], row))
-            if any(map(_is_figure, entry.get("result") or ())):
-                yield run["commit_hash"][:8], entry
+            for name, row in run["results"].items():
+                if name.startswith(f"gpu.{benchmark}."):
+                    yield run["commit_hash"][:8], dict(zip(run["result_columns"], row))
 
     def _find(self, benchmark: str) -> tuple[str, dict[str, Any]]:
         if newest := next(self._entries(benchmark), None):
@@ -50,7 +43,7 @@ class Recorded:
     def values(self, benchmark: str) -> dict[tuple[Any, ...], float]:
         _, entry = self._find(benchmark)
         keys = product(*(map(ast.literal_eval, axis) for axis in entry["params"]))
-        return {key: value for key, value in zip(keys, entry["result"]) if _is_figure(value)}
+        return {key: value for key, value in zip(keys, entry["result"]) if is_figure(value)}
 
     def table(self, benchmark: str) -> Table:
         rows: Table = {}
