@@ -18,7 +18,14 @@ def variant(function, *arguments, **keywords):
     return cupyops.explain(function, *arguments, **keywords).variant
 
 
-@pytest.mark.parametrize("dtypes", [("u1", "u1"), ("f8", "f8"), ("f4", "f2")], ids="-".join)
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        ("u1", "u1"),
+        *(pytest.param(x, marks=pytest.mark.slow) for x in [("f8", "f8"), ("f4", "f2")]),
+    ],
+    ids="-".join,
+)
 def test_any_masked_copy_matches_numpy(dtypes, seeds):
     variants = {check_masked_copy(Random(seed), dtypes) for seed in seeds(120)}
     assert variants >= {"flat", "rows", "gather", "bricks"}

@@ -25,6 +25,7 @@ def test_demo_on_the_photograph(tmp_path):
     assert abs(np.asarray(Image.open(tmp_path / "out.png")) - wanted).max() < 0.501
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "pixels", "wanted"),
     [
@@ -41,6 +42,7 @@ def test_demo_on_a_users_file(tmp_path, name, pixels, wanted):
     assert np.asarray(Image.open(tmp_path / "out.png")).tolist() == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -135,6 +135,7 @@ driver.runtime().compile = compile
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     [

@@ -223,7 +223,7 @@ def compiled(ufunc, *dtypes, architecture=90):
         (cupy.tanh, ["float16"]),
         (cupy.add, ["bfloat16", float]),
         (cupy.true_divide, ["complex128", "int8"]),
-        (cupyx.scipy.special.digamma, ["float64"]),
+        pytest.param(cupyx.scipy.special.digamma, ["float64"], marks=pytest.mark.slow),
     ],
 )
 def test_cupys_code_compiles_under_ours(ufunc, dtypes, architecture):

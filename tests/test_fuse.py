@@ -184,6 +184,7 @@ def test_costly_work_after_many_short_reductions_has_its_own_kernel(launches):
     assert [name.partition("<")[0] for name in launches] == ["reduce", "map"]
 
 
+@slow
 @pytest.mark.parametrize("family", ["float16", "bfloat16", "float32", "float64"])
 def test_cupys_options_let_the_compiler_fuse_none_of_a_powers_products(family, monkeypatch):
     kernel = families()[family].kernel

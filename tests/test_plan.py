@@ -82,6 +82,7 @@ def test_an_axis_of_two_is_no_reason_for_a_tiny_tile():
     assert rows * length > 8192
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
 @pytest.mark.parametrize(
     ("shape", "perm"),

@@ -31,6 +31,7 @@ def test_every_variant_is_reached_and_right(dtypes, seeds):
     assert variants >= {"flat", "rows", "tile", "gather"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtypes", [("u1", "u1"), ("i2", "i2"), ("i2", "f2")], ids="-".join)
 def test_transposed_tiles(dtypes, launches):
     with policy(**TRANSPOSING):
