@@ -7,6 +7,7 @@ class measures its part once in `setup_cache`, with the project's timer, and tra
 import json
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,15 @@ SAVED_RUN = "CUPYOPS_BENCH_JSON"  # names a file from `bench --json`, to use in 
 Results = dict[str, Any]
 
 
+def missing_parts(saved: Results, parts: Iterable[str]) -> list[str]:
+    return [part for part in parts if part not in saved and part not in saved["suites"]]
+
+
 def _measure(*parts: str) -> Results:
     if SAVED_RUN in os.environ:
         saved = dict(json.loads(Path(os.environ[SAVED_RUN]).read_text()))
         # An earlier release measured fewer parts.
-        return saved if set(parts) <= {*saved, *saved["suites"]} else {}
+        return {} if missing_parts(saved, parts) else saved
     try:
         runtime()
     except RuntimeError:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import cupyops
+from asv_benchmarks.gpu import missing_parts
 from cupyops._api import namespace
 from cupyops._bench import report
 from cupyops._bench.run import PARTS
@@ -55,7 +56,7 @@ def main() -> None:
     saved = json.loads(run)
     if (version := saved["versions"]["cupyops"]) != cupyops.__version__:
         parser.error(f"the run was saved by cupyops {version}, and this is {cupyops.__version__}")
-    if missing := [part for part in PARTS if part not in saved and part not in saved["suites"]]:
+    if missing := missing_parts(saved, PARTS):
         parser.error(f"the run lacks {', '.join(missing)}, whose format would not be pinned")
     if folder.exists():
         parser.error(f"{folder} exists, and a release's files are never rewritten")
