@@ -78,7 +78,7 @@ def test_the_dashboard_takes_a_saved_benchmark_that_lacks_newer_cases(release, m
             found += [track(results, *case) for case in product(*benchmark.params)]
     assert np.nanmin(figures) > 0
     assert all(size >= 0 for size in workspaces)  # a square takes none
-    if release.name == "0.1.0":  # the newest release may lack none
+    if release.name in ("0.1.0", "0.2.0"):  # the newest release may lack none
         assert np.isnan(figures).any()
 
 
