@@ -22,7 +22,8 @@ def variant(function, *arguments, **keywords):
     "dtypes",
     [
         ("u1", "u1"),
-        *(pytest.param(x, marks=pytest.mark.slow) for x in [("f8", "f8"), ("f4", "f2")]),
+        pytest.param(("f8", "f8"), marks=pytest.mark.slow),
+        pytest.param(("f4", "f2"), marks=pytest.mark.slow),
     ],
     ids="-".join,
 )
