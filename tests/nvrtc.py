@@ -2,7 +2,8 @@
 
 from collections import namedtuple
 
-from cupy._core.core import assemble_cupy_compiler_options
+from cuda.pathfinder import find_nvidia_header_directory
+from cupy._core import core
 from cupy.cuda import nvrtc
 
 from cupyops._codegen import sources
@@ -11,15 +12,29 @@ Compiled = namedtuple("Compiled", "cubin ptx log")
 
 
 def compile_for(kernel, architecture, *more_options):
+    options = *sources.nvrtc_options(kernel), *more_options
+    return _compile(sources.code(kernel), kernel.name, architecture, *options)
+
+
+def ptx_of_cupys(result, expression, operand):
+    """What the installed CuPy makes of an expression of x[0] and x[1], given the C++ types."""
+    headers = "#include <cupy/carray.cuh>\n#include <cupy/bfloat16.cuh>\n"
+    code = f"{headers}__global__ void probe({result}* out, {operand}* x) {{ *out = {expression}; }}"
+    return _compile(code, "probe", 90).ptx
+
+
+def _compile(code, name, architecture, *options):
     """Under the options that cupy.RawModule would use."""
-    program = nvrtc.createProgram(sources.code(kernel), "kernel.cu", (), ())
-    added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
+    program = nvrtc.createProgram(code, "kernel.cu", (), ())
+    headers = core._get_header_dir_path(), find_nvidia_header_directory("cudart")
+    options = *core._get_cccl_include_options(), *options, *(f"-I{path}" for path in headers)
+    added = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space")
+    added += (f"-arch=sm_{architecture}",)
     if nvrtc.getVersion() >= (12, 9):  # a hit in the driver's cache would leave the log empty
         added += ("--no-cache",)
     try:
-        nvrtc.addNameExpression(program, kernel.name)
-        options = assemble_cupy_compiler_options(sources.nvrtc_options(kernel))
-        nvrtc.compileProgram(program, options + added + more_options)
+        nvrtc.addNameExpression(program, name)
+        nvrtc.compileProgram(program, options + added)
         ptx = nvrtc.getPTX(program).decode()
         return Compiled(nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
