@@ -213,13 +213,19 @@ def test_conversions_have_cupys_bits(source):
         (np.float32(1e-40), np.False_),
         (np.float32(-1e-40), np.float64(-0.0)),
         (np.complex128(1e-40 + 1j), np.complex64(1j)),
-        (np.float64(1 + 2**-8 + 2**-40), BFLOAT16.type(1)),
     ],
 )
-def test_conversions_flush_and_round_as_cupys_do(value, wanted):
+def test_conversions_flush_as_cupys_do(value, wanted):
     with cupyops.accelerate("cupy") as use:
         assert_same(gpu([value]).astype(wanted.dtype), [wanted])
     assert use.report().taken
+
+
+def test_a_copy_that_needs_cupys_conversion_is_still_one_kernel(launches):
+    values = numbers((70, 90), "i4", -999, 999)
+    with cupyops.accelerate("cupy"):
+        assert_same(gpu(values).T.astype(BFLOAT16, "C"), values.T.astype(BFLOAT16))
+    assert len(launches) == 1
 
 
 def test_a_copy_does_not_wait_for_its_kernel(monkeypatch, launches):

@@ -15,7 +15,7 @@ import pytest
 import cupyops
 from cupyops._backends.cupy import operator_hooks
 from cupyops._backends.cupy.loops import Loop, expression_of, loop_of
-from cupyops._backends.cupy.ufuncs import prepare_ufunc
+from cupyops._backends.cupy.ufuncs import COPY, prepare_ufunc
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._expr.graph import Graph
@@ -26,8 +26,8 @@ from cupyops._runtime.driver import runtime
 from tools import ufuncs
 
 from .conftest import EMULATED
-from .helpers import assert_close, assert_same, gpu, host, numbers, outcome
-from .nvrtc import compile_for
+from .helpers import BFLOAT16, assert_close, assert_same, gpu, host, numbers, outcome
+from .nvrtc import compile_for, ptx_of_cupys
 
 pytestmark = pytest.mark.usefixtures("every_call_taken")
 X, Y = numbers((130, 130)), numbers((130, 130), low=-2, seed=1)
@@ -229,6 +229,21 @@ def compiled(ufunc, *dtypes, architecture=90):
 def test_cupys_code_compiles_under_ours(ufunc, dtypes, architecture):
     log = compiled(ufunc, *dtypes, architecture=architecture).log
     assert set(re.findall(r"(\d+) bytes spill stores", log)) == {"0"}
+
+
+@pytest.mark.parametrize(
+    ("source", "spelt"), [("f8", "double"), pytest.param("i4", "int", marks=pytest.mark.slow)]
+)
+def test_wide_numbers_are_rounded_to_bfloat16_as_the_installed_cupy_does(source, spelt):
+    """CuPy 14.2 rounds them to float32 first, and 14.3 does not."""
+    out, x = contiguous((999,), BFLOAT16), contiguous((999,), np.dtype(source))
+    plan = prepare_ufunc(Spec((COPY, None, None, 0), (out, x), {}, Target.of(H100)))
+    ours, cupys = (
+        compile_for(plan.steps[0].launch.kernel, 90),
+        ptx_of_cupys("bfloat16", "x[0]", spelt),
+    )
+    (rounding,) = re.findall(r"cvt\.rn\.bf16\.\w+", cupys)
+    assert rounding in ours.ptx
 
 
 @pytest.mark.parametrize("ufunc", [cupy.absolute, cupy.sqrt, cupy.exp, cupy.true_divide])

@@ -1,5 +1,5 @@
-// CuPy's conversions. They reach bfloat16 through float32, and flush a float32 subnormal wherever
-// an instruction reads or writes one: to and from float64, and in the comparison with zero.
+// CuPy's conversions. They flush a float32 subnormal wherever an instruction reads or writes one:
+// to and from float64, and in the comparison with zero.
 #pragma once
 #include "math/numbers.cuh"
 
@@ -17,6 +17,7 @@ INLINE To convert_as_cupy(From x) {
   } else if constexpr (same<From, Bfloat>) {
     return convert_as_cupy<To>(convert<float>(x));
   } else if constexpr (same<To, Bfloat>) {
+    static_assert(same<From, float> || sizeof(From) < 4, "CuPy's own code rounds wider numbers");
     return convert<To>(convert_as_cupy<float>(x));
   } else if constexpr (same<From, float> && same<To, double>) {
     return flushing_float_to_double(x);

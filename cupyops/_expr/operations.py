@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from .._core.dtypes import DType
@@ -68,7 +67,7 @@ def _converted_as_cupy(dtype: DType, x: Any) -> Any:
         return _flushed(x.astype(np.result_type(x.dtype, "f4"))).astype(dtype)
     if dtype.name in single and x.dtype.name in ("float64", "complex128"):
         return _flushed(x.astype(np.result_type(dtype, "f4"))).astype(dtype)
-    return (x.astype("f4") if dtype == ml_dtypes.bfloat16 else x).astype(dtype)
+    return x.astype(dtype)
 
 
 def _power_cost(dtype: DType, uniform: Sequence[bool]) -> Cost:

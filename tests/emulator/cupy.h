@@ -12,4 +12,15 @@ struct float16 {
   operator float() const { return value; }
 };
 
+// Only as a result, from a finite number.
+struct bfloat16 {
+  unsigned short bits;
+
+  bfloat16() = default;
+  bfloat16(float x) {
+    const auto wide = __builtin_bit_cast(unsigned, x);
+    bits = (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+  }
+};
+
 #define CUDART_NAN_F nanf("")

@@ -63,6 +63,12 @@ def check_conversions(loop: Loop, inputs: Sequence[Any], stored: list[DType], ca
     require(allowed and not any(promotion.loses_imaginary(*pair) for pair in pairs))
 
 
+def needs_cupys_conversion(source: DType, result: DType) -> bool:
+    """Its integers overflow their own way, and only some versions round twice to bfloat16."""
+    exceeds_float32 = source == np.float64 or (source.kind in "iu" and source.itemsize > 2)
+    return overrides.truncates(source, result) or (exceeds_float32 and result == ml_dtypes.bfloat16)
+
+
 def _prepare_power(spec: Spec, loop: Loop) -> Plan:
     out, base, exponent = spec.operands
     own = spec._replace(options=(loop.outputs[0], True), operands=(out, base, exponent, None))
@@ -112,9 +118,8 @@ def prepare_ufunc(spec: Spec) -> Plan:
     if reason := loop.reason_to_leave([x for x in inputs if not isinstance(x, Layout)]):
         raise FallbackError(reason)
     admit_overlap(spec)
-    # A copy needs none of CuPy's code, unless it rounds floats to integers.
     copies = ufunc is COPY and out and isinstance(inputs[0], Layout) and dtype is None
-    if copies and not overrides.truncates(inputs[0].dtype, out.dtype):
+    if copies and not needs_cupys_conversion(inputs[0].dtype, out.dtype):
         operands = out, inputs[0], mask
         plan = overrides.override_copy(spec._replace(options=(casting, "cupy"), operands=operands))
         return plan._replace(grows=True)

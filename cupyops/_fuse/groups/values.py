@@ -11,7 +11,14 @@ from ..._accelerate.overrides import require
 from ..._backends.cupy import reductions
 from ..._backends.cupy.internals import cupy
 from ..._backends.cupy.loops import loop_of, operation_of
-from ..._backends.cupy.ufuncs import COPY, POWER, check_conversions, converter, is_just_its_loop
+from ..._backends.cupy.ufuncs import (
+    COPY,
+    POWER,
+    check_conversions,
+    converter,
+    is_just_its_loop,
+    needs_cupys_conversion,
+)
 from ..._core.dtypes import DType
 from ..._core.layout import Layout, contiguous, dense_like
 from ..._core.views import host_view
@@ -64,7 +71,7 @@ def conversion(source: DType, result: DType) -> Emit:
     require(overrides.is_number(result) and not promotion.loses_imaginary(source, result))
     if source == result:
         return lambda graph, x: x
-    if overrides.truncates(source, result):
+    if needs_cupys_conversion(source, result):
         loop = loop_of(COPY, [contiguous((), source)], None)
         name = operation_of(loop, (source,), (result,))
         return lambda graph, x: graph.apply(name, loop.outputs[0], x)
