@@ -31,6 +31,7 @@ from tools.policies import policy
 from tools.reductions import FUNCTIONS, MANY_PASSES, LeftError, check_reduction, taken
 
 from .helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers, outcome
+from .nvrtc import ptx_of_cupys
 
 F4, NAN = np.dtype("f4"), np.nan
 
@@ -134,6 +135,32 @@ def test_subnormals_are_flushed_only_where_cupy_flushes_them():
     x = gpu(np.full((3, 3), 1e-40, "f4"))
     assert host(taken("max", x, axis=1)).all()  # CUB's
     assert not host(taken("max", x, axis=0)).any()
+
+
+SUBNORMALS = np.array([[0, 1, 3, 2]] * 5, "u2").view(BFLOAT16)
+
+
+@pytest.mark.parametrize(
+    ("function", "cupys_code"),
+    [
+        ("max", "max(x[0], x[1])"),
+        ("any", "x[0] != bfloat16(0)"),
+        pytest.param("ptp", "max(x[0], x[1])", marks=pytest.mark.slow),
+        pytest.param("argmax", "x[0] >= x[1]", marks=pytest.mark.slow),
+    ],
+)
+def test_bfloat16_subnormals_are_flushed_where_the_installed_cupy_does(function, cupys_code):
+    flushes = ".ftz" in ptx_of_cupys("bfloat16", cupys_code, "bfloat16")
+    wanted = getattr(np, function)(SUBNORMALS.astype("f4") * (not flushes), axis=1)
+    assert_same(host(taken(function, gpu(SUBNORMALS), axis=1)).astype(wanted.dtype), wanted)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", ["max", "nanmax", "ptp", "argmax", "any", "count_nonzero"])
+def test_cupy_itself_agrees_on_bfloat16_subnormals(function):
+    x = gpu(SUBNORMALS)
+    for axis in (None, 0, 1):
+        assert_same(taken(function, x, axis=axis), host(getattr(cupy, function)(x, axis=axis)))
 
 
 def prepare_powers(spec):

@@ -31,7 +31,7 @@ def statistic(
 ) -> Reduction:
     """It works in `working`, or in float32 if that is a shorter float, and converts as CuPy does.
 
-    If it `flushes`, subnormal float32 elements and results count as zero.
+    If it `flushes`, elements and results that are subnormal in float32 count as zero.
     """
     before = Graph.continuing(elements)
     value = before.sealed(elements.outputs[0])
@@ -47,7 +47,7 @@ def statistic(
         replace = "nan_to_zero" if name == "sum" else "nan_to_one"
         value, skips_nans = before.apply(replace, _widened(source), value), False
     if name in TRUTH_TESTS:
-        value = converted(value, BOOL)
+        value = converted(value, BOOL) if flushes else before.convert(value, BOOL)
     names = _REDUCERS.get(name, (function if skips_nans and name == "mean" else name,))
     is_short = before.dtypes[value].kind in "biu" and before.dtypes[value].itemsize < 4
     if is_short and names[0] in ("mean", "var", *(["sum"] if working.kind in "iu" else [])):
@@ -56,7 +56,7 @@ def statistic(
     elif is_short and names[0] not in ("sum", "prod"):
         working = np.dtype(np.int32)  # a whole register for each, so that none is packed again
     value = converted(value, working)
-    if flushes:
+    if flushes and name not in TRUTH_TESTS:
         value = before.apply("flush_subnormals", working, value)
     if name == "norm":
         value = before.apply("abs_squared", working, value)

@@ -1,4 +1,4 @@
-"""How the hooks get into CuPy. It rests on internals, and was tried on CuPy 14.2."""
+"""How the hooks get into CuPy. It rests on internals, and was tried on CuPy 14.2 and 14.3."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -18,6 +18,8 @@ Undo = Callable[[], None]
 SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 if cupy._util.bf16_loop():  # it needs NumPy 2.1.2
     SCALARS.add(ml_dtypes.bfloat16)
+# Earlier versions compare them as float32, and so take subnormals for zero.
+COMPARES_BFLOAT16_EXACTLY = np.lib.NumpyVersion(cupy.__version__) >= "14.3.0"
 
 
 def replace(owner: Any, name: str, new: Any) -> Undo:

@@ -5,6 +5,7 @@ from itertools import count
 from math import prod
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -20,7 +21,7 @@ from ..._expr.statistics import TRUTH_TESTS, statistic
 from ..._ops.builder import Builder
 from ..._ops.plan import RESULT, Buffer, FallbackError, Plan, Spec
 from ..._rules import promotion, shapes
-from .internals import SCALARS, cupy
+from .internals import COMPARES_BFLOAT16_EXACTLY, SCALARS, cupy
 
 FORTRAN_ORDER = "CuPy may give its result in Fortran order"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -77,7 +78,13 @@ def _dtypes(function: str, source: DType, wanted: DType | None) -> tuple[DType, 
 def _flushes(options: Options, source: Layout, axes: Shape) -> bool:
     """Whether subnormals compare as zero. They do in CuPy's own kernels, and not in CUB's."""
     name, rank = options.function.removeprefix("nan"), len(source.shape)
-    if source.dtype != _FLOAT32 or name not in ("max", "min", "ptp", "argmax", "argmin"):
+    if name not in ("max", "min", "ptp", "argmax", "argmin", *TRUTH_TESTS):
+        return False
+    if source.dtype == ml_dtypes.bfloat16:  # CUB has none, and max and min are float32's
+        return name in ("max", "min", "ptp") or not COMPARES_BFLOAT16_EXACTLY
+    if name in TRUTH_TESTS:
+        return True
+    if source.dtype != _FLOAT32:
         return False
     order = "C" if shapes.is_contiguous(source, "C") else "F"
     innermost = range(rank - len(axes), rank) if order == "C" else range(len(axes))
