@@ -20,7 +20,7 @@ def ptx_of_cupys(result, expression, operand):
     """What the installed CuPy makes of an expression of x[0] and x[1], given the C++ types."""
     headers = "#include <cupy/carray.cuh>\n#include <cupy/bfloat16.cuh>\n"
     code = f"{headers}__global__ void probe({result}* out, {operand}* x) {{ *out = {expression}; }}"
-    return _compile(code, "probe", 90).ptx
+    return _compile(code, "probe", 90, "--std=c++17").ptx
 
 
 def _compile(code, name, architecture, *options):
@@ -28,8 +28,7 @@ def _compile(code, name, architecture, *options):
     program = nvrtc.createProgram(code, "kernel.cu", (), ())
     headers = core._get_header_dir_path(), find_nvidia_header_directory("cudart")
     options = *core._get_cccl_include_options(), *options, *(f"-I{path}" for path in headers)
-    added = ("--std=c++17", "-ftz=true", "--device-as-default-execution-space")
-    added += (f"-arch=sm_{architecture}",)
+    added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     if nvrtc.getVersion() >= (12, 9):  # a hit in the driver's cache would leave the log empty
         added += ("--no-cache",)
     try:
