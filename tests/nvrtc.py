@@ -16,10 +16,10 @@ def compile_for(kernel, architecture, *more_options):
     return _compile(sources.code(kernel), kernel.name, architecture, *options)
 
 
-def ptx_of_cupys(result, expression, operand):
-    """What the installed CuPy makes of an expression of x[0] and x[1], given the C++ types."""
+def ptx_of_cupys(expression, operand):
+    """What the installed CuPy makes of a bfloat16 expression of x[0] and x[1], of that C++ type."""
     headers = "#include <cupy/carray.cuh>\n#include <cupy/bfloat16.cuh>\n"
-    code = f"{headers}__global__ void probe({result}* out, {operand}* x) {{ *out = {expression}; }}"
+    code = f"{headers}__global__ void probe(bfloat16* out, {operand}* x) {{ *out = {expression}; }}"
     return _compile(code, "probe", 90, "--std=c++17").ptx
 
 

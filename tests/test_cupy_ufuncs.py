@@ -238,12 +238,8 @@ def test_wide_numbers_are_rounded_to_bfloat16_as_the_installed_cupy_does(source,
     """CuPy 14.2 rounds them to float32 first, and 14.3 does not."""
     out, x = contiguous((999,), BFLOAT16), contiguous((999,), np.dtype(source))
     plan = prepare_ufunc(Spec((COPY, None, None, 0), (out, x), {}, Target.of(H100)))
-    ours, cupys = (
-        compile_for(plan.steps[0].launch.kernel, 90),
-        ptx_of_cupys("bfloat16", "x[0]", spelt),
-    )
-    (rounding,) = re.findall(r"cvt\.rn\.bf16\.\w+", cupys)
-    assert rounding in ours.ptx
+    (rounding,) = re.findall(r"cvt\.rn\.bf16\.\w+", ptx_of_cupys("x[0]", spelt))
+    assert rounding in compile_for(plan.steps[0].launch.kernel, 90).ptx
 
 
 @pytest.mark.parametrize("ufunc", [cupy.absolute, cupy.sqrt, cupy.exp, cupy.true_divide])

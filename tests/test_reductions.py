@@ -150,7 +150,7 @@ SUBNORMALS = np.array([[0, 1, 3, 2]] * 5, "u2").view(BFLOAT16)
     ],
 )
 def test_bfloat16_subnormals_are_flushed_where_the_installed_cupy_does(function, cupys_code):
-    flushes = ".ftz" in ptx_of_cupys("bfloat16", cupys_code, "bfloat16")
+    flushes = ".ftz" in ptx_of_cupys(cupys_code, "bfloat16")
     wanted = getattr(np, function)(SUBNORMALS.astype("f4") * (not flushes), axis=1)
     assert_same(host(taken(function, gpu(SUBNORMALS), axis=1)).astype(wanted.dtype), wanted)
 

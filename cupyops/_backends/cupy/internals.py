@@ -18,7 +18,7 @@ Undo = Callable[[], None]
 SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 if cupy._util.bf16_loop():  # it needs NumPy 2.1.2
     SCALARS.add(ml_dtypes.bfloat16)
-# Earlier versions compare them as float32, and so take subnormals for zero.
+# Earlier versions compare bfloat16 as float32, and so take subnormals for zero.
 COMPARES_BFLOAT16_EXACTLY = np.lib.NumpyVersion(cupy.__version__) >= "14.3.0"
 
 
