@@ -60,9 +60,9 @@ def launches(monkeypatch):
             super().__init__(step, places, device)
             self.name = step.launch.kernel.name
 
-        def run(self, values, stream):
+        def run(self, values, stream, held=None):
             names.append(self.name)
-            super().run(values, stream)
+            super().run(values, stream, held)
 
     monkeypatch.setattr(launcher, "Launcher", Recording)
     cache.clear()

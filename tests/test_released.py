@@ -55,7 +55,10 @@ def test_pickled_fused_functions_run(release, numpy_for_kernels):
         assert_same(stored["fused"][name](gpu(x)), wanted)
         (group,) = stored["fused"][name].report().groups
         assert group.calls
-    switchboard = stored["switchboard"]
+
+
+def test_the_switchboard_that_cloudpickle_stored_with_a_rewritten_function_opens():
+    switchboard = pickle.loads((RELEASES / "0.3.0" / "objects.pickle").read_bytes())["switchboard"]
     assert (switchboard.on0, switchboard.type, switchboard.plain) == (False, type, ())
 
 

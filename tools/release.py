@@ -18,7 +18,6 @@ from cupyops._api import namespace
 from cupyops._bench import report
 from cupyops._bench.run import PARTS
 from cupyops._commands.files import replacing
-from cupyops._fuse.sites import SWITCHBOARD
 
 from . import saved_programs, user_functions
 from .interface import interface
@@ -36,7 +35,6 @@ def _objects() -> dict[str, Any]:
             "decorated": user_functions.affine,
             "wrapped": cupyops.fuse(user_functions.quadratic),
         },
-        "switchboard": SWITCHBOARD,  # cloudpickle stores it with a function under `run --fuse`
     }
 
 

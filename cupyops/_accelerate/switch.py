@@ -4,29 +4,18 @@ It imports no array library, not even NumPy: `run` starts it before the program 
 """
 
 import sys
-import warnings
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from threading import RLock
 from typing import Any, Self
 
-from . import tally
+from . import tally, versions
 from .imports import ImportWatch
 
-LIBRARIES = ("cupy", "torch")
+LIBRARIES = tuple(versions.TESTED_MAJORS)
 
 _lock = RLock()
-
-
-def _warn(message: str) -> None:
-    """At the program's own line, which may be a call of ours or an import."""
-    package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith((package, "<frozen importlib")):
-        frame = frame.f_back
-        level += not frame.f_code.co_filename.startswith("<frozen")  # `warn` skips those itself
-    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 class _Hooks:
@@ -44,12 +33,15 @@ class _Hooks:
             self._undoings.append(ImportWatch(self._library, self.install).cancel)
 
     def install(self) -> None:
-        name = f"{self._library} {import_module(self._library).__version__}"
+        library = self._library
+        name = f"{library} {import_module(library).__version__}"
         try:
-            hooks = import_module(f"cupyops._backends.{self._library}.hooks").hooks()
-        except RuntimeError as error:
-            return _warn(f"cupyops leaves {name} as it is: {error}")
-        missing = []
+            if why := versions.why_untested(library):
+                raise RuntimeError(why)
+            hooks = import_module(f"cupyops._backends.{library}.hooks").hooks()
+        except (AttributeError, ImportError, RuntimeError) as error:
+            return versions.warn(library, f"cupyops leaves {name} as it is: {error}")
+        missing = {}
         with _lock:
             if self._installed or not self.users:
                 return None
@@ -58,10 +50,12 @@ class _Hooks:
             for place, hook in hooks.items():
                 try:
                     self._undoings.append(hook())
-                except (AttributeError, TypeError, RuntimeError):
-                    missing.append(place)
+                except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+                    missing[place] = str(error)
         if missing:
-            _warn(f"cupyops cannot hook {', '.join(missing)} in {name}; those calls are left")
+            places, causes = ", ".join(missing), "; ".join(dict.fromkeys(missing.values()))
+            message = f"cupyops cannot hook {places} in {name}, so those calls are left: {causes}"
+            versions.warn(library, message)
         return None
 
     def stop(self) -> None:

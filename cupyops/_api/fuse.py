@@ -4,20 +4,49 @@ import sys
 import warnings
 from collections.abc import Callable
 from functools import partial, reduce, update_wrapper
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from .._fuse.report import Report, report_of
-from .._fuse.sites import Site
-from .._fuse.source import compilers, functions, modules
+from .._fuse.source import functions, written
+
+_DEFAULTS = "__defaults__", "__kwdefaults__"
+_OF_A_FUNCTION = *_DEFAULTS, "__code__", "__closure__", "__globals__", "__builtins__"
 
 
 class Fused(partial[Any]):
-    """A partial is called with no frame of its own, and `inspect` sees through it."""
+    """A partial is called with no frame of its own, and `inspect` sees through it.
+
+    It passes for the function as written. So a reloader, which gives new code to the functions that
+    a program still holds, gives it to this one too.
+    """
 
     __wrapped__: Any
     __qualname__: str
-    _sites: list[Site]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return FunctionType if type(self.func) is FunctionType else Fused
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (*_OF_A_FUNCTION, "__annotations__"):
+            raise AttributeError(f"a fused function has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "__code__":
+            self._take_code(value)
+        elif name in _DEFAULTS:
+            setattr(self.func, name, value)
+            setattr(self.__wrapped__, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _take_code(self, code: CodeType) -> None:
+        """If this raises, as it does for code with no source, IPython reloads the whole module."""
+        runs: Any = self.func
+        runs.__code__ = functions.rewritten(code, runs)
+        self.__wrapped__.__code__ = code
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -38,13 +67,8 @@ class Fused(partial[Any]):
         return fuse, (original,)
 
     def report(self) -> Report:
-        return report_of(self._sites)
-
-
-def _sites_within(function: FunctionType) -> list[Site]:
-    """Of a function whose whole module was rewritten."""
-    names = {name for code in compilers.all_within(function.__code__) for name in code.co_names}
-    return [site for site in modules.SITES if f"run{site.number}" in names]
+        code = getattr(self.func, "__code__", None)
+        return report_of(written.sites_within(code) if code else ())
 
 
 def fuse(function: Callable[..., Any]) -> Any:
@@ -76,19 +100,15 @@ def fuse(function: Callable[..., Any]) -> Any:
         return MethodType(fuse(function.__func__), function.__self__)
     if not callable(function):
         raise TypeError(f"fuse takes a function, not a {type(function).__name__}")
-    runs, sites = function, list[Site]()
+    runs = function
     try:
         if not isinstance(function, FunctionType):
             raise functions.NoSourceError("it is not a function written in Python")
-        if compilers.is_rewritten(function.__code__):
-            sites = _sites_within(function)
-        else:
-            runs, sites = functions.rewritten(function)
+        runs = functions.with_code(function, functions.rewritten(function.__code__, function))
     except functions.NoSourceError as error:
         name = getattr(function, "__qualname__", repr(function))
         warnings.warn(f"cupyops.fuse runs {name} as written: {error}", RuntimeWarning, stacklevel=2)
     fused = Fused(runs)
     fused.__qualname__ = ""
     update_wrapper(fused, function)
-    fused._sites = sites
     return fused

@@ -47,8 +47,8 @@ def backend_of(x: Any) -> Backend | None:
 
 def producer_of(x: Any) -> Producer | None:
     """The adapter of an array that is neither NumPy's nor CuPy's."""
-    if x is None or type(x) in PYTHON_SCALARS or isinstance(x, (np.ndarray, gpu_array_type())):
-        return None
+    if x is None or is_scalar(x) or isinstance(x, (np.ndarray, gpu_array_type())):
+        return None  # from NumPy 2.6, its scalars too have __dlpack__
     if is_torch(x):
         return torch_adapter()
     if hasattr(x, "__dlpack__") or is_jax(x):

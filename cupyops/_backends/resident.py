@@ -14,7 +14,7 @@ from .._runtime import cache
 from .._runtime.driver import runtime
 from .._runtime.entry import Entry
 from .._runtime.executable import Executable
-from .._runtime.launcher import shallow_copy
+from .._runtime.launcher import HeldCalls, shallow_copy
 from .base import common_device
 from .cupy.arrays import CUPY
 from .registry import DESCRIBERS, backend_of, torch_adapter
@@ -141,27 +141,32 @@ def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[An
 
 
 def run(
-    prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any], vetted: bool = False
+    prepare: Prepare,
+    options: tuple[Any, ...],
+    operands: Sequence[Any],
+    vetted: bool = False,
+    held: HeldCalls | None = None,
 ) -> Any:
     """The result; or NotImplemented, if no call like this one has been `vetted` yet.
 
     Vetted operands are scalars, None, and arrays that have a backend and that nothing is watching.
-    A plan with later results gives a tuple.
+    A plan with later results gives a tuple. Launches that write to a given `out` on the current
+    device may be `held` for the caller to make.
     """
     parts: list[Any] = [prepare, options]
     values: list[Any] = []
-    for x in operands:
-        if x is None:
-            parts.append(None)
-            values.append(None)
-        else:
-            description, value = DESCRIBERS[type(x)](x)
-            parts.append(description)
-            values.append(value)
-    key: Any = tuple(parts)
     try:
+        for x in operands:
+            if x is None:
+                parts.append(None)
+                values.append(None)
+            else:
+                description, value = DESCRIBERS[type(x)](x)
+                parts.append(description)
+                values.append(value)
+        key: Any = tuple(parts)
         binding = cache.entries.get(key)
-    except TypeError:  # the key cannot be hashed
+    except TypeError:  # the key cannot be hashed, or even an operand's class
         if not vetted:
             return NotImplemented
         key, binding = None, _Binding(prepare, options, operands)
@@ -195,7 +200,7 @@ def run(
             result, values[RESULT] = binding.allocate(binding.shape)
             executable.run(values, stream)
         else:
-            executable.run(values, stream)
+            executable.run(values, stream, held)
             binding.backend.written(result)
         if finish:
             finish(device)

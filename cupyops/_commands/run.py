@@ -18,6 +18,7 @@ from types import ModuleType
 from .._accelerate.imports import ImportWatch
 from .._accelerate.switch import Acceleration
 from .._fuse.report import report_of
+from .._fuse.sites import SITES
 from .._fuse.source import modules
 
 
@@ -86,7 +87,7 @@ def _start(start: Callable[[], object], main: ModuleType) -> None:
 def _report(use: Acceleration, has_torch: bool, fuses: bool) -> None:
     print(use.report(), file=sys.stderr)
     if fuses:
-        print(report_of(modules.SITES), file=sys.stderr)
+        print(report_of(SITES.values()), file=sys.stderr)
     if sys.modules.get("torch") and not has_torch:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
 

@@ -1,11 +1,12 @@
 """The IPython extension."""
 
 import ast
+from contextlib import suppress
 from typing import Any
 
 from .._accelerate.switch import Acceleration
 from .report import report_of
-from .sites import NAME, SWITCHBOARD
+from .sites import FIRST, SITES
 from .source import modules
 
 
@@ -15,16 +16,24 @@ class _Cells(ast.NodeTransformer):
 
     def visit_Module(self, cell: ast.Module) -> ast.Module:
         names = self._shell.user_global_ns
-        names[NAME] = SWITCHBOARD  # each time, since %reset clears it
-        return modules.rewrite(cell, f"In[{self._shell.execution_count}]", names)
+        return modules.rewrite_cell(cell, f"In[{self._shell.execution_count}]", names)
+
+    def drop_parts(self) -> None:
+        """A cell's last expression is shown, so no statement that drops them can follow it."""
+        names = self._shell.user_global_ns
+        for name in [name for name in names if str(name).startswith(FIRST)]:
+            del names[name]
 
 
 def load(shell: Any) -> None:
-    shell.ast_transformers.append(_Cells(shell))
-    shell.register_magic_function(lambda line: print(report_of(modules.SITES)), "line", "cupyops")
+    shell.ast_transformers.append(cells := _Cells(shell))
+    shell.events.register("post_execute", cells.drop_parts)
+    shell.register_magic_function(lambda line: print(report_of(SITES.values())), "line", "cupyops")
 
 
 def unload(shell: Any) -> None:
     for cells in [x for x in shell.ast_transformers if isinstance(x, _Cells)]:
         shell.ast_transformers.remove(cells)
+        with suppress(ValueError):  # the program may have dropped it
+            shell.events.unregister("post_execute", cells.drop_parts)
         cells.use.stop()

@@ -43,14 +43,15 @@ def _calls(count: int) -> str:
 
 
 def _group(site: Site) -> Group:
-    first, last = site.statements[0], site.statements[-1]
-    planned = [recipe for recipe in site.recipes if recipe.kernels][-1:]
+    source = site.source
+    first, last = source.statements[0], source.statements[-1]
+    planned = [recipe for recipe in [*site.recipes.values()] if recipe.kernels][-1:]
     kernels, cuts = (planned[0].kernels, tuple(planned[0].cuts)) if planned else (0, ())
     left = tuple((str(reason), calls) for reason, calls in site.left.most_common())
     span = first.lineno, last.end_lineno or last.lineno
-    return Group(site.file, *span, site.fused, kernels, site.ending, cuts, left)
+    return Group(source.file, *span, site.fused, kernels, source.ending, cuts, left)
 
 
 def report_of(sites: Iterable[Site]) -> Report:
-    groups = [_group(site) for site in sites if site.fused or site.left]
+    groups = [_group(site) for site in [*sites] if site.fused or site.left]
     return Report(tuple(sorted(groups, key=lambda group: group[:2])))

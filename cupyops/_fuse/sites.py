@@ -1,30 +1,186 @@
-"""What rewritten code calls: a Site for each group."""
+"""What rewritten code calls: a Site for each group.
+
+Rewritten code may be pickled and loaded in another process. There it imports this module by name,
+and reaches it through the builtin `__cupyops__`. So the module cannot move, and the switchboard
+must keep its attributes.
+"""
 
 import ast
+import builtins
+import hashlib
+import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+from .._backends.cupy.requirements import obstacle_to_fusing
+from .tracing import is_watched
 
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
-MAX_VARIANTS = 16
+MAX_VARIANTS = 64
 NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_VARIED = f"its values have come in over {MAX_VARIANTS} combinations of types"
 # What the work on the host raises, where the group as written will raise it again.
 HOST_ERRORS = ArithmeticError, LookupError, TypeError, ValueError, AttributeError, MemoryError
 
-# It gives the results as a tuple's one item; why it declines; or None if the types are not its own.
-Variant = Callable[..., tuple[Any] | str | None]
+# A group's results, as a tuple, are its one item. With no item, the group is to run as written.
+Outcome = Iterable[tuple[Any, ...]]
+# It gives an outcome; or why it declines; or None if the values are not of its own types.
+Variant = Callable[..., Outcome | str | None]
+
+_random = random.Random(0)
+
+
+class Postponed(str):
+    """A reason that will pass, such as a kernel that is still compiling."""
+
+
+WATCHED = Postponed("a debugger or a coverage tool was following its lines")
+
+
+def _is_being_imported(module: ModuleType) -> bool:
+    """By another thread, so that it would seem to lack its later parts."""
+    return getattr(module.__spec__, "_initializing", False)
+
+
+class Source(NamedTuple):
+    """All that the rewriter knows of a group."""
+
+    file: str
+    statements: Sequence[ast.stmt]
+    inputs: Sequence[str] = ()
+    results: Sequence[str] = ()
+    unread: Sequence[str] = ()  # the results that nothing reads again
+    replaced: Sequence[str] = ()  # the names that it binds, and that may have a value before it
+    ending: str = ""
+    # Whether it spells a power or a reduction. Fused, those have last bits that are not CuPy's, so
+    # nothing that came before a call may decide whether that call is fused.
+    may_have_own_bits: bool = False
+    has_switch: bool = False
+    parent: str = ""  # for one statement of a group that cannot be fused whole, that group's key
+    refusal: str = ""  # why it is never fused
+
+
+class Site:
+    def __init__(self, key: str, source: Source) -> None:
+        self.key, self.source, self.switch = key, source, f"on_{key}"
+        self.fused, self.left = 0, Counter[str]()
+        self.recipes: dict[Variant, Any] = {}
+        self._variants: tuple[Variant, ...] = ()
+        self._parent = SITES.get(source.parent)
+        self._has_been_left = self._has_declined = False
+
+    def turn_off(self) -> None:
+        """Until its loop starts again; unless it has ever seen a GPU array."""
+        # torch.compile traces this, and so it reads a plain flag rather than the Counter.
+        if not (self.fused or self._has_been_left):
+            setattr(SWITCHBOARD, self.switch, False)
+
+    def run(self, *values: Any) -> Outcome:
+        try:
+            if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
+                return ()
+        except AttributeError:  # another thread is still importing it
+            pass
+        if self._parent and not self._parent._has_declined:
+            return ()
+        if is_watched():
+            return self._decline(WATCHED)
+        try:
+            for variant in self._variants:
+                if (outcome := variant(*values)) is not None:
+                    break
+            else:
+                outcome = self._trace(values)
+        except HOST_ERRORS:
+            outcome = "it raises an error"
+        except RecursionError:  # the code as written needs fewer frames
+            return ()
+        if isinstance(outcome, str):
+            return self._decline(outcome)
+        self.fused += 1
+        return outcome
+
+    def _trace(self, values: Sequence[Any]) -> Outcome | str:
+        cupy: Any = sys.modules.get("cupy")
+        if not hasattr(cupy, "ElementwiseKernel") or _is_being_imported(cupy):
+            return NO_ARRAYS
+        if reason := self.source.refusal or obstacle_to_fusing(cupy.__version__):
+            return reason
+        variants = [*self._variants]
+        if len(variants) >= MAX_VARIANTS:
+            if not self.source.may_have_own_bits:
+                return TOO_VARIED
+            # At random, since forgetting the oldest would lose all of a longer cycle.
+            self.recipes.pop(variants.pop(_random.randrange(len(variants))), None)
+        from .groups.tracer import trace
+
+        variant, recipe = trace(self.source, values)
+        self._variants = *variants, variant
+        if recipe:
+            self.recipes[variant] = recipe
+        outcome = variant(*values)
+        return "its values changed as they were read" if outcome is None else outcome
+
+    def _decline(self, reason: str) -> tuple[()]:
+        if reason is not NO_ARRAYS:
+            self.left[reason] += 1
+            self._has_been_left = True
+            self._has_declined |= not isinstance(reason, Postponed)
+        elif self.source.may_have_own_bits:
+            self._has_declined = True  # a later statement may yet read an array
+        elif self.source.has_switch:
+            self.turn_off()
+        return ()
+
+
+class _UnknownSite:
+    """Stands for a site of another process, whose group runs as written in this one."""
+
+    def run(self, *values: Any) -> Outcome:
+        return ()
+
+    def turn_off(self) -> None:
+        pass
+
+
+class _Sites(dict[str, Site]):
+    def __missing__(self, key: str) -> _UnknownSite:
+        return _UnknownSite()
+
+
+SITES = _Sites()
+
+
+def site_for(source: Source) -> Site:
+    """Its key is a digest of the source, so a key means the same group in every process."""
+    statements = [ast.dump(x, include_attributes=True) for x in source.statements]
+    facts = repr((source.file, statements, source[2:])).encode(errors="backslashreplace")
+    key = hashlib.sha256(facts).hexdigest()[:24]
+    return SITES.setdefault(key, Site(key, source))
+
+
+class Switchboard:
+    """It also has the switch of each site in a loop, which the rewritten code itself first sets."""
+
+    def __init__(self) -> None:
+        # The program may have given these names other meanings.
+        self.type, self.issubclass = type, issubclass
+        self.plain = float, int, complex, str, ModuleType, FunctionType, BuiltinFunctionType
+        self.sites = SITES
+
+    def __call__(self) -> None:
+        """It is never called, but torch.compile refuses a builtin that cannot be."""
+
+
+SWITCHBOARD = vars(builtins)[NAME] = Switchboard()
 
 
 class Dormant:
-    """Stands for the switchboard in a process that was sent rewritten code, and fuses nothing.
-
-    Users' pickles name this class, so it cannot move.
-    """
+    """The switchboard of a function that was pickled under 0.3.0, which names this class."""
 
     type, plain = staticmethod(type), ()
 
@@ -35,100 +191,3 @@ class Dormant:
 
     def __setattr__(self, name: str, value: bool) -> None:
         pass
-
-
-class Switchboard:
-    """Rewritten code has it as a global. Site number 7 is its `on7`, `off7` and `run7`."""
-
-    def __init__(self) -> None:
-        self.type = type
-        self.plain = {int, float, complex, bool, str, ModuleType, FunctionType, BuiltinFunctionType}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dormant, ()
-
-
-SWITCHBOARD = Switchboard()
-_numbers = count()
-
-
-class Site:
-    def __init__(
-        self,
-        file: str,
-        statements: Sequence[ast.stmt],
-        inputs: list[str],
-        results: list[str],
-        replaced: set[str],
-        ending: str,
-        in_loop: bool,
-        parent: "Site | None",
-    ) -> None:
-        """`replaced` are the names that it binds, and that may have a value before it.
-
-        A site with a `parent` is one of its statements, for when that cannot be fused whole.
-        """
-        self.file, self.statements, self.inputs, self.results = file, statements, inputs, results
-        self.replaced, self.ending, self._in_loop, self._parent = replaced, ending, in_loop, parent
-        self.number = next(_numbers)
-        self.fused, self.left = 0, Counter[str]()
-        self.recipes: list[Any] = []
-        self._variants: list[Variant] = []
-        self._has_been_left = self._has_declined = False
-        self._switch = f"on{self.number}"
-        setattr(SWITCHBOARD, self._switch, True)
-        setattr(SWITCHBOARD, f"off{self.number}", self.turn_off)
-        setattr(SWITCHBOARD, f"run{self.number}", self.run)
-
-    def turn_off(self) -> None:
-        """Until its loop starts again; unless it has ever seen a GPU array."""
-        # torch.compile traces this, and so it reads a plain flag rather than the Counter.
-        if not (self.fused or self._has_been_left):
-            setattr(SWITCHBOARD, self._switch, False)
-
-    def run(self, *values: Any) -> tuple[Any, ...]:
-        """The group's results as a tuple's one item; or no item, if it is to run as written."""
-        try:
-            if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
-                return ()
-        except AttributeError:  # another thread is still importing it
-            pass
-        if self._parent and not self._parent._has_declined:
-            return ()
-        try:
-            for variant in self._variants:
-                if (outcome := variant(*values)) is not None:
-                    break
-            else:
-                outcome = self._trace(values)
-        except HOST_ERRORS:
-            outcome = "it raises an error"
-        if isinstance(outcome, str):
-            return self._decline(outcome)
-        self.fused += 1
-        return outcome
-
-    def _trace(self, values: Sequence[Any]) -> tuple[Any] | str:
-        if not hasattr(sys.modules.get("cupy"), "ElementwiseKernel"):  # it has not been imported
-            return NO_ARRAYS
-        if len(self._variants) >= MAX_VARIANTS:
-            return TOO_VARIED
-        from .groups.tracer import trace
-
-        variant, recipe = trace(self, values)
-        self._variants.append(variant)
-        self.recipes += [recipe] if recipe else []
-        return variant(*values) or TOO_VARIED
-
-    def _decline(self, reason: str) -> tuple[()]:
-        if reason is not NO_ARRAYS:
-            self.left[reason] += 1
-            self._has_been_left = True
-            self._has_declined |= not isinstance(reason, Postponed)
-        elif self._in_loop:
-            self.turn_off()
-        return ()
-
-
-class Postponed(str):
-    """A reason that will pass, such as a kernel that is still compiling."""

@@ -12,6 +12,7 @@ from .._plan.growth import Growth
 from . import launcher
 from .driver import runtime
 from .keeper import keeper
+from .launcher import HeldCalls
 from .signals import signals_deferred
 
 # Takes bytes and a device, and returns an address with the object that owns it. The memory must
@@ -86,31 +87,35 @@ class Executable:
         other._sole = self._sole.grown(growth, extent)
         return other
 
-    def run(self, values: list[Any], stream: int) -> None:
+    def run(self, values: list[Any], stream: int, held: HeldCalls | None = None) -> None:
         """It uses up the values. The device must be current."""
         for slot, encode in self._encoders:
             values[slot] = encode(values[slot])
         if self._sole:
-            return self._sole.run(values, stream)
+            return self._sole.run(values, stream, held)
         if self._loses_imaginary:
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        if held is not None:
+            return self._launch_steps(values, stream, held)
         # An interrupt would leave the result in pieces; and a handler's own call would use the
         # workspace that a graph's calls share.
         if self._writes_in_parts or (self._workspace_bytes and runtime().capturing(stream)):
             with signals_deferred():
-                return self._launch_steps(values, stream)
-        return self._launch_steps(values, stream)
+                return self._launch_steps(values, stream, None)
+        return self._launch_steps(values, stream, None)
 
-    def _launch_steps(self, values: list[Any], stream: int) -> None:
+    def _launch_steps(self, values: list[Any], stream: int, held: HeldCalls | None) -> None:
         if self._workspace_bytes or self._offsets:
-            address, _owner = self._workspace(stream)
+            address, owner = self._workspace(stream)
+            if held is not None:
+                held.append((id, owner))  # so that it lives until the launches have been made
             values.append(address)
             values += [shift(values[slot]) for slot, shift in self._offsets]
         for step, flag, refusal in self._steps:
             if refusal:
                 runtime().zero(values[flag], 1, stream)
-            step.run(values, stream)
+            step.run(values, stream, held)
             if refusal:
                 runtime().read(values[flag], found := np.zeros(1, bool), stream)
                 if found[0]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .._core.limits import check_limit
 from .._expr.graph import MAX_INPUTS, MAX_OUTPUTS
@@ -28,6 +28,9 @@ _put_linear = struct.Struct("=3I").pack_into  # the fields of Linear, which come
 _put_word = struct.Struct("=i").pack_into
 
 T = TypeVar("T")
+# Calls that are yet to be made, each as a function and its arguments. All are of compiled code, so
+# they can be made in a row with no chance for a signal handler to run.
+HeldCalls: TypeAlias = list[tuple[Any, ...]]
 
 
 def shallow_copy(thing: T) -> T:
@@ -103,10 +106,14 @@ class Launcher:
         other._grid = grid_for(count, head, width, block_vectors)
         return other
 
-    def run(self, values: list[Any], stream: int) -> None:
+    def run(self, values: list[Any], stream: int, held: HeldCalls | None = None) -> None:
         scratch, pack, pick, launch, handle, threads, shared_bytes = self._fixed
         free = scratch.free
         memory, table = buffer = free.pop() if free else _new_buffer()
         pack(memory, _ARGUMENTS_AT, *pick(values), self._parameters)
-        launch(handle, self._grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0)
-        free.append(buffer)
+        arguments = handle, self._grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0
+        if held is None:
+            launch(*arguments)
+            free.append(buffer)
+        else:
+            held += (launch, *arguments), (free.append, buffer)

@@ -11,6 +11,7 @@ import threading
 import weakref
 from contextlib import contextmanager
 from functools import cache, partial
+from operator import call
 from types import SimpleNamespace
 
 import cupy
@@ -87,14 +88,16 @@ class BoundedLauncher(launcher.Launcher):
         other.layouts = [(p, x._replace(shape=(extent, *x.shape[1:]))) for p, x in self.layouts]
         return other
 
-    def run(self, values, stream):
+    def run(self, values, stream, held=None):
         spans = [values[place] + end for place, layout in self.layouts for end in layout.bounds]
         sizes = [len(self._parameters)] + [16] * self.argument_count
         workspace = values[self.in_workspace[0]] if self.in_workspace else None
         outer = getattr(_state, "launch", None)  # that a signal handler has interrupted
-        _state.launch = sizes, spans, self.outputs, workspace
-        super().run(values, stream)
-        _state.launch = outer
+        tell = partial(setattr, _state, "launch")
+        make = call if held is None else lambda *given: held.append(given)
+        make(tell, (sizes, spans, self.outputs, workspace))
+        super().run(values, stream, held)
+        make(tell, outer)
 
 
 def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, table, _extra):

@@ -134,7 +134,10 @@ class _Launcher:
     def __init__(self, step, places, device):
         self._step, self._places = step, places
 
-    def run(self, given, stream):
+    def run(self, given, stream, held=None):
+        if held is not None:
+            held.append((self.run, [*given], stream))
+            return
         step, places, arrays = self._step, iter(self._places), []
         for argument, dtype in zip(step.arguments, [None] * step.outputs + [*step.launch.dtypes]):
             if type(argument) is Buffer:

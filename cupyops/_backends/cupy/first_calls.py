@@ -8,8 +8,9 @@ from typing import Any
 from ..._accelerate import overrides
 from ..._accelerate.admission import admit
 from ..._ops.plan import FallbackError, Prepare
+from ..._runtime.launcher import HeldCalls
 from .. import resident
-from .internals import SCALARS, are_ours_to_run, ndarray
+from .internals import are_ours_to_run, is_scalar, ndarray
 
 
 def run_first(
@@ -18,6 +19,7 @@ def run_first(
     operands: Sequence[Any],
     always: bool = False,
     later: int = 0,
+    held: HeldCalls | None = None,
 ) -> Any:
     """The result, or a FallbackError. Only the first operand, which is `out`, may be None.
 
@@ -25,7 +27,7 @@ def run_first(
     """
     out, *others = operands[: len(operands) - later]
     arrays = [x for x in operands if type(x) is ndarray]
-    plain = all(type(x) is ndarray or type(x) in SCALARS for x in others)
+    plain = all(type(x) is ndarray or is_scalar(x) for x in others)
     if not (
         plain and arrays and (out is None or type(out) is ndarray) and are_ours_to_run(*arrays)
     ):
@@ -34,4 +36,4 @@ def run_first(
         shapes = [x.shape for x in arrays]
         broadcast = prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
         admit((options, *shapes), broadcast * arrays[0].itemsize)
-    return resident.run(prepare, options, operands, vetted=True)
+    return resident.run(prepare, options, operands, True, held)

@@ -1,7 +1,6 @@
 """The hooks on CuPy's functions that are more than a ufunc."""
 
-from collections.abc import Sequence
-from functools import wraps
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._accelerate import admission, overrides
@@ -15,9 +14,10 @@ from .internals import (
     as_integers,
     cupy,
     current_device,
+    divert,
     fusion,
     ndarray,
-    rebind,
+    replace,
 )
 
 _MAX_JOINED = 256  # arrays; to describe more would take longer than CuPy's whole call
@@ -53,37 +53,32 @@ def hook_concatenate() -> Undo:
                 return result
         return original(arrays, axis, out, dtype, casting)
 
-    return rebind("concatenate_method", original, concatenate)
+    return replace(cupy._core, "concatenate_method", concatenate)
 
 
-def hook_roll() -> Undo:
+def _roll(own: Callable[..., Any], a: Any, shift: Any, axis: Any = None) -> Any:
     """The FFT shifts call it."""
-    original = cupy.roll
-
-    @wraps(original)
-    def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-        shifts, axes = as_integers(shift), as_integers(axis)
-        if shifts and axes and type(a) is ndarray:
-            # In C order the cache can allocate the result, which is quicker.
-            out = None if a.flags.c_contiguous else cupy.empty_like(a)
-            result = _taken("roll", overrides.override_roll, (shifts, axes), (out, a))
-            if result is not None:
-                return result
-            del out
-        return original(a, shift, axis)
-
-    return rebind("roll", original, roll)
+    shifts, axes = as_integers(shift), as_integers(axis)
+    if shifts and axes and type(a) is ndarray:
+        # In C order the cache can allocate the result, which is quicker.
+        out = None if a.flags.c_contiguous else cupy.empty_like(a)
+        result = _taken("roll", overrides.override_roll, (shifts, axes), (out, a))
+        if result is not None:
+            return result
+        del out
+    return own(a, shift, axis)
 
 
-def hook_asfortranarray() -> Undo:
+def _asfortranarray(own: Callable[..., Any], a: Any, dtype: Any = None) -> Any:
     """For a matrix it would call cuBLAS."""
-    original = cupy.asfortranarray
+    large = type(a) is ndarray and a.nbytes >= admission.SMALL_BYTES
+    if large and dtype is None and not a.flags.f_contiguous and are_ours_to_run(a):
+        return a.copy("F")
+    return own(a, dtype)
 
-    @wraps(original)
-    def asfortranarray(a: Any, dtype: Any = None) -> Any:
-        large = type(a) is ndarray and a.nbytes >= admission.SMALL_BYTES
-        if large and dtype is None and not a.flags.f_contiguous and are_ours_to_run(a):
-            return a.copy("F")
-        return original(a, dtype)
 
-    return rebind("asfortranarray", original, asfortranarray)
+HOOKS = {
+    "concatenate": hook_concatenate,
+    "roll": lambda: divert(cupy.roll, _roll),
+    "asfortranarray": lambda: divert(cupy.asfortranarray, _asfortranarray),
+}

@@ -1,21 +1,31 @@
 """CuPy's hooks, by the names of what they stand in for."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 
-from .function_hooks import hook_asfortranarray, hook_concatenate, hook_roll
-from .internals import Undo
-from .operator_hooks import hook_operators
-from .reduction_hooks import hook_reduction_functions, hook_reduction_methods
-from .ufunc_hook import hook_ufuncs
+from . import requirements
+
+Hook = Callable[[], Callable[[], None]]  # it returns what undoes it
+
+# Each family's module, and what that reads. Only if CuPy has all of that is the module imported.
+_FAMILIES = {
+    "ufuncs": ("ufunc_hook", requirements.UFUNCS),
+    "ndarray's operators": ("operator_hooks", requirements.UFUNCS),
+    "joins": ("function_hooks", requirements.EVERY_CALL),
+    "reductions": ("reduction_hooks", requirements.REDUCTIONS),
+}
 
 
-def hooks() -> dict[str, Callable[[], Undo]]:
-    return {
-        "ufuncs": hook_ufuncs,
-        "ndarray's operators": hook_operators,
-        "concatenate": hook_concatenate,
-        "roll": hook_roll,
-        "asfortranarray": hook_asfortranarray,
-        "ndarray's reductions": hook_reduction_methods,
-        "the other reductions": hook_reduction_functions,
-    }
+def _refuse(why: str) -> Callable[[], None]:
+    raise AttributeError(why)
+
+
+def hooks() -> dict[str, Hook]:
+    found: dict[str, Hook] = {}
+    for family, (module, paths) in _FAMILIES.items():
+        if why := requirements.lacking(paths):
+            found[family] = partial(_refuse, why)
+        else:
+            found |= import_module(f".{module}", __package__).HOOKS
+    return found

@@ -1,8 +1,8 @@
-"""How the hooks get into CuPy. It rests on internals, and was tried on CuPy 14.2 and 14.3."""
+"""How the hooks get into CuPy. requirements.py lists the internals that they rest on."""
 
-import sys
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 import ml_dtypes
@@ -16,10 +16,15 @@ ndarray, fusion = cupy.ndarray, cupy._core._fusion_thread_local
 Undo = Callable[[], None]
 
 SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
-if cupy._util.bf16_loop():  # it needs NumPy 2.1.2
+if "EE->E" in cupy.add.types:  # its loops for bfloat16 need NumPy 2.1.2
     SCALARS.add(ml_dtypes.bfloat16)
 # Earlier versions compare bfloat16 as float32, and so take subnormals for zero.
 COMPARES_BFLOAT16_EXACTLY = np.lib.NumpyVersion(cupy.__version__) >= "14.3.0"
+
+
+def is_scalar(x: Any) -> bool:
+    """Of one of those very types. A class with a metaclass of its own may not be hashable."""
+    return type(type(x)) is type and type(x) in SCALARS
 
 
 def replace(owner: Any, name: str, new: Any) -> Undo:
@@ -34,6 +39,9 @@ def override(methods: Mapping[str, Any]) -> Undo:
     if methods.keys() & vars(ndarray):
         raise RuntimeError("the methods have been replaced already")
     for name, method in methods.items():
+        # A method is pickled under these names.
+        method.__module__, method.__name__ = ndarray.__module__, name
+        method.__qualname__ = f"{ndarray.__qualname__}.{name}"
         setattr(ndarray, name, method)
 
     def undo() -> None:
@@ -43,17 +51,28 @@ def override(methods: Mapping[str, Any]) -> Undo:
     return undo
 
 
-def rebind(name: str, old: Any, new: Any) -> Undo:
-    """In each of CuPy's modules."""
+def _forwarding(*arguments: Any, _hook: Any, **keywords: Any) -> Any:
+    return _hook(*arguments, **keywords)
 
-    def swap(found: Any, wanted: Any) -> None:
-        for title, module in sys.modules.copy().items():
-            is_cupys = title.partition(".")[0] in ("cupy", "cupyx")
-            if is_cupys and getattr(module, "__dict__", {}).get(name) is found:
-                setattr(module, name, wanted)
 
-    swap(old, new)
-    return partial(swap, new, old)
+def divert(function: FunctionType, hook: Callable[..., Any]) -> Undo:
+    """Has a function call `hook`, with its own former self as one more argument before the rest.
+
+    It stays the same object. So it still pickles, and a name that was imported earlier is caught.
+    """
+    code, defaults = function.__code__, function.__kwdefaults__
+    own = FunctionType(code, function.__globals__, None, function.__defaults__)
+    own.__kwdefaults__ = defaults
+    # In this order, it can be called from another thread at any point.
+    function.__kwdefaults__ = {**(defaults or {}), "_hook": partial(hook, own)}
+    function.__code__ = _forwarding.__code__.replace(co_name=code.co_name)
+    vars(function)["__wrapped__"] = own  # for its signature and source
+
+    def undo() -> None:
+        del vars(function)["__wrapped__"]
+        function.__code__, function.__kwdefaults__ = code, defaults
+
+    return undo
 
 
 def as_integers(given: Any) -> tuple[int, ...] | None:

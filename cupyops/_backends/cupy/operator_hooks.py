@@ -34,12 +34,12 @@ COMPARISONS = {
     "gt": "greater",
     "ge": "greater_equal",
 }
-_PLAIN = SCALARS | {ndarray}
+_PLAIN = {*map(id, SCALARS), id(ndarray)}  # by id, since a class may not be hashable
 
 
 def _forward(ufunc: Any, own: Operator) -> Operator:
     def operator(self: Any, other: Any) -> Any:
-        if type(self) is ndarray and type(other) in _PLAIN:
+        if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, self, other)
         return own(self, other)
 
@@ -48,7 +48,7 @@ def _forward(ufunc: Any, own: Operator) -> Operator:
 
 def _reflected(ufunc: Any, own: Operator) -> Operator:
     def operator(self: Any, other: Any) -> Any:
-        if type(self) is ndarray and type(other) in _PLAIN:
+        if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, other, self)
         return own(self, other)
 
@@ -57,7 +57,7 @@ def _reflected(ufunc: Any, own: Operator) -> Operator:
 
 def _in_place(ufunc: Any, own: Operator) -> Operator:
     def operator(self: Any, other: Any) -> Any:
-        if type(self) is ndarray and type(other) in _PLAIN:
+        if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, self, other, self)
         return own(self, other)
 
@@ -77,7 +77,7 @@ def _power_operator() -> Operator:
     own, power = ndarray.__pow__, cupy.power
 
     def operator(self: Any, other: Any, modulo: Any = None) -> Any:
-        plain = type(self) is ndarray and type(other) in _PLAIN
+        plain = type(self) is ndarray and id(type(other)) in _PLAIN
         if plain and not _keeps_its_own_kernel(self, other):
             return call_ufunc(power, self, other)
         return own(self, other, modulo)
@@ -93,3 +93,6 @@ def hook_operators() -> Undo:
             name = f"__{prefix}{stem}__"
             operators[name] = form(getattr(cupy, ufunc), getattr(ndarray, name))
     return override(operators)
+
+
+HOOKS = {"ndarray's operators": hook_operators}

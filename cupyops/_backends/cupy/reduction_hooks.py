@@ -1,8 +1,8 @@
 """The hooks on CuPy's reductions. Most of its functions call a method of `ndarray`."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import wraps
+from contextlib import suppress
+from functools import partial, wraps
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,17 @@ from ..._ops.plan import FallbackError
 from .. import resident
 from .call_site import caller
 from .first_calls import run_first
-from .internals import Undo, as_integers, cupy, current_device, fusion, ndarray, override, replace
+from .internals import (
+    Undo,
+    as_integers,
+    cupy,
+    current_device,
+    divert,
+    fusion,
+    ndarray,
+    override,
+    replace,
+)
 from .reductions import is_exact, prepare_reduction, uses_cub
 
 Function = Callable[..., Any]
@@ -137,31 +147,30 @@ def _parsed(parse: Function, arguments: Any, keywords: Any) -> Any:
         raise FallbackError(overrides.UNUSUAL) from error
 
 
-def _whole_norm(own: Function) -> Function:
+def _whole_norm(
+    own: Function, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False
+) -> Any:
     """CuPy would first square the array into another."""
-
-    @wraps(own)
-    def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-        whole = type(x) is ndarray and axis is None
-        if whole and (ord is None or (type(ord) is int and ord == 2 and x.ndim == 1)):
-            with suppress(FallbackError):  # it is then counted as the calls that CuPy makes of it
-                result = _take("norm", x, *_as_sum(keepdims=keepdims))
-                count("cupy", "norm", TAKEN, result.nbytes)
-                return result
-        return own(x, ord, axis, keepdims)
-
-    return norm
+    whole = type(x) is ndarray and axis is None
+    if whole and (ord is None or (type(ord) is int and ord == 2 and x.ndim == 1)):
+        with suppress(FallbackError):  # it is then counted as the calls that CuPy makes of it
+            result = _take("norm", x, *_as_sum(keepdims=keepdims))
+            count("cupy", "norm", TAKEN, result.nbytes)
+            return result
+    return own(x, ord, axis, keepdims)
 
 
-def hook_reduction_methods() -> Undo:
+def _hook_methods() -> Undo:
     return override({x: _hooked(x, parse, getattr(ndarray, x)) for x, parse in _METHODS.items()})
 
 
-def hook_reduction_functions() -> Undo:
-    with ExitStack() as undoings:  # all or none, should a version of CuPy lack one
-        undoings.callback(replace(cupy.linalg, "norm", _whole_norm(cupy.linalg.norm)))
-        for (module, name), (function, parse) in _ROUTINES.items():
-            owner = attrgetter(module)(cupy)
-            hooked = _hooked(function, parse, getattr(owner, name))
-            undoings.callback(replace(owner, name, hooked))
-        return undoings.pop_all().close
+def _hook_routine(module: str, name: str) -> Undo:
+    owner = attrgetter(module)(cupy)
+    return replace(owner, name, _hooked(*_ROUTINES[module, name], getattr(owner, name)))
+
+
+HOOKS = {
+    "ndarray's reductions": _hook_methods,
+    "linalg.norm": lambda: divert(cupy.linalg.norm, _whole_norm),
+    **{name: partial(_hook_routine, module, name) for module, name in _ROUTINES},
+}

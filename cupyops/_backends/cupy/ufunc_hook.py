@@ -17,7 +17,16 @@ from ..._ops.plan import FallbackError
 from .. import resident
 from .call_site import call_past_hook, caller
 from .first_calls import run_first
-from .internals import SCALARS, Undo, cupy, current_device, device_finder, fusion, ndarray, replace
+from .internals import (
+    Undo,
+    cupy,
+    current_device,
+    device_finder,
+    fusion,
+    is_scalar,
+    ndarray,
+    replace,
+)
 from .loops import BY_POSITION, is_positional, loop_of
 from .ufuncs import POWER, prepare_ufunc
 
@@ -34,7 +43,7 @@ def _tally(name: str, reason: str) -> Tally:
 def _with_later_outputs(ufunc: Any, inputs: Any, outputs: Any, dtype: Any) -> tuple[Any, ...]:
     """The cache allocates only the first result, and sees overlap only with that."""
     arrays = [x for x in (*inputs, *outputs) if type(x) is ndarray]
-    plain = all(type(x) is ndarray or type(x) in SCALARS for x in inputs)
+    plain = all(type(x) is ndarray or is_scalar(x) for x in inputs)
     if not (plain and arrays and all(x is None or type(x) is ndarray for x in outputs)):
         raise FallbackError(overrides.NOT_PLAIN)
     if max(x.nbytes for x in arrays) < admission.SMALL_BYTES:
@@ -155,3 +164,6 @@ _stand_in = _StandIn()
 
 def hook_ufuncs() -> Undo:
     return replace(cupy._core._kernel, "_fusion_thread_local", _stand_in)
+
+
+HOOKS = {"ufuncs": hook_ufuncs}

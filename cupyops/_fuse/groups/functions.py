@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._backends.cupy.internals import SCALARS, cupy
+from ..._backends.cupy.internals import cupy, is_scalar
 from ..._backends.cupy.reductions import is_exact
 from ..source.syntax import REDUCTIONS, VIEWS
 from .arrays import Array, Arrays, DeclinedError
@@ -41,7 +41,7 @@ def name_of(function: Any) -> str:
     for name in ("power", "transpose"):
         if function is _ours(name):
             return f"cupyops_{name}"
-    if _library_of(function) not in ("numpy", "cupy", "cupyops"):  # accelerate() wraps `norm`
+    if _library_of(function) not in ("numpy", "cupy"):
         return ""
     name = function.__name__
     homes = (np.linalg, cupy.linalg) if name == "norm" else (np, cupy)
@@ -81,7 +81,7 @@ class Functions:
 
     def _operands(self, *given: Any) -> Sequence[Operand]:
         for x in given:
-            if not (isinstance(x, Array) or (isinstance(x, Host) and type(x.value) in SCALARS)):
+            if not (isinstance(x, Array) or (isinstance(x, Host) and is_scalar(x.value))):
                 kind = type(x.value if isinstance(x, Host) else ())
                 raise DeclinedError(f"an operand is a {kind.__module__}.{kind.__qualname__}")
         return given

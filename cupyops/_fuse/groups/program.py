@@ -1,6 +1,9 @@
 """Writes the Python function that a warm group runs: checks, work on the host, and one call."""
 
+import weakref
 from collections.abc import Sequence
+from itertools import islice, starmap
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +11,19 @@ import numpy as np
 from ..._accelerate.tally import TAKEN, tally
 from ..._backends import resident
 from ..._backends.cupy.first_calls import run_first
-from ..._backends.cupy.internals import current_device, fusion
+from ..._backends.cupy.internals import SCALARS, current_device, fusion, ndarray
 from ..._backends.cupy.reductions import uses_cub
 from ..._ops.plan import FallbackError, NotYetError, Prepare
-from ..sites import Postponed, Variant
-from .recipe import Recipe, frozen
+from ..._runtime.launcher import HeldCalls
+from ..sites import Outcome, Postponed, Variant
+from .recipe import Recipe, frozen, is_basic_index
 
 _CALLS = tally("cupy", "fused group", TAKEN)
+_PERMANENT = {
+    *map(id, SCALARS),
+    id(ndarray),
+    id(tuple),
+}  # and too common to pay for a weak reference
 
 
 class Host(NamedTuple):
@@ -25,15 +34,17 @@ class Host(NamedTuple):
     is_constant: bool = False
 
 
-def launch(prepare: Prepare, recipe: Recipe, given: Any, operands: Any, later: int) -> Any:
+def launch(
+    prepare: Prepare, recipe: Recipe, given: Any, operands: Any, later: int, held: HeldCalls | None
+) -> Any:
     """The results; or, as a string, why the group is left."""
     if fusion.is_fusing():
         return "cupy.fuse is tracing"
     options = recipe, uses_cub(), current_device(), given
     try:
-        result = resident.run(prepare, options, operands)
+        result = resident.run(prepare, options, operands, False, held)
         if result is NotImplemented:
-            result = run_first(prepare, options, operands, not recipe.has_cupys_bits, later)
+            result = run_first(prepare, options, operands, not recipe.has_cupys_bits, later, held)
     except NotYetError as fallback:
         return Postponed(fallback)
     except FallbackError as fallback:
@@ -41,6 +52,16 @@ def launch(prepare: Prepare, recipe: Recipe, given: Any, operands: Any, later: i
     _CALLS.calls += 1
     _CALLS.bytes += recipe.written_bytes
     return result
+
+
+def after_launching(held: HeldCalls, results: tuple[Any, ...]) -> Outcome:
+    """For a group that writes to an existing array.
+
+    The launches are made as the program's own `for` takes the item. Python runs no signal handler
+    between that and binding the results, so an interrupt finds either all of the group done or none.
+    """
+    held.append((tuple, results))
+    return islice(starmap(call, held), len(held) - 1, None)
 
 
 class Program:
@@ -51,6 +72,7 @@ class Program:
         self._globals: dict[str, Any] = {
             "__name__": __name__,
             "frozen": frozen,
+            "is_basic_index": is_basic_index,
             "errstate": np.errstate,
         }
         self._locals = {x.code: x.value for x in self.inputs}
@@ -82,18 +104,24 @@ class Program:
 
     def typed(self, host: Host) -> Host:
         """From here on its type is the same in every call."""
-        self.guard(f"type({host.code}) is {self._name_of(type(host.value))}")
+        self.guard(f"type({host.code}) is {self._weakly(type(host.value))}")
         return host._replace(is_constant=host.value is None or host.value is Ellipsis)
 
     def identical(self, host: Host) -> Any:
         if not host.is_constant:
-            self.guard(f"{host.code} is {self._name_of(host.value)}")
+            self.guard(f"{host.code} is {self._weakly(host.value)}")
         return host.value
 
     def equal(self, host: Host) -> Any:
         if not host.is_constant:
             self.guard(f"{host.code} == {self._name_of(host.value)}")
         return host.value
+
+    def _weakly(self, value: Any) -> str:
+        """A class, a module or a function may hold the program's arrays, and must be free to go."""
+        if id(value) in _PERMANENT or not type(value).__weakrefoffset__:
+            return self._name_of(value)
+        return f"{self._name_of(weakref.ref(value))}()"
 
     def _name_of(self, value: Any) -> str:
         known = (name for name, own in self._globals.items() if own is value and "constant" in name)

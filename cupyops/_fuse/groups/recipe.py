@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from operator import index
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 NodeKind = Literal["input", "view", "part", "ufunc", "power", "convert", "reduce"]
 
 
@@ -68,16 +70,31 @@ class Options(NamedTuple):
     given: tuple[Any, ...]  # by the number of each Given
 
 
+def _is_integer(item: Any) -> bool:
+    return type(item) is int or issubclass(type(item), np.integer)
+
+
+def _is_basic_item(item: Any) -> bool:
+    if type(item) is slice:
+        return all(end is None or _is_integer(end) for end in (item.start, item.stop, item.step))
+    return item is None or item is Ellipsis or _is_integer(item)
+
+
+def is_basic_index(index: Any) -> bool:
+    """Whether it gives a view. Any other gives a copy, a tuple inside a tuple included."""
+    return all(map(_is_basic_item, index)) if type(index) is tuple else _is_basic_item(index)
+
+
 def frozen(item: Any) -> Any:
-    """An index or a list of axes, in a form that can be a key. It refuses an advanced index."""
+    """A basic index or a method's axes, in a form that can be a key."""
     if item is None or item is Ellipsis:
         return item
     if type(item) is slice:
         return "slice", frozen(item.start), frozen(item.stop), frozen(item.step)
     if type(item) is tuple:
         return tuple(map(frozen, item))
-    if type(item) is bool or not type(item).__name__.startswith(("int", "uint", "longlong")):
-        raise TypeError(f"{type(item).__name__} is not a basic index")
+    if not _is_integer(item):
+        raise TypeError(f"{type(item).__name__} is not an integer")
     return index(item)
 
 

@@ -1,7 +1,8 @@
 """Walks a group's syntax with one call's values, and writes the variant that serves their types.
 
 Nothing here may run the program's own code. So it reads only plain attributes and containers, and
-declines whatever else it meets.
+declines whatever else it meets. A variant that declines has guards too, for all that led it to
+decline, so that what becomes of a call never depends on the calls before it.
 """
 
 import ast
@@ -9,18 +10,18 @@ import inspect
 import math
 from collections import namedtuple
 from collections.abc import Sequence
-from types import BuiltinMethodType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..._backends.cupy.internals import SCALARS, cupy, ndarray
-from ..sites import FIRST, NO_ARRAYS, RETURNED, Site, Variant
+from ..._backends.cupy.internals import SCALARS, cupy, is_scalar, ndarray
+from ..sites import FIRST, NO_ARRAYS, RETURNED, SWITCHBOARD, Source, Variant
 from .arrays import Array, Arrays, DeclinedError
 from .functions import Functions, name_of, ufunc_of
 from .memory import releases_of
-from .program import Host, Program, launch
-from .recipe import Call, Recipe, Release, frozen
+from .program import Host, Program, after_launching, launch
+from .recipe import Call, Recipe, Release, is_basic_index
 from .schedule import prepare_elementwise_group, prepare_group
 
 _OPERATORS: dict[type, tuple[str, Any]] = {
@@ -50,6 +51,7 @@ _SPECIAL_EXPONENTS = {int: (2,), float: (2.0, 0.5, -1.0)}
 _ADVANCED_INDEX = "an array is indexed by an array or a list"
 _FACTS = "shape", "size", "ndim", "dtype"
 _FIELDS = MemberDescriptorType, type(namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
+_ON_NUMBERS = {*map(id, (abs, min, max, *SCALARS))}
 _PLAIN_LOOKUPS: tuple[Any, ...] = (
     object.__getattribute__,
     SimpleNamespace.__getattribute__,
@@ -81,23 +83,29 @@ def _is_plain_attribute(owner: Any, name: str) -> bool:
 
 
 def _are_numbers(values: Sequence[Any]) -> bool:
-    return all(isinstance(x, Host) and type(x.value) in SCALARS for x in values)
+    return all(isinstance(x, Host) and is_scalar(x.value) for x in values)
 
 
 def _works_on_numbers(function: Any) -> bool:
-    if any(function is own for own in (abs, min, max, *SCALARS)):
+    if id(function) in _ON_NUMBERS:
         return True
     is_numpys = type(function) is np.ufunc and function is getattr(np, function.__name__, None)
     return is_numpys or (type(function) is BuiltinMethodType and function.__self__ is math)
 
 
+def _is_known(function: Any) -> bool:
+    return bool(
+        function is len or _works_on_numbers(function) or ufunc_of(function) or name_of(function)
+    )
+
+
 class _Tracer:
-    def __init__(self, site: Site, values: Sequence[Any]) -> None:
-        self._site, self.program = site, Program(values)
+    def __init__(self, source: Source, values: Sequence[Any]) -> None:
+        self._source, self.program = source, Program(values)
         self._arrays = Arrays(self.program)
         self._functions = Functions(self.program, self._arrays)
         self.has_arrays = False
-        self._names = dict(zip(site.inputs, map(self._loaded, self.program.inputs)))
+        self._names = dict(zip(source.inputs, map(self._loaded, self.program.inputs)))
         self._store: tuple[str, int, int] | None = None
         self._given = dict(self._names)
         self._named_until: dict[int, int] = {}
@@ -161,7 +169,7 @@ class _Tracer:
             raise DeclinedError(f"CuPy treats this use of {symbol} specially")
         exponent = None
         if ufunc is cupy.power and not in_place and isinstance(last, Host):
-            special = _SPECIAL_EXPONENTS.get(type(last.value), ())
+            special = _SPECIAL_EXPONENTS.get(type(last.value), ()) if is_scalar(last.value) else ()
             if special and last.value in special:
                 exponent = self.program.equal(last)
             elif special and not last.is_constant:
@@ -183,12 +191,12 @@ class _Tracer:
     def _attribute_of(self, owner: Any, name: str) -> Any:
         if isinstance(owner, Array) and name in ("T", "real", "imag"):
             return getattr(self._functions, "transpose" if name == "T" else name)(owner)
+        if isinstance(owner, Host) and type(owner.value) in (ModuleType, type):
+            self.program.identical(owner)
         if isinstance(owner, Array) and name in _FACTS:
             owner = self._arrays.on_host(owner)
         elif not (isinstance(owner, Host) and _is_plain_attribute(owner.value, name)):
             raise DeclinedError(f".{name} is not a plain attribute")
-        elif isinstance(owner.value, ModuleType | type):
-            self.program.identical(owner)
         return self._loaded(self.program.compute(f"{owner.code}.{name}"))
 
     def _index(self, node: ast.expr) -> Host:
@@ -197,18 +205,16 @@ class _Tracer:
         items = [*map(self.value, spelt)]
         if not all(isinstance(item, Host) for item in items):
             raise DeclinedError(_ADVANCED_INDEX)
-        for item, own in zip(items, spelt):
-            try:
-                frozen(item.value)
-            except TypeError:
-                raise DeclinedError(_ADVANCED_INDEX) from None
-            if type(item.value) in (tuple, slice) and not isinstance(own, ast.Slice):
-                self.program.compute(f"frozen({item.code})")  # its items may change their types
-        whole = items[0] if len(items) == 1 and type(items[0].value) is tuple else None
-        if whole and isinstance(node, ast.Tuple):
-            raise DeclinedError(_ADVANCED_INDEX)
-        found = whole or self._host_tuple(items)
-        if any(type(item) is tuple for item in found.value):
+        is_whole = not isinstance(node, ast.Tuple) and type(items[0].value) is tuple
+        found = items[0] if is_whole else self._host_tuple(items)
+        is_basic = is_basic_index(found.value)
+        # What a tuple or a slice holds may change its type, unless the index spells it out.
+        if any(
+            type(item.value) in (tuple, slice) and not isinstance(own, ast.Slice)
+            for item, own in zip(items, spelt)
+        ):
+            self.program.guard(f"is_basic_index({found.code}) is {is_basic}")
+        if not is_basic:
             raise DeclinedError(_ADVANCED_INDEX)
         return self._folded(found, items)
 
@@ -237,8 +243,8 @@ class _Tracer:
             found = self._attribute_of(owner, method) if method else self.value(node.func)
             if not isinstance(found, Host):
                 raise DeclinedError("what is called is no function")
-            is_bound = type(found.value) in (MethodType, BuiltinMethodType)
-            if is_bound and not isinstance(found.value.__self__, ModuleType):  # new in every call
+            if not _is_known(found.value):  # it may be new in every call, as a bound method is
+                self.program.guard(f"not {self.program.constant(_is_known).code}({found.code})")
                 raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")
             function = self.program.identical(found)
         arguments = [*map(self.value, node.args)]
@@ -312,7 +318,7 @@ class _Tracer:
         for array in _arrays_in(Items([*before.values(), *self._names.values()])):
             if array.root is not None:
                 self._named_until[array.root] = now
-        for name in self._site.replaced - self._replaced.keys():
+        for name in {*self._source.replaced} - self._replaced.keys():
             new, old = self._names.get(name), self._given.get(name)
             if isinstance(new, Array) and new.root is not None and not isinstance(old, Host):
                 # An array that the group does not read is taken to be like its successor.
@@ -326,40 +332,61 @@ class _Tracer:
         own = releases_of(self._arrays.nodes, self._named_until, given_up)
         return *own, *self._replaced.values()
 
+    def _results(self) -> tuple[list[Any], tuple[int, ...]]:
+        """The value of each result; and the nodes of the new arrays that those lie in."""
+        values = {name: self._names[name] for name in self._source.results}
+        # One that nothing reads may still keep an existing array alive.
+        spare = [
+            name
+            for name in self._source.unread
+            if isinstance(values[name], Array)
+            and values[name].root is not None
+            and not values[name].may_alias
+        ]
+        needed = (x for name, own in values.items() if name not in spare for x in _arrays_in(own))
+        roots = tuple(dict.fromkeys(x.root for x in needed if x.root is not None))
+        unmade = [name for name in spare if values[name].root not in roots]
+        values |= dict.fromkeys(unmade, self.program.constant(SWITCHBOARD))
+        return [*values.values()], roots
+
+    def _recipe(self, roots: tuple[int, ...]) -> Recipe:
+        nodes, has_cupys_bits = self._arrays.nodes, self._functions.has_cupys_bits
+        if not (roots or self._store):
+            raise DeclinedError("nothing reads what it works out")
+        if [x.kind for x in nodes] == ["input", "reduce"] and nodes[1].detail[1] is None:
+            raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
+        if not (has_cupys_bits or self._source.may_have_own_bits):
+            raise DeclinedError("it has a power or a reduction under another name")
+        store = self._store and self._store[1:]
+        return Recipe(tuple(nodes), roots, store, has_cupys_bits, self._releases())
+
     def run(self) -> tuple[Variant, Recipe]:
-        for statement in self._site.statements:
+        for statement in self._source.statements:
             if self._store:
                 raise DeclinedError("it goes on after a write to an existing array")
             before = dict(self._names)
             self.statement(statement)
             self._note_lifetimes(before)
-        arrays, results = self._arrays, [self._names[name] for name in self._site.results]
-        kept = [*dict.fromkeys(x for result in results for x in _arrays_in(result))]
-        roots = tuple(dict.fromkeys(x.root for x in kept if x.root is not None))
-        if not (roots or self._store):
-            raise DeclinedError("nothing reads what it works out")
-        nodes = arrays.nodes
-        if [x.kind for x in nodes] == ["input", "reduce"] and nodes[1].detail[1] is None:
-            raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
-        store = self._store and self._store[1:]
-        has_cupys_bits = self._functions.has_cupys_bits
-        recipe = Recipe(tuple(nodes), roots, store, has_cupys_bits, self._releases())
-        is_elementwise = not any(x.kind in ("view", "reduce") for x in nodes)
+        results, roots = self._results()
+        recipe, arrays, constant = self._recipe(roots), self._arrays, self.program.constant
+        is_elementwise = not any(x.kind in ("view", "reduce") for x in recipe.nodes)
         prepare = prepare_elementwise_group if is_elementwise else prepare_group
-        made = [*["_"] * bool(store), *(f"new{root}" for root in roots)]
+        made = [*["_"] * bool(self._store), *(f"new{root}" for root in roots)]
         operands = [self._store[0] if self._store else "None", *arrays.inputs]
         operands += ["None"] * (len(made) - 1)
-        names = ", ".join(self.program.constant(x).code for x in (prepare, recipe))
         given = "".join(f"{code}, " for code in arrays.given)
         spelling = _Spelling()
-        returned = ", ".join(map(spelling.of, results))
+        returned = f"({''.join(f'{spelling.of(result)}, ' for result in results)})"
         variant = self.program.finish(
-            f"made = {self.program.constant(launch).code}"
-            f"({names}, ({given}), ({', '.join(operands)},), {len(made) - 1})",
+            f"held = {'[]' if self._store else 'None'}",
+            f"made = {constant(launch).code}({constant(prepare).code}, {constant(recipe).code}, "
+            f"({given}), ({', '.join(operands)},), {len(made) - 1}, held)",
             "if isinstance(made, str): return made",
             f"{', '.join(made)} = made",
             *spelling.lines,
-            f"return (({returned}),)",
+            f"return {constant(after_launching).code}(held, {returned})"
+            if self._store
+            else f"return ({returned},)",
         )
         return variant, recipe
 
@@ -390,8 +417,8 @@ class _Spelling:
         return self._names[id(value)]
 
 
-def trace(site: Site, values: Sequence[Any]) -> tuple[Variant, Recipe | None]:
-    tracer = _Tracer(site, values)
+def trace(source: Source, values: Sequence[Any]) -> tuple[Variant, Recipe | None]:
+    tracer = _Tracer(source, values)
     try:
         return tracer.run()
     except DeclinedError as declined:

@@ -1,109 +1,114 @@
-"""Rewrites a function that exists already, from its file."""
+"""Rewrites a function that exists already, from a source that compiles to exactly its code."""
 
 import __future__
 
 import ast
 import builtins
-import dis
 import linecache
-import warnings
-from collections.abc import Collection
+import sys
+import tokenize
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import WRAPPER_ASSIGNMENTS
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from ..sites import NAME, SWITCHBOARD, Site
-from . import compilers, scopes
-from .rewriter import TOO_DEEP, Rewriter
+from . import compilers, quiet, scopes, written
+from .rewriter import Rewriter
+from .templates import copied
 
 _FUTURES = __future__.annotations.compiler_flag
+# What Python raises for a source that has been edited, or that is too deep to compile from a tree.
+_NOT_COMPILED = SyntaxError, ValueError, RecursionError
+
+# A closure's code may come many times. Equal codes may be of different files.
+_rewritten = WeakKeyDictionary[CodeType, dict[str, CodeType]]()
 
 
-class NoSourceError(Exception):
+class NoSourceError(RuntimeError):
     pass
 
 
-class Rewritten(NamedTuple):
-    code: CodeType
-    sites: list[Site]
+def _sources(file: str, names: dict[str, Any]) -> Iterator[str]:
+    """The cache may be older than the code, after a reload; and the file may be newer."""
+    if cached := "".join(linecache.getlines(file, names)):
+        yield cached
+    with suppress(OSError, *_NOT_COMPILED), tokenize.open(file) as opened:
+        yield opened.read()
 
 
-_rewritten: dict[tuple[CodeType, str], Rewritten] = {}  # a closure's code may come many times
+def _units(tree: ast.Module, code: CodeType) -> Iterator[ast.Module]:
+    """What may have been compiled together. A notebook compiles each statement alone."""
+    yield tree
+    for statement in tree.body:
+        lines = [statement.lineno, *(x.lineno for x in getattr(statement, "decorator_list", ()))]
+        if min(lines) <= code.co_firstlineno <= (statement.end_lineno or 0):
+            yield ast.Module([statement], [])
 
 
-def _compile(tree: ast.Module, code: CodeType) -> CodeType:
-    flags = code.co_flags & _FUTURES | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with warnings.catch_warnings(action="ignore"):  # the import has given those already
-        return compile(tree, code.co_filename, "exec", flags, dont_inherit=True)
+def _compiled_like(code: CodeType, unit: ast.Module, source: str) -> CodeType:
+    has_pytests_asserts = any(
+        name.startswith("@py") for inner in written.all_within(code) for name in inner.co_names
+    )
+    if has_pytests_asserts and (pytests := sys.modules.get("_pytest.assertion.rewrite")):
+        pytests.rewrite_asserts(unit := copied(unit), source.encode(), code.co_filename)
+    return quiet.compiled(unit, code.co_filename, code.co_flags & _FUTURES)
 
 
-def _meaning(code: CodeType) -> list[Any]:
-    """Its instructions, less what varies with how much of its file was compiled together."""
-    return [
-        _meaning(x.argval) if isinstance(x.argval, CodeType) else repr(x.argval)
-        for x in dis.get_instructions(code)
-        if x.opname not in ("PUSH_NULL", "EXTENDED_ARG") and x.opcode not in dis.hasjrel
-    ]
-
-
-def _path_to(code: CodeType, outer: CodeType) -> list[int] | None:
-    """The numbers of the nested code objects that lead to one like it."""
-    if (outer.co_name, outer.co_firstlineno) == (code.co_name, code.co_firstlineno):
-        by_pytest = any(name.startswith("@py") for name in code.co_varnames)  # it rewrites asserts
-        if outer.co_freevars == code.co_freevars and (
-            by_pytest or _meaning(outer) == _meaning(code)
-        ):
-            return []
-    for number, inner in enumerate(compilers.nested(outer)):
-        if (rest := _path_to(code, inner)) is not None:
-            return [number, *rest]
+def _rewrite_from(source: str, code: CodeType, names: dict[str, Any]) -> CodeType | None:
+    """None, if that source gives no such code."""
+    try:
+        tree = quiet.parsed(source, code.co_filename)
+    except _NOT_COMPILED:
+        return None
+    for unit in _units(tree, code):
+        try:
+            codes = written.codes_of(unit, _compiled_like(code, unit, source))
+        except _NOT_COMPILED:
+            continue
+        for node in (node for node, own in codes.items() if written.are_identical(own, code)):
+            defined = {*vars(builtins), *names, *code.co_freevars}
+            known = (defined | scopes.assigned_names(tree.body)) - scopes.deleted_names(tree.body)
+            rewriter = Rewriter(code.co_filename, scopes.shared_names(tree), codes)
+            rewriter.function(node, known, is_given_to_fuse=True)
+            return written.codes_of(unit, _compiled_like(code, unit, source))[node]
     return None
 
 
-def _starts_at(node: Any, code: CodeType) -> bool:
-    lines = [node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ()))]
-    return getattr(node, "name", "<lambda>") == code.co_name and min(lines) == code.co_firstlineno
-
-
-def _rewrite(function: FunctionType) -> Rewritten:
-    code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-        path = _path_to(code, _compile(tree, code))
-    except SyntaxError:
-        path = None
-    if path is None:
-        raise NoSourceError("its source has changed" if source else "its source cannot be found")
-    defined: Collection[str] = {*vars(builtins), *function.__globals__, *code.co_freevars}
-    known = {*defined, *scopes.assigned_names(tree.body)} - scopes.deleted_names(tree.body)
-    rewriter = Rewriter(code.co_filename, scopes.shared_names(tree))
-    nodes = [x for x in ast.walk(tree) if isinstance(x, scopes.Function) and _starts_at(x, code)]
-    for node in nodes if len(nodes) == 1 else ():  # lambdas on one line cannot be told apart
-        rewriter.function(node, known)
-    found = _compile(tree, code)
-    for number in path:
-        found = compilers.nested(found)[number]
-    return Rewritten(found, rewriter.sites)
-
-
-def rewritten(function: FunctionType) -> tuple[FunctionType, list[Site]]:
-    """A new function, which shares the old one's globals, closure and defaults."""
-    code = function.__code__
-    if (key := (code, code.co_filename)) not in _rewritten:
+def _rewrite(code: CodeType, names: dict[str, Any]) -> CodeType:
+    reason = "its source cannot be found"
+    for source in _sources(code.co_filename, names):
         try:
-            _rewritten[key] = _rewrite(function)
-        except TOO_DEEP as error:
-            raise NoSourceError("it is nested too deeply to be rewritten") from error
-    function.__globals__[NAME] = SWITCHBOARD
-    return with_code(function, _rewritten[key].code), _rewritten[key].sites
+            found = _rewrite_from(source, code, names)
+        except Exception as error:  # such as for syntax that is newer than the rewriter
+            raise NoSourceError(f"it could not be rewritten ({error!r:.200})") from error
+        if found:
+            return found
+        reason = "its source has changed"
+    raise NoSourceError(reason)
+
+
+def rewritten(code: CodeType, function: FunctionType) -> CodeType:
+    """To run with that function's globals."""
+    if written.is_rewritten(code):
+        return code
+    if function.__builtins__ is not vars(builtins):
+        raise NoSourceError("it has builtins of its own")
+    compilers.watch_for_numba()
+    by_file = _rewritten.setdefault(code, {})
+    if code.co_filename not in by_file:
+        by_file[code.co_filename] = _rewrite(code, function.__globals__)
+    return by_file[code.co_filename]
 
 
 def with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """A new function, which shares the old one's globals, closure and defaults."""
     copy = FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
-    for name in ("__kwdefaults__", "__qualname__", "__module__", "__doc__", "__annotations__"):
+    # From Python 3.14, these copy the annotations without working them out.
+    for name in ("__kwdefaults__", *WRAPPER_ASSIGNMENTS):
         setattr(copy, name, getattr(function, name))
     vars(copy).update(vars(function))
     return copy

@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
+from copy import copy
 
 from ..sites import FIRST
-from .syntax import first_opaque, names_bound, names_read, operations, parts
+from .syntax import first_opaque, is_too_deep, names_bound, names_read, operations, parts
+from .templates import copied
 
 Names = Collection[str]
 
@@ -25,13 +26,22 @@ def _expressions(statement: ast.stmt) -> list[ast.expr] | None:
     return None
 
 
+def _first_line(statement: ast.stmt) -> str:
+    head = copy(statement)
+    for block in {"body", "orelse", "handlers", "finalbody", "cases"} & {*head._fields}:
+        setattr(head, block, [])
+    return ast.unparse(head).splitlines()[0]
+
+
 def obstacle(statement: ast.stmt, bound: Names) -> str:
     """Why it can be in no group, in words; or nothing."""
+    if is_too_deep(statement):
+        return "a statement that is nested too deeply"
     expressions = _expressions(statement)
     if expressions is None:
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             return f"the call of {ast.unparse(statement.value.func):.40}"
-        return f"`{ast.unparse(statement).splitlines()[0]:.40}`"
+        return f"`{_first_line(statement):.40}`"
     match next(filter(None, (first_opaque(x, bound) for x in expressions)), None):
         case None:
             return ""
@@ -98,18 +108,6 @@ def inputs_of(statements: Sequence[ast.stmt]) -> list[str]:
     return [*found]
 
 
-def aliases_of(statements: Sequence[ast.stmt]) -> set[str]:
-    """The names that they give an object that exists, perhaps only to keep that alive."""
-    found, made = set[str](), set[str]()
-    for statement in statements:
-        value = statement.value if isinstance(statement, ast.Assign) else None
-        while isinstance(value, ast.Attribute):
-            value = value.value
-        exists = isinstance(value, ast.Name) and value.id not in made
-        (found if exists else made).update(names_bound(statement))
-    return found - made
-
-
 def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator[ast.expr]:
     """The last opaque part may change what comes before it, so all of that goes first too."""
     own = parts(node) or []
@@ -122,9 +120,14 @@ def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator
         yield own[last]
 
 
-def split(node: ast.expr, bound: Names, numbers: Names) -> tuple[ast.expr, dict[str, ast.expr]]:
-    """A copy with names in place of the parts that Python must work out first; and those parts."""
+def split(
+    node: ast.expr, bound: Names, numbers: Names, count: int
+) -> tuple[ast.expr, dict[str, ast.expr]]:
+    """A copy with names in place of the parts that Python must work out first; and those parts.
+
+    The names are numbered from `count` on.
+    """
     found = _to_work_out_first(node, bound, numbers)
-    first = {f"{FIRST}{number}__": part for number, part in enumerate(found)}
-    copies = {id(x): ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
-    return deepcopy(node, copies), first
+    first = {f"{FIRST}{number}__": part for number, part in enumerate(found, count)}
+    names = {x: ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
+    return copied(node, {**names}), first

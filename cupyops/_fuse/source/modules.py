@@ -6,44 +6,87 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from zipimport import zipimporter
 
-from ..sites import NAME, Site
-from . import compilers, scopes
-from .rewriter import TOO_DEEP, Rewriter
-
-SITES: list[Site] = []  # of every module and cell
+from . import compilers, quiet, scopes, written
+from .rewriter import Rewriter
+from .templates import copied, filled
 
 
-def rewrite(tree: ast.Module, file: str, defined: Collection[str] = ()) -> ast.Module:
-    """In place. `defined` are the globals that it starts with."""
+def _rewriter_of(tree: ast.Module, code: CodeType) -> Rewriter:
     compilers.watch_for_numba()
-    rewriter = Rewriter(file, scopes.shared_names(tree))
-    rewriter.module(tree, {*vars(builtins), *defined})
-    SITES.extend(rewriter.sites)
-    return tree
+    return Rewriter(code.co_filename, scopes.shared_names(tree), written.codes_of(tree, code))
+
+
+def _warn_of(file: str, why: str) -> None:
+    warnings.warn_explicit(f"cupyops runs this code as written: {why}", RuntimeWarning, file, 1)
+
+
+def _fused(source: bytes | str, code: CodeType) -> CodeType:
+    """`code` is what the source compiles to."""
+    file = code.co_filename
+    try:
+        tree = quiet.parsed(source, file)
+        _rewriter_of(tree, code).module(tree, vars(builtins))
+        return quiet.compiled(tree, file)
+    except Exception as error:  # such as for syntax that is newer than the rewriter
+        _warn_of(file, f"it could not be rewritten ({error!r:.200})")
+        return code
 
 
 def compile_fused(source: bytes, file: str) -> CodeType:
-    code = compile(source, file, "exec", dont_inherit=True)  # with its errors and warnings
-    with warnings.catch_warnings(action="ignore"), suppress(*TOO_DEEP):
-        before = len(SITES)
-        tree = rewrite(ast.parse(source, file), file)
-        if len(SITES) > before:
-            futures = sum(getattr(x, "module", None) == "__future__" for x in tree.body)
-            (line,) = ast.parse(f"from {Site.__module__} import SWITCHBOARD as {NAME}").body
-            tree.body.insert(futures + (ast.get_docstring(tree) is not None), line)
-            code = compile(tree, file, "exec", dont_inherit=True)
-    return code
+    """With the errors and warnings that compiling it as written gives."""
+    return _fused(source, compile(source, file, "exec", dont_inherit=True))
 
 
-class _Loader(SourceFileLoader):
+def _assigned_last(cell: ast.Module) -> ast.Name | None:
+    """The name whose value IPython may be set to show."""
+    match cell.body[-1:]:
+        case [ast.Assign(targets=[ast.Name() as name])]:
+            return name
+        case [ast.AugAssign(target=ast.Name() as name) | ast.AnnAssign(target=ast.Name() as name)]:
+            return name
+    return None
+
+
+def rewrite_cell(cell: ast.Module, file: str, defined: Collection[str]) -> ast.Module:
+    """A new tree, whose last statement shows what the cell's would. `defined` are its globals."""
+    try:
+        code = quiet.compiled(cell, file)
+    except (SyntaxError, RecursionError):  # IPython will come to that itself
+        return cell
+    try:
+        tree, name = copied(cell), _assigned_last(cell)
+        last = tree.body[-1:]
+        _rewriter_of(tree, code).module(tree, {*vars(builtins), *defined}, is_cell=True)
+        if name and tree.body[-1:] != last:
+            tree.body.append(filled(f"{name.id} = {name.id}", name))
+        quiet.compiled(tree, file)
+    except Exception as error:
+        _warn_of(file, f"it could not be rewritten ({error!r:.200})")
+        return cell
+    return tree
+
+
+class _FileLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         """Past __pycache__, both ways."""
         return compile_fused(self.get_data(self.path), self.path)
+
+
+class _ZipLoader(zipimporter):
+    def get_code(self, fullname: str) -> CodeType:
+        code, source = super().get_code(fullname), self.get_source(fullname)
+        # An archive may hold bytecode alone, or beside a source that it was not made from.
+        if source is not None:
+            own = quiet.compiled(quiet.parsed(source, code.co_filename), code.co_filename)
+            if written.are_identical(own, code):
+                return _fused(source, code)
+        _warn_of(code.co_filename, "its source cannot be found")
+        return code
 
 
 class _Finder:
@@ -63,10 +106,14 @@ class _Finder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
-        is_source = spec is not None and type(spec.loader) is SourceFileLoader
-        if not (spec and spec.origin and is_source and self._is_the_users(spec.origin)):
+        if not (spec and spec.origin and self._is_the_users(spec.origin)):
             return None
-        spec.loader = _Loader(name, spec.origin)
+        if type(spec.loader) is SourceFileLoader:
+            spec.loader = _FileLoader(name, spec.origin)
+        elif type(spec.loader) is zipimporter:
+            spec.loader = _ZipLoader(os.path.join(spec.loader.archive, spec.loader.prefix))
+        else:
+            return None
         return spec
 
 

@@ -1,38 +1,39 @@
 """Puts a call of a Site before each group, and keeps the group as written for when that declines.
 
-    if __cupyops__.on7:
-        for y, z in __cupyops__.run7(a, b):  # one item, or none
+    if <a or b may hold an array>:
+        for y, z in __cupyops__.sites["3f2a"].run(a, b):  # one item, or none
             break
         else:
             y = a * b; z = y + 1
     else:
         y = a * b; z = y + 1
 
-The loop binds the results with no variable of ours.
+The user's code always runs in the user's own frame. gates.py writes the tests and the calls.
 """
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any
 
-from ..sites import NAME, RETURNED, Site
-from . import groups, scopes
+from ..sites import NAME, RETURNED, Site, Source, site_for
+from . import gates, groups, scopes
 from .syntax import (
+    MAX_DEPTH,
     first_opaque,
     is_operation,
+    is_too_deep,
+    may_have_own_bits,
     names_bound,
     names_in,
-    names_read,
     operations,
-    reads_attributes,
 )
-from .templates import Releaser, filled
+from .templates import Releaser, copied, filled, unbinding
 
-TOO_DEEP = RecursionError, SyntaxError  # the second, if our loop is one block too many
+TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
 # Such a decorator hands its function to another compiler.
 _COMPILERS = re.compile(r"jit|compile|script|vectorize|stencil|kernel|cfunc|(cp|cupy)\.fuse")
 
@@ -44,37 +45,56 @@ class _Scope:
     deleted: set[str]
     numbers: set[str]
     liveness: scopes.Liveness | None = None  # with none, every name may be read again
-    loop_sites: list[Site] | None = None  # in the outermost loop round this point
+    runs_code_after_returning: bool = False
+    sites: list[Site] = field(default_factory=list)
+    switches: list[str] | None = None  # of the sites in the outermost loop round this point
+    # The variables that hold this statement's parts which are worked out first. With None, it may
+    # have no such variable.
+    parts: list[str] | None = None
     is_class: bool = False
+    lambdas_code: CodeType | None = None  # of one that may be pickled alone
 
 
 @dataclass
 class Rewriter(ast.NodeTransformer):
     file: str
     shared: set[str]  # names that a call may rebind
-    sites: list[Site] = field(default_factory=list)
+    codes: Mapping[scopes.Function, CodeType]  # as written
+    _shown: ast.stmt | None = None  # a cell's last statement
 
-    def module(self, tree: ast.Module, defined: Collection[str]) -> None:
+    def module(self, tree: ast.Module, defined: Collection[str], is_cell: bool = False) -> None:
         """`defined` have values before it runs."""
         deleted = scopes.deleted_names(tree.body)
         known = {*defined, *scopes.assigned_names(tree.body), *self.shared}
         numbers = scopes.number_names(tree.body) - {*defined, *self.shared}
         self._scope = _Scope({*defined} - deleted, known - deleted, deleted, numbers)
+        self._shown = tree.body[-1] if is_cell and tree.body else None
         tree.body = self._block(tree.body)
 
-    def function(self, node: scopes.Function, enclosing: Collection[str]) -> None:
+    def function(
+        self, node: scopes.Function, enclosing: Collection[str], is_given_to_fuse: bool = False
+    ) -> None:
+        if not (code := self.codes.get(node)):
+            return
         body = node.body if isinstance(node.body, list) else [node.body]
         given, deleted = scopes.parameters(node), scopes.deleted_names(body)
         own = scopes.assigned_names(body)
         declared = own & scopes.shared_names(node)
         bound = ({*enclosing} - (own - declared) | given) - deleted
         numbers = scopes.number_names(body) - given - self.shared
-        with self._in(_Scope(bound, ({*enclosing} | own | given) - deleted, deleted, numbers)):
+        scope = _Scope(bound, ({*enclosing} | own | given) - deleted, deleted, numbers)
+        with self._in(scope):
             if isinstance(node, ast.Lambda):
-                node.body = self.visit(node.body)
-            else:
-                self._scope.liveness = scopes.Liveness(node)
-                node.body = self._block(node.body)
+                scope.lambdas_code = None if is_given_to_fuse else code  # fuse pickles the original
+                new, _ = self._with_parts(node.body)  # they end with its frame
+                node.body = ast.copy_location(new, node.body)
+                return
+            scope.liveness = scopes.Liveness(node)
+            scope.runs_code_after_returning = scopes.runs_code_after_returning(node)
+            has_docstring = ast.get_docstring(node) is not None
+            node.body = self._block(node.body)
+            if scope.sites:
+                node.body.insert(has_docstring, gates.prologue(code))
 
     @contextmanager
     def _in(self, scope: _Scope) -> Iterator[None]:
@@ -110,32 +130,42 @@ class Rewriter(ast.NodeTransformer):
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         """A site in a loop that finds no GPU array turns off, until the outer loop starts again."""
-        scope, own = self._scope, list[Site]()
-        is_outermost = scope.loop_sites is None and scopes.is_loop(node)
-        scope.loop_sites = own if is_outermost else scope.loop_sites
-        self._within(node)
+        scope, own = self._scope, list[str]()
+        if is_too_deep(node):
+            return [node] if scope.is_class else [self._count_refusal(node), node]
+        is_outermost = scope.switches is None and scopes.is_loop(node)
+        scope.switches = own if is_outermost else scope.switches
+        node = self._within(node)
         if is_outermost:
-            scope.loop_sites = None
-        return [*(filled(f"{NAME}.on{site.number} = True", node) for site in own), node]
+            scope.switches = None
+        return [*(filled(f"{switch} = True", None) for switch in own), node]
 
-    def _within(self, node: ast.stmt) -> None:
-        scope = self._scope
+    def _count_refusal(self, node: ast.stmt) -> ast.stmt:
+        """So that the report names the statement."""
+        site = site_for(Source(self.file, [ast.copy_location(ast.Pass(), node)], refusal=TOO_DEEP))
+        self._scope.sites.append(site)
+        return filled(f"if {gates.call_of(site)}: pass", node)
+
+    def _within(self, node: ast.stmt) -> ast.stmt:
+        scope, parts = self._scope, list[str]()
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 names = (ast.unparse(getattr(x, "func", x)) for x in node.decorator_list)
                 if not any(map(_COMPILERS.search, names)):
                     self.function(node, scope.enclosing)
             case ast.ClassDef():
-                with self._in(replace(scope, is_class=True, loop_sites=None)):
+                with self._in(replace(scope, is_class=True, switches=None)):
                     self._arm(node.body)
             case ast.If():
-                node.test = self.visit(node.test)
+                node.test, parts = self._with_parts(node.test)
                 scope.bound = self._arm(node.body) & self._arm(node.orelse)
+                node.body[:0], node.orelse[:0] = unbinding(parts), unbinding(parts)
             case ast.For() | ast.AsyncFor() | ast.While():
                 if isinstance(node, ast.While):
-                    node.test = self.visit(node.test)
+                    node.test, parts = self._with_parts(node.test)
                 self._arm(node.body, names_in(getattr(node, "target", None)))
                 self._arm(node.orelse)
+                node.body[:0], node.orelse[:0] = unbinding(parts), unbinding(parts)
             case ast.With() | ast.AsyncWith():
                 self._bind([name for x in node.items for name in names_in(x.optional_vars)])
                 after = self._arm(node.body)
@@ -152,58 +182,75 @@ class Rewriter(ast.NodeTransformer):
                 for case in node.cases:
                     self._arm(case.body)
             case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return() | ast.Expr():
-                node.value = node.value and self.visit(node.value)
+                if node.value:
+                    node.value, parts = self._with_parts(node.value)
+                if parts and not (node is self._shown and isinstance(node, ast.Expr)):
+                    return _then_unbinding(node, parts)
+        return node
 
-    def _site(
-        self, statements: Sequence[ast.stmt], results: list[str], ending: str, parent: Site | None
-    ) -> tuple[Site, str, str]:
-        """With the text of its test, and of its call."""
-        inputs, loop_sites = groups.inputs_of(statements), self._scope.loop_sites
-        in_loop = loop_sites is not None
-        earlier = self._scope.bound | {*(results if in_loop else ())}
-        replaced = earlier & {name for own in statements for name in names_bound(own)}
-        names = inputs, results, replaced
-        site = Site(self.file, deepcopy(statements), *names, ending, in_loop, parent)
-        self.sites.append(site)
-        unknown = [name for name in inputs if name not in self._scope.numbers]
-        tests = [f"{NAME}.type({name}) not in {NAME}.plain" for name in unknown]
-        may_have_arrays, test = " or ".join(tests or ["False"]), f"{NAME}.on{site.number}"
-        if loop_sites is None:
-            test = f"({may_have_arrays}) and {test}"
-        else:
-            loop_sites.append(site)
-            if not any(map(reads_attributes, statements)):  # a module may hold arrays
-                test += f" and ({may_have_arrays} or {NAME}.off{site.number}())"
-        return site, test, f"{NAME}.run{site.number}({', '.join(inputs)})"
+    def _site(self, statements: Sequence[ast.stmt], **details: Any) -> tuple[Site, str]:
+        """With the text of its test."""
+        scope = self._scope
+        in_loop = scope.switches is not None
+        assigned = {name for own in statements for name in names_bound(own)}
+        live = assigned - {*details.get("unread", ())}
+        has_own_bits = any(may_have_own_bits(own, scope.numbers) for own in statements)
+        source = Source(
+            self.file,
+            copied([*statements]),
+            groups.inputs_of(statements),
+            replaced=sorted(assigned & (scope.bound | (live if in_loop else set()))),
+            may_have_own_bits=has_own_bits,
+            has_switch=in_loop and not has_own_bits,
+            **details,
+        )
+        scope.sites.append(site := site_for(source))
+        if scope.switches is not None and source.has_switch:
+            scope.switches.append(gates.switch_of(site))
+        unknown = [name for name in source.inputs if name not in scope.numbers]
+        if scope.lambdas_code:
+            return site, gates.test_in_lambda(unknown, scope.lambdas_code)
+        return site, gates.test_of(site, unknown, in_loop)
 
-    def _group(
-        self, statements: Sequence[ast.stmt], ending: str, parent: Site | None = None
-    ) -> ast.stmt:
+    def _group(self, statements: Sequence[ast.stmt], ending: str, parent: str = "") -> ast.stmt:
         scope, returns = self._scope, isinstance(statements[-1], ast.Return)
-        assigned = [*dict.fromkeys(name for own in statements for name in names_bound(own))]
-        live = scope.liveness.after[statements[-1]] if scope.liveness else {*assigned}
-        kept = live | groups.aliases_of(statements)
-        results = [name for name in assigned if name in kept] + [RETURNED] * returns
-        site, test, call = self._site(statements, results, ending, parent)
+        results = [*dict.fromkeys(name for own in statements for name in names_bound(own))]
+        live = scope.liveness.after[statements[-1]] if scope.liveness else {*results}
+        if returns and not scope.runs_code_after_returning:  # the others end with the frame
+            results = [name for name in results if name in live]
+        unread = [name for name in results if name not in live]
+        results += [RETURNED] * returns
+        site, test = self._site(
+            statements, results=results, unread=unread, ending=ending, parent=parent
+        )
         # If the whole cannot be fused, each statement gets a try of its own.
         apart = [
-            self._group([own], "a neighbour that cannot be fused", site)
+            self._group([own], "a neighbour that cannot be fused", site.key)
             if statements[1:] and groups.does_work(own, scope.numbers)
-            else deepcopy(own)
+            else copied(own)
             for own in statements
         ]
-        targets = results[0] if len(results) == 1 else f"({', '.join(results)})"
-        # What a name held is freed, even if nothing reads its new value.
-        unbinding = "".join(f"{name} = None; del {name}; " for name in assigned if name not in kept)
-        done = f"return {RETURNED}" if returns else f"{unbinding}break"
-        template = f"if {test}:\n for {targets} in {call}: {done}\n else: $apart\nelse: $written"
-        return filled(template, statements[0], apart=apart, written=[*map(deepcopy, statements)])
+        # A variable is given the switchboard in place of a new array that was never made.
+        done = [filled(f"if {name} is {NAME}: del {name}", None) for name in unread]
+        last = filled(f"return {RETURNED}" if returns else "break", statements[-1])
+        is_seen = returns and scope.runs_code_after_returning
+        done.append(_then_unbinding(last, [RETURNED]) if is_seen else last)
+        loop = f"for ({''.join(f'{name}, ' for name in results)}) in {gates.call_of(site)}"
+        template = f"if {test}:\n {loop}: $done\n else: $apart\nelse: $written"
+        written = copied([*statements])
+        return filled(template, statements[0], done=done, apart=apart, written=written)
 
     # ---- Expressions ----
 
+    def _with_parts(self, node: ast.expr) -> tuple[ast.expr, list[str]]:
+        """A whole expression, rewritten; and the variables that it now binds."""
+        parts = list[str]()
+        with self._in(replace(self._scope, parts=None if scopes.lists_variables(node) else parts)):
+            return self.visit(node), parts
+
     def visit(self, node: ast.AST) -> Any:
         scope = self._scope
-        if scope.is_class or isinstance(node, ast.JoinedStr):
+        if scope.is_class or type(node).__name__ in ("JoinedStr", "TemplateStr"):
             return node
         if isinstance(node, ast.Lambda):
             self.function(node, scope.enclosing)
@@ -216,43 +263,53 @@ class Rewriter(ast.NodeTransformer):
         if not (isinstance(node, ast.expr) and is_operation(node, scope.numbers)):
             return self.generic_visit(node)
         if not first_opaque(node, scope.bound):
-            return self._expression(node, "the end of its expression")
+            return self._expression(node)
+        if scope.parts is None:
+            return self.generic_visit(node)
         walrus = {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}
-        rest, first = groups.split(node, scope.bound - self.shared - walrus, scope.numbers)
+        steady = scope.bound - self.shared - walrus
+        rest, first = groups.split(node, steady, scope.numbers, len(scope.parts))
         work = [*operations(rest, scope.numbers)]
         if not work[1:] and not isinstance(getattr(node, "op", node), ast.Pow | ast.Call):
             return self.generic_visit(node)
+        scope.parts.extend(first)
         return self._in_two_steps(node, first, rest)
 
     def _in_two_steps(self, node: ast.expr, first: dict[str, ast.expr], rest: ast.expr) -> ast.expr:
-        """Python works out the `first` parts, and passes them to a lambda of the `rest`."""
-        in_loop, before = self._scope.loop_sites is not None, len(self.sites)
-        written = deepcopy(node) if in_loop else None  # before its parts are rewritten
-        others = [name for name in names_read(rest) if name not in first]
-        body = self._expression(rest, "the end of its expression")
+        """Python works out the `first` parts, and keeps them in variables for the `rest`."""
+        scope, before = self._scope, len(self._scope.sites)
+        written = copied(node)  # before its parts are rewritten
+        body = self._expression(rest)
         given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
-        arguments = ", ".join([*(f"${hole}" for hole in given), *others])
-        template = f"(lambda {', '.join([*first, *others])}: $body)({arguments})"
-        if in_loop:  # a call would take longer than work on numbers
-            switches = (f"{NAME}.on{site.number}" for site in self.sites[before:])
-            template += f" if {' or '.join(switches)} else $written"
+        keeping = "".join(f"({name} := ${hole}), " for name, hole in zip(first, given))
+        dropping = "".join(f"{name} := None, " for name in first)
+        template = f"({keeping}) and ($body, {dropping})[0]"
+        sites = scope.sites[before:]
+        if all(site.source.has_switch for site in sites):  # so that work on numbers stays fast
+            template += f" if {' or '.join(map(gates.switch_of, sites))} else $written"
         return filled(template, node, body=body, written=written, **given).value
 
-    def _expression(self, node: ast.expr, ending: str) -> ast.expr:
-        _, test, call = self._site(
-            [ast.copy_location(ast.Return(node), node)], [RETURNED], ending, None
-        )
-        template = f"({call} or ($one,))[0] if {test} else $other"
+    def _expression(self, node: ast.expr) -> ast.expr:
+        statement = ast.copy_location(ast.Return(node), node)
+        site, test = self._site([statement], results=[RETURNED], ending="the end of its expression")
+        template = f"({gates.call_of(site)} or (($one,),))[0][0] if {test} else $other"
         written = Releaser().visit(node)
-        return filled(template, node, one=written, other=deepcopy(written)).value
+        return filled(template, node, one=written, other=copied(written)).value
 
     def _comprehension(self, node: Any) -> ast.expr:
         scope = self._scope
         own = {name for part in node.generators for name in names_in(part.target)}
         # A generator runs later, and anything in one may rebind a name of ours.
         bound = scope.bound - {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}
-        with self._in(replace(scope, bound=bound | own)):
+        # Its parts would be the enclosing function's variables, which two generators would share.
+        parts = None if isinstance(node, ast.GeneratorExp) else scope.parts
+        inner = replace(scope, bound=bound | own, parts=parts)
+        with self._in(inner):
             for name in ("elt", "value"):
-                if hasattr(node, name):
-                    setattr(node, name, self.visit(getattr(node, name)))
+                if element := getattr(node, name, None):  # {**d for d in ds} has no value
+                    setattr(node, name, self.visit(element))
         return node
+
+
+def _then_unbinding(statement: ast.stmt, names: Sequence[str]) -> ast.stmt:
+    return filled("try: $body\nfinally: $after", None, body=statement, after=unbinding(names))

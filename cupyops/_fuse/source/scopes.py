@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from .syntax import called, is_number, names_bound, names_in, names_read
+from .syntax import called, is_number, is_too_deep, names_bound, names_in, names_read
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
@@ -17,10 +17,25 @@ _PEEKING = re.compile("locals|vars|dir|eval|exec|breakpoint|set_trace|_getframe|
 
 def _own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
     """Not those inside a nested scope."""
-    for node in nodes:
-        yield node
+    waiting = [*nodes]
+    while waiting:
+        yield (node := waiting.pop())
         if not isinstance(node, _NESTED):
-            yield from _own_nodes([*ast.iter_child_nodes(node)])
+            waiting += ast.iter_child_nodes(node)
+
+
+def _words(node: ast.AST) -> set[str]:
+    return {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)}
+
+
+def lists_variables(node: ast.AST) -> bool:
+    """Whether it may see a variable that the rewriter has added."""
+    return any(word == "globals" or _PEEKING.fullmatch(word) for word in _words(node))
+
+
+def runs_code_after_returning(function: Function) -> bool:
+    clean_ups = ast.Try | ast.TryStar | ast.With | ast.AsyncWith
+    return any(isinstance(x, clean_ups) for x in _own_nodes([*ast.iter_child_nodes(function)]))
 
 
 def is_loop(statement: ast.stmt) -> bool:
@@ -72,7 +87,7 @@ def number_names(body: Sequence[ast.AST]) -> set[str]:
         elif isinstance(node, ast.For | ast.comprehension):
             over_range = isinstance(node.iter, ast.Call) and called(node.iter) == "range"
             value = ast.Constant(0) if over_range else None
-        if target and value:
+        if target and value and not is_too_deep(value):
             counted.update([target, *getattr(target, "elts", ())])
             both = [getattr(x, "elts", None) for x in (target, value)]
             pairs = zip(*both) if all(both) else [(target, value)]
@@ -88,8 +103,7 @@ def number_names(body: Sequence[ast.AST]) -> set[str]:
 
 def _always_live(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
     nodes = [*_own_nodes(function.body)]
-    words = {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(function)}
-    if any(_PEEKING.fullmatch(word) for word in words):
+    if any(_PEEKING.fullmatch(word) for word in _words(function)):
         return assigned_names(function.body)
     captured = {name for x in nodes if isinstance(x, _NESTED) for name in names_read(x)}
     # Some libraries look a string's names up in their caller's frame.
@@ -122,6 +136,8 @@ class Liveness:
             return {name for node in nodes for name in names_read(node)}
 
         match statement:
+            case ast.If() if is_too_deep(statement):
+                return live | at_loop | reads(statement)
             case ast.If(test=test, body=body, orelse=orelse):
                 arms = (self._before(arm, live, always, at_loop) for arm in (body, orelse))
                 return reads(test).union(*arms)

@@ -23,6 +23,8 @@ REDUCTIONS = frozenset(
 VIEWS = frozenset(["transpose", "swapaxes", "moveaxis", "real", "imag"])
 NUMBER_TYPES = frozenset(["float16", "float32", "float64", "int32", "int64", "complex64"])
 _NUMBER_BUILTINS = frozenset(["len", "int", "float", "bool", "complex"])
+_OWN_BITS = REDUCTIONS - {"any", "all", "count_nonzero"} | {"power", "pow"}
+MAX_DEPTH = 120  # of a statement's syntax, since the rewriter and the planner recurse through it
 _COMPARISONS = ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq
 
 
@@ -120,6 +122,34 @@ def operations(node: ast.AST, numbers: Collection[str]) -> Iterator[ast.AST]:
         yield node
     for part in [node.value] if isinstance(node, ast.Subscript) else parts(node) or ():
         yield from operations(part, numbers)
+
+
+def may_have_own_bits(statement: ast.stmt, numbers: Collection[str]) -> bool:
+    """Whether it spells a power or a reduction, whose last bits need not be CuPy's."""
+    work = [statement] if isinstance(statement, ast.AugAssign) else []
+    for expression in ast.iter_child_nodes(statement):
+        work += operations(expression, numbers)  # type: ignore[arg-type]
+    return any(
+        isinstance(getattr(x, "op", None), ast.Pow)
+        or (isinstance(x, ast.Call) and called(x) in _OWN_BITS)
+        for x in work
+    )
+
+
+def is_too_deep(node: ast.AST) -> bool:
+    """Blocks do not count, since Python limits their depth. It does not limit a chain of elifs."""
+    level = [node]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in ast.iter_child_nodes(parent)
+            if not isinstance(child, ast.stmt)
+            or (isinstance(child, ast.If) and getattr(parent, "orelse", None) == [child])
+        ]
+        if not level:
+            return False
+    return True
 
 
 def reads_attributes(node: ast.AST) -> bool:

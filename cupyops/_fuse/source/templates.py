@@ -1,6 +1,7 @@
 """Builds the code that goes round the user's own."""
 
 import ast
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..sites import FIRST
@@ -8,9 +9,26 @@ from ..sites import FIRST
 _HOLE = "__cupyops_hole_"  # which no variable of the user's begins with
 
 
+def copied(node: Any, instead: Mapping[ast.AST, ast.AST] = {}) -> Any:
+    """Of a tree or a list of trees, with some nodes replaced. deepcopy takes more frames and time."""
+    if isinstance(node, list):
+        return [copied(item, instead) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    if node in instead:
+        return instead[node]
+    copy = type(node).__new__(type(node))
+    for name, value in vars(node).items():
+        setattr(copy, name, copied(value, instead))
+    return copy
+
+
 class _Filler(ast.NodeTransformer):
-    def __init__(self, place: ast.AST, holes: dict[str, Any]) -> None:
-        self._place, self._holes = place, {_HOLE + name: x for name, x in holes.items()}
+    def __init__(self, line: int, column: int, holes: dict[str, Any]) -> None:
+        self._place = ast.Pass(
+            lineno=line, end_lineno=line, col_offset=column, end_col_offset=column
+        )
+        self._holes = {_HOLE + name: x for name, x in holes.items()}
 
     def visit(self, node: ast.AST) -> Any:
         name = getattr(node.value if isinstance(node, ast.Expr) else node, "id", None)
@@ -19,12 +37,19 @@ class _Filler(ast.NodeTransformer):
         return self.generic_visit(ast.copy_location(node, self._place))
 
 
-def filled(template: str, place: ast.AST, **holes: Any) -> Any:
+def filled(template: str, place: ast.stmt | ast.expr | None, **holes: Any) -> Any:
     """A statement, with code for each `$name`.
 
-    Our own code has the position of the user's, and so theirs is the line in a traceback.
+    It lies where the user's code at `place` begins, and so theirs is the line in a traceback. With
+    no place it lies on no line, and a debugger does not stop at it.
     """
-    return _Filler(place, holes).visit(ast.parse(template.replace("$", _HOLE)).body[0])
+    line, column = (place.lineno, place.col_offset) if place else (-1, -1)
+    return _Filler(line, column, holes).visit(ast.parse(template.replace("$", _HOLE)).body[0])
+
+
+def unbinding(names: Iterable[str]) -> list[ast.stmt]:
+    """Statements after which the names have no value, whether or not they had one."""
+    return [filled(line, None) for name in names for line in (f"{name} = None", f"del {name}")]
 
 
 class Releaser(ast.NodeTransformer):
@@ -33,4 +58,5 @@ class Releaser(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> Any:
         if not node.id.startswith(FIRST):
             return node
-        return filled(f"({node.id}, {node.id} := None)[0]", node).value
+        # A call of the part, or a failure in it, keeps the position that it had.
+        return ast.copy_location(filled(f"({node.id}, {node.id} := None)[0]", node).value, node)

@@ -1,0 +1,46 @@
+"""The text by which rewritten code reaches its site, and avoids it where there is no array."""
+
+import ast
+from collections.abc import Sequence
+from types import CodeType
+
+from ..sites import NAME, Site
+from .syntax import reads_attributes
+from .templates import filled
+from .written import carried
+
+
+def _importing(written: CodeType) -> str:
+    """It also gives the rewritten code a constant that holds the code as written."""
+    return f"(__import__({Site.__module__!r}), {carried(written)!r})"
+
+
+def prologue(written: CodeType) -> ast.stmt:
+    """For a function that has been pickled, and loaded where nothing has been fused."""
+    return filled(f"try: {NAME}\nexcept: {_importing(written)}", None)
+
+
+def call_of(site: Site) -> str:
+    return f"{NAME}.sites[{site.key!r}].run({', '.join(site.source.inputs)})"
+
+
+def switch_of(site: Site) -> str:
+    return f"{NAME}.{site.switch}"
+
+
+def test_of(site: Site, names: Sequence[str], in_loop: bool) -> str:
+    """`names` are the inputs that may hold arrays."""
+    # Unlike a look in a set of types, this runs none of a class's or a metaclass's own code.
+    tests = [f"not {NAME}.issubclass({NAME}.type({name}), {NAME}.plain)" for name in names]
+    may_have_arrays = " or ".join(tests or ["False"])
+    if in_loop and any(map(reads_attributes, site.source.statements)):  # a module may hold arrays
+        may_have_arrays = "True"
+    if not site.source.has_switch:
+        return may_have_arrays
+    return f"{switch_of(site)} and ({may_have_arrays} or {NAME}.sites[{site.key!r}].turn_off())"
+
+
+def test_in_lambda(names: Sequence[str], written: CodeType) -> str:
+    """A lambda can have no prologue, so it imports the sites whenever it meets a CuPy array."""
+    tests = [f"{name}.__class__.__module__ == 'cupy'" for name in names]
+    return f"({' or '.join(tests)}) and {_importing(written)}" if tests else "False"
