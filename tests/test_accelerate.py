@@ -91,7 +91,7 @@ def test_each_hook_catches_its_calls(operation, name, call, launches):
 
 def hooked_names():
     hooks = cupy._core._kernel._fusion_thread_local, cupy._core.concatenate_method
-    return *hooks, cupy.roll, cupy.asfortranarray, "__pow__" in vars(cupy.ndarray)
+    return *hooks, cupy.roll.__code__, cupy.asfortranarray.__code__, "__pow__" in vars(cupy.ndarray)
 
 
 def test_uses_nest_and_the_last_leaves_cupy_as_it_was(launches):
@@ -126,10 +126,10 @@ def test_a_missing_hook_is_named_and_the_rest_work(monkeypatch, launches):
     ):
         gpu(VALUES) ** 2.5
     assert (len(caught), len(launches)) == (1, 1)
-    before = cupy.roll
+    before = cupy.roll.__code__
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         cupyops.accelerate("cupy")
-    assert cupy.roll is before
+    assert cupy.roll.__code__ is before
 
 
 def test_an_unknown_library_is_named():

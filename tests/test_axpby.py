@@ -95,7 +95,14 @@ def test_each_operation_promotes_and_rounds_as_in_numpy(transpose, dtype, alpha,
         (np.uint8(200), {"add": np.uint8([100]), "beta": 3}, np.int16(500)),
         (np.True_, {"add": np.array([True])}, np.uint8(2)),
         (FLOAT8[0].type(2), {"alpha": 5e-4}, np.float32(1e-3)),
-        (np.float16(3), {"alpha": 0.1}, np.float32(np.float16(0.1) * 3)),  # no narrow arithmetic
+        (np.float16(300), {"alpha": 300}, np.float32(90_000)),
+        (np.float16(3), {"alpha": 0.1}, np.float32(0.1) * 3),
+        (np.float16(60_000), {"add": np.float16([60_000]), "beta": 2}, np.int32(180_000)),
+        (BFLOAT16.type(255), {"add": 0.5}, np.float32(255.5)),
+        (np.float32(2**100), {"alpha": 2.0**100}, np.float64(2**200)),
+        (np.complex64(2**100), {"alpha": 2.0**100}, np.complex128(2**200)),
+        (np.float32(3), {"alpha": 0.1}, np.complex64(np.float32(0.1) * 3)),  # it is no narrower
+        (np.float64(3), {"alpha": 0.1}, np.float32(0.1 * 3)),
     ],
 )
 def test_narrow_arithmetic_is_done_in_a_dtype_that_holds_the_result(

@@ -149,7 +149,7 @@ def test_without_cupy_the_host_works_and_the_gpu_says_what_to_install():
     )
     assert done.stdout == "[8] (2, 1) flat\n"
     assert "needs CuPy" in done.stderr
-    assert "pip install cupy-cuda13x" in done.stderr
+    assert 'pip install "cupy-cuda13x>=14.2,<15"' in done.stderr
 
 
 @pytest.mark.parametrize("name", ["torch", "jax", "scipy.sparse", "xarray", "pandas", "dask.array"])
@@ -190,14 +190,18 @@ def test_a_kernel_cache_that_cannot_be_made_is_named(tmp_path):
 
 
 @pytest.mark.gpu
-def test_a_kernel_cache_that_cannot_be_written_is_named(tmp_path):
-    script = (
-        "import cupy, cupyops, os; cache = os.environ['CUPY_CACHE_DIR']\n"
-        "os.rmdir(cache); open(cache, 'w').close()\n"
-        "cupyops.power([2], 3, device='cuda')"
-    )
+def test_our_kernels_need_no_room_in_the_kernel_cache(tmp_path):
+    script = """
+import cupy, cupyops, numpy, os, pytest
+x, cache = cupy.asarray(numpy.ones((3, 4))), os.environ["CUPY_CACHE_DIR"]
+os.rmdir(cache)
+open(cache, "w").close()
+with cupyops.accelerate("cupy"):
+    print(x.sum(0).get(), cupyops.power(x[0], 3).get())
+pytest.raises(OSError, cupy.sin, x)
+"""
     done = python("-c", script, env=os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "cache")})
-    assert "Set CUPY_CACHE_DIR" in done.stderr.splitlines()[-1]
+    assert (done.stdout, done.stderr) == ("[3. 3. 3. 3.] [1. 1. 1. 1.]\n", "")
 
 
 def test_a_high_rank_on_an_old_driver_names_the_version(monkeypatch, launches):

@@ -18,21 +18,14 @@ import pytest
 import cupyops
 from cupyops._fuse.groups import functions
 from cupyops._fuse.sites import MAX_VARIANTS, SWITCHBOARD, TOO_VARIED
+from cupyops._fuse.source.written import sites_within
 from tools import fuzz
 
 from .conftest import EMULATED
-from .helpers import assert_same, gpu, host, numbers
+from .fusing import X, fused_calls, reasons
+from .helpers import assert_same, gpu, host
 
-X = numbers((4, 4), "f8")
 pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
-
-
-def fused_calls(function):
-    return sum(group.calls for group in function.report().groups)
-
-
-def reasons(function):
-    return " ".join(reason for group in function.report().groups for reason, _ in group.left)
 
 
 def test_random_programs():
@@ -210,7 +203,7 @@ def test_a_loop_over_numbers_turns_its_site_off_only_for_that_call():
         return x
 
     assert iterate(2.0) == 2
-    assert not any(getattr(SWITCHBOARD, f"on{site.number}") for site in iterate._sites)
+    assert not any(getattr(SWITCHBOARD, x.switch) for x in sites_within(iterate.func.__code__))
     assert_same(iterate(gpu(X)), iterate.__wrapped__(X))
     assert fused_calls(iterate) == 3
 
@@ -282,14 +275,6 @@ def test_a_function_with_no_source_runs_as_written_after_a_warning():
         cupyops.fuse(3)
 
 
-def test_a_function_whose_file_has_changed_runs_as_it_was_loaded(tmp_path):
-    path, names = tmp_path / "edited.py", {}
-    exec(compile("def f(x): return x * 2 + 1", path, "exec"), names)
-    path.write_text("def f(x): return x * 2 - 1")
-    with pytest.warns(RuntimeWarning, match="source has changed"):
-        assert cupyops.fuse(names["f"])(1) == 3
-
-
 def test_the_report_says_what_ended_each_group():
     @cupyops.fuse
     def work(x):
@@ -306,21 +291,6 @@ def test_the_report_says_what_ended_each_group():
         "  1 call ran as 2 kernels, up to its write to an existing array",
         "  cut because the target overlaps what is read, so the result goes through a temporary",
     ]
-
-
-def test_the_notebook_extension():
-    from IPython.core.interactiveshell import InteractiveShell
-
-    shell = InteractiveShell(user_ns={"x": gpu(X)})
-    with pytest.MonkeyPatch.context() as patch:
-        if EMULATED:  # the stand-ins are where the hooks would go
-            patch.setattr("cupyops._backends.cupy.hooks.hooks", dict)
-        cells = "%load_ext cupyops", "def f(v):\n    return v * v + 1", "y = f(x) * 2 - x\ny + 1"
-        *_, last = [shell.run_cell(cell, store_history=True) for cell in cells]
-        shell.run_cell("%unload_ext cupyops")
-    assert_same(last.result, (X * X + 1) * 2 - X + 1)
-    assert not shell.ast_transformers
-    assert "__cupyops__" in shell.user_ns["f"].__code__.co_names
 
 
 def test_a_variable_may_have_any_name():

@@ -1,9 +1,9 @@
 """fuse frees what a function would have freed, and keeps what it would have kept."""
 
+import sys
 import weakref
 from contextlib import suppress
 from functools import partial
-from random import Random
 
 import cupy
 import numpy as np
@@ -123,6 +123,41 @@ def test_a_name_that_only_keeps_an_array_alive_is_assigned():
     assert [x.calls for x in step.report().groups] == [1]
 
 
+@pytest.mark.parametrize(
+    "kept",
+    ["arrays[0]", "arrays[0][1:]", "arrays[0].T", "arrays[0].conj()", "arrays[0], x * 3", "arrays"],
+)
+def test_a_name_that_nothing_reads_keeps_any_existing_memory_alive(kept):
+    source = f"""def program(make, x, is_alive):
+    arrays = [make()]
+    y = x * 2
+    keep = {kept}
+    z = y + 1
+    arrays = None
+    return is_alive(), z
+"""
+    leases, own = weakref.WeakSet(), gpu(X)
+
+    def make():
+        leases.add(lease := Lease(own))
+        memory = cupy.cuda.UnownedMemory(own.data.ptr, own.nbytes, lease, 0)
+        return cupy.ndarray(X.shape, X.dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+    fused = cupyops.fuse(fuzz.function_of(source, f"<keeping {kept}>", []))
+    assert fused(make, own, lambda: len(leases))[0] == 1
+    assert [(x.first_line, x.last_line, x.calls) for x in fused.report().groups] == [(3, 5, 1)]
+
+
+def test_a_new_array_that_nothing_reads_is_not_made():
+    @cupyops.fuse
+    def step(x, peek):
+        t = x * 2
+        u = t + 1
+        return peek(), u
+
+    assert step(gpu(X), lambda: sorted(sys._getframe(1).f_locals))[0] == ["peek", "u", "x"]
+
+
 def test_a_calls_result_is_freed_as_early_where_nothing_is_fused():
     alive, seen = weakref.WeakSet(), []
 
@@ -145,10 +180,10 @@ def test_random_programs(monkeypatch):
 
     def run(function, seed):
         with suppress(Exception):
-            function(*fuzz.arguments_of(seed, []))
+            function(*fuzz.arguments_of(seed, 0, []))
 
     for seed in range(60):
-        source = fuzz.Generator(Random(seed), sums=True).program()
+        source = fuzz.source_of(seed, sums=True)
         written = fuzz.function_of(source, f"<memory {seed}>", [])
         most = peak_of(partial(run, written, seed))
         assert peak_of(partial(run, cupyops.fuse(written), seed)) <= most, source

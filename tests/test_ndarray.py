@@ -32,9 +32,8 @@ CALLS = {
     "host ** x": ("power", lambda x: VALUES**x),
     "np.power.outer": ("power", lambda x: np.power.outer(x[0, 0], x[1, 1])),
     "np.power.reduce": ("fold", lambda x: np.power.reduce(x[:2])),
-    "np.transpose": ("copy", lambda x: np.transpose(x, axes=(1, 0, 2))),
-    "np.permute_dims": ("copy", lambda x: np.permute_dims(x, (2, 0, 1))),
-    "np.matrix_transpose": ("copy", np.matrix_transpose),
+    "np.ravel": ("copy", lambda x: np.ravel(np.transpose(x, axes=(1, 0, 2)))),
+    ".flatten": ("copy", lambda x: np.matrix_transpose(x).flatten()),
     "np.copy": ("copy", lambda x: np.copy(x.T)),
     ".copy": ("copy", lambda x: x.T.copy()),
     ".reshape": ("copy", lambda x: x.T.reshape(-1, 2)),
@@ -64,6 +63,32 @@ def test_a_plain_cupy_array_on_the_left(launches):
     assert type(gpu(VALUES) ** cupyops.asarray(VALUES)) is cupyops.ndarray
     assert launches
     assert type(cupyops.power(cupyops.asarray(VALUES), 2, subok=False)) is cupy.ndarray
+
+
+@pytest.mark.parametrize(
+    "view",
+    [np.transpose, np.permute_dims, np.matrix_transpose, np.linalg.matrix_transpose, np.ravel],
+)
+def test_a_write_through_numpys_views_reaches_the_original(view):
+    x, wanted = cupyops.asarray(VALUES), VALUES.copy()
+    for array in x, wanted:
+        np.copyto(view(array)[1:2], 7)
+    assert type(view(x)) is cupyops.ndarray
+    assert_same(x, wanted)
+
+
+@pytest.mark.parametrize("order", "CFAK")
+def test_ravel_and_flatten_go_in_numpys_order(order):
+    x = cupyops.asarray(VALUES)
+    for view in (
+        lambda a: a,
+        lambda a: a.T,
+        lambda a: a.transpose(1, 2, 0)[:, ::-1],
+        lambda a: a[0, 0, 0, ...],
+    ):
+        assert_same(np.ravel(view(x), order), np.ravel(view(VALUES), order))
+        assert_same(flat := view(x).flatten(order), view(VALUES).flatten(order))
+        assert flat.data.mem is not x.data.mem
 
 
 def test_views_stay_views(launches):
@@ -115,7 +140,6 @@ def test_pickles_name_only_public_functions():
     [
         np.sin,
         np.sort,
-        np.ravel,
         copy.copy,
         copy.deepcopy,
         lambda x: (x + 1) * x / 2,

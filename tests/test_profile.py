@@ -4,13 +4,14 @@ import ctypes
 import operator
 import struct
 import sys
+from unittest.mock import Mock
 
 import cupy
 import pytest
 
 import cupyops
 from cupyops._accelerate import overrides
-from cupyops._profile import attribution, cupti, report
+from cupyops._profile import attribution, cupti, interrupts, report
 from cupyops._profile.attribution import LEFT, NOT_OURS, TAKEN, Origin
 from cupyops._runtime import cache
 from cupyops._runtime.driver import runtime
@@ -126,3 +127,63 @@ def test_the_report_says_what_to_do(fate, reason, launches, advice):
     assert first[:4] == ["900.00", "90%", f"{launches:,}", "test_profile.py:1"]
     assert " ".join(source) == f'"""{__doc__}"""'
     assert advice in text
+
+
+def test_a_fused_kernel_that_the_programs_own_frame_launched_is_taken():
+    work = attribution.Attribution()
+    work.queued(1)
+    work.finished(1, "_Z3mapI12add_0f1e2d3c6LinearILi4EEJ5DenseIfEEEv7PlannedIT0_JDpT1_EE", 0.5)
+    assert [origin.fate for origin in work.totals()] == [TAKEN]
+
+
+def test_a_function_that_the_driver_lacks_is_not_watched(monkeypatch):
+    def named(api, number, name):
+        name._obj.value = b"cuLaunchKernel"
+        return number > 2
+
+    enabled, library = [], Mock(cuptiGetCallbackName=named)
+    library.cuptiEnableCallback = lambda *given: given[-1] == 2 or enabled.append(given[-1])
+    for function in ("Subscribe", "ActivityRegisterCallbacks", "ActivityEnable"):
+        getattr(library, f"cupti{function}").return_value = 0
+    monkeypatch.setattr(cupti, "load", lambda: library)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    cupti.Tracer(print, print).start()
+    assert enabled == [0, 1] * 2
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), SystemExit(3)], ids=repr)
+def test_what_a_signal_handler_raises_in_a_callback_reaches_the_program(error, monkeypatch):
+    def callback():
+        raise error
+
+    def program():
+        pointer()
+        for _ in range(2):
+            pass
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    interrupts.raise_after_callbacks(callback)
+    pointer = ctypes.CFUNCTYPE(None)(callback)
+    with pytest.raises(type(error)) as raised:
+        program()
+    assert raised.value.args == error.args
+
+
+@pytest.mark.gpu
+def test_ctrl_c_stops_a_program_that_is_profiled(tmp_path):
+    (script := tmp_path / "program.py").write_text("""import cupy, signal, time
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+x, heard = cupy.zeros(9), 0
+x.sort()
+for turn in range(40):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        end = time.monotonic() + 0.3
+        while time.monotonic() < end:
+            x.data.memset_async(0, 8)
+    except KeyboardInterrupt:
+        heard += 1
+print(heard)
+""")
+    done = python("-m", "cupyops", "run", "--profile", script)
+    assert (done.stdout, "ignored" in done.stderr) == ("40\n", False), done.stderr

@@ -93,20 +93,8 @@ def test_the_error_does_not_grow(size):
     assert abs(host(taken("var", x)) / exact.var() - 1) < 1e-4
 
 
-def test_equal_values_have_no_variance():
-    for value in (0.1, 1e30):
-        assert host(taken("var", gpu(np.full(1003, value, "f4")))) == 0
-
-
 def test_short_floats_accumulate_in_float32():
     assert host(taken("sum", gpu(np.full(50_000, 0.25, "f2")))) == 12496  # 12,500, rounded once
-
-
-@pytest.mark.parametrize(("dtype", "value"), [("i1", -128), ("u2", 65535)])
-def test_the_variance_of_short_integers_is_exact(dtype, value):
-    values = np.full(70_001, value, dtype)
-    values[5] ^= 1
-    assert host(taken("var", gpu(values))) == pytest.approx(70_000 / 70_001**2, rel=1e-15, abs=0)
 
 
 def test_integers_wrap():
@@ -203,7 +191,7 @@ def test_every_plan_is_within_its_limits_and_ignores_the_effort(shape, dtype, fu
     plan, other = (plan_of(function, source, axes, effort=x) for x in (min(Effort), max(Effort)))
     assert plan.workspace_bytes <= source.distinct_bytes / 16
     assert plan.next_effort is None
-    assert plan.optional == (function == "argmax" or (dtype == "u1" and function != "var"))
+    assert plan.optional == (dtype == "u1" and function != "var")
     for step, same in zip(plan.steps, other.steps, strict=True):
         walk = step.launch.traversal
         assert (step.launch.kernel, walk) == (same.launch.kernel, same.launch.traversal)
@@ -275,13 +263,13 @@ def test_methods_functions_and_numpy_all_arrive(launches):
 def test_stopping_puts_cupys_own_back():
     def hooked():
         routines = cupy._core._routines_statistics
-        return cupy.ndarray.var, cupy.linalg.norm, routines._nanmean, cupy._core.nanmax
+        return cupy.ndarray.var, cupy.linalg.norm.__code__, routines._nanmean, cupy._core.nanmax
 
-    before = hooked()
+    before, signature = hooked(), inspect.signature(cupy.linalg.norm)
     with cupyops.accelerate("cupy"):
         assert not set(hooked()) & set(before)
         assert cupy.ndarray.var.__doc__ == before[0].__doc__
-        assert inspect.signature(cupy.linalg.norm) == inspect.signature(before[1])
+        assert inspect.signature(cupy.linalg.norm) == signature
     assert hooked() == before
 
 

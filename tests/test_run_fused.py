@@ -1,6 +1,7 @@
 """python -m cupyops run --fuse, beside plain python."""
 
 import os
+import zipfile
 
 import pytest
 
@@ -82,16 +83,18 @@ def test_a_numba_without_the_function_that_we_replace_still_imports(run, tmp_pat
 def test_torch_compiles_a_whole_graph(run):
     pytest.importorskip("torch")
     code = """
-import torch
+import cupyops, torch
 def steps(x, a):
     for _ in range(2):
         a = a * a - 2
         assert a
         x = quadratic(x, a) * x - 1
-    return x
-print(torch.compile(steps, fullgraph=True, backend="eager")(torch.ones(1), 2).item())
+    return (lambda y: y * y - y * y + y)(x)
+fused = cupyops.fuse(steps)
+for function in steps, fused, lambda *given: fused(*given):
+    print(torch.compile(function, fullgraph=True, backend="eager")(torch.ones(1), 2).item())
 """
-    assert run(code, "--fuse")[:2] == (0, "59.0\n")
+    assert run(code, "--fuse")[:2] == (0, "59.0\n" * 3)
 
 
 def test_jax_traces_it(run):
@@ -109,3 +112,63 @@ print(y.get()[0], cupy.fuse(helper.affine)(x, 2).get()[0])
     status, printed, report = run(code, "--fuse", "--report")
     assert (status, printed) == (0, "3.0 3.0\n")
     assert "job.py:12\n  1 call ran as 1 kernel, up to the call of print" in report
+
+
+def test_numba_gets_the_right_one_of_the_lambdas_on_a_line(run):
+    pytest.importorskip("numba")
+    code = """import cupyops, numba
+square, cube = (lambda x: x * x), (lambda x: x * x * x)
+open(__file__, "w").close()
+print(numba.njit(square)(3.0), numba.njit(cube)(3.0), end=" ")
+print(numba.njit(cupyops.fuse(helper.affine))(2, 3))
+"""
+    assert run(code, "--fuse") == (0, "9.0 27.0 7\n", "")
+
+
+@pytest.mark.parametrize("recurse", [False, True])
+@pytest.mark.parametrize("flags", [(), ("--fuse",)], ids=["plain", "fusing another program"])
+def test_a_function_that_dill_saved_works_elsewhere(run, flags, recurse):
+    pytest.importorskip("dill")
+    saving = f"""import dill
+def loop(x):
+    for _ in range(2):
+        x = abs(x) * x + 1
+    return x
+with open("saved", "wb") as file:
+    dill.dump([loop, lambda x: x * 3 - 1], file, recurse={recurse})
+"""
+    loading = """import dill, numpy
+def loop(x):
+    for _ in range(2):
+        x = abs(x) * x - 1
+    return x
+with open("saved", "rb") as file:
+    print(*[f(numpy.ones(1)) for f in (*dill.load(file)[::-1], loop)])
+"""
+    assert run(saving, "--fuse") == (0, "", "")
+    assert run(loading, *flags) == (0, "[2.] [5.] [-1.]\n", "")
+
+
+def test_a_zip_application_is_fused(run, tmp_path):
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.writestr("package/__init__.py", "")
+        archive.writestr("package/inner.py", HELPER)
+        archive.writestr(
+            "__main__.py",
+            f"from package.inner import affine\n{HELPER.replace('affine', 'own')}"
+            "print(affine(2, 3), ['__cupyops__' in f.__code__.co_names for f in (own, affine)])",
+        )
+    assert run("", "--fuse", start=["app.zip"]) == (0, "7 [True, True]\n", "")
+
+
+def test_threads_that_import_leave_the_warnings_as_they_were(run, tmp_path):
+    for number in range(8):
+        (tmp_path / f"part{number}.py").write_text(HELPER * 60)
+    code = """import concurrent.futures, warnings
+before = [*warnings.filters]
+sys.setswitchinterval(1e-5)
+with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    [*pool.map(__import__, [f"part{number}" for number in range(8)])]
+print(warnings.filters == before)
+"""
+    assert run(code, "--fuse") == (0, "True\n", "")

@@ -1,7 +1,8 @@
 """Random programs, run as written and fused: python -m tools.fuzz [COUNT]. It needs a GPU.
 
 They alias, mutate, branch, loop and fail. The two runs must agree in values, dtypes, strides, which
-results share memory, the order of side effects, and the exception with its line.
+results share memory, the order of side effects, and the exception with its line. Each program is
+called several times, with arguments of other values, types, kinds and shapes, to try its guards.
 """
 
 import argparse
@@ -27,7 +28,7 @@ from cupyops._core.layout import Layout
 
 from .judges import take_everything
 
-SIDE = 6
+CALLS = 6  # of each program
 _ARRAYS, _NEW, _SCALARS = "abcd", "tuv", ("s", "k", "2", "0.5", "3", "-1", "np.float32(2)", "box.s")
 _WHOLE = (
     "{}",
@@ -38,10 +39,22 @@ _WHOLE = (
     "{}[::-1]",
     "{}[:, ::-1]",
     "{}[k]",
+    "{}[at]",
     "{}[:, None, 1]",
     "{}[0, 1]",
 )
 _INNER = ("[1:-1]", "[2:]", "[:-2]", "[k : k + 4]")
+_PARAMETERS = "a, b, c, d, box, pair, odd, s, k, e, at, axis, kind, sin"
+# What the last of those may hold, with the usual value first.
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "s": (2.0, 3.5, -0.0, 2, True, np.float32(4), np.float64(0.5), np.int8(3)),
+    "k": (1, 0, 2, np.int64(1), -1),
+    "e": (3.0, 2.0, 0.5, -1.0, 2, 3, np.float64(0.5)),
+    "at": ((slice(None), slice(None)), (0, slice(None)), ((0, 2), (1, 3)), slice(None), 1, ...),
+    "axis": (-1, 0, None, (0, 1), (1,), np.int64(0)),
+    "kind": (np.float32, np.float64, "f4", np.dtype("f8")),
+    "sin": (np.sin, cupy.floor, abs, lambda x: x, np.real),
+}
 _OPERATORS = ("+", "+", "-", "*", "*", "/")
 
 
@@ -76,14 +89,16 @@ class Generator:
             f"({scalar} {operator} {x})": 6,
             f"-{x}": 2,
             f"abs({x})": 2,
-            f"({x}) ** {self._pick('2', 'k', '0.5', '3')}": 3,
+            f"({x}) ** {self._pick('2', 'k', 'e', 'e', '0.5', '3')}": 5,
             f"xp.{self._pick('sin', 'tanh', 'floor', 'square')}({x})": 4,
             f"np.maximum({x}, {y})": 2,
+            f"sin({x})": 2,
+            f"({x}).var({axis}, ddof={self._pick('1', 'k')})": 1 * self._sums,
             f"xp.where({x} > {scalar}, {y}, 0)": 3,
-            f"({x}).astype({self._pick('np.float32', 'float')})": 2,
+            f"({x}).astype({self._pick('np.float32', 'float', 'kind')})": 2,
             f"({x}).{self._pick('copy()', 'conj()', 'real', 'T')}": 3,
-            f"({x}){self._pick('[::-1]', '[k]')}": 2,
-            f"({x}).{reduction}({self._pick('0', '-1', '-1', 'None')}, keepdims=True)": 5,
+            f"({x}){self._pick('[::-1]', '[k]', '[at]')}": 2,
+            f"({x}).{reduction}({self._pick('0', '-1', 'axis', 'None')}, keepdims=True)": 5,
             f"({x} - ({x}).{reduction}(-1, keepdims=True))": 2,
             f"(({x}).{reduction}({axis}) {operator} ({x} * {y}).{other}({axis}))": 3,
             f"(({x}).{reduction}({axis}) {operator} {self._name()}[k])": 2,
@@ -102,9 +117,12 @@ class Generator:
         forms = {
             f"{new} = {value}": 30,
             f"{new} = {self._leaf()}": 5,
+            f"{new} = {self._names[-1]}": 4,
+            f"{new} = {value}; {old} = {new}; {new} {operator} {self._pick(*_SCALARS)}": 3,
             f"{new}, s = {value}, s + 1": 2,
             f"{old} {operator} {value}": 8,
             f"{old}[...] = {value}": 3,
+            f"{old}[at] {self._pick('=', operator)} ({value})[at]": 3,
             f"{old}{target} {self._pick('=', operator)} {shifted}": 5,
             f"{old}[k] {self._pick('=', operator)} ({value}).{self._reduction()}(0)": 2,
             f"{new} = [x * 2 + {old} for x in pair][k % 2]": 1,
@@ -147,7 +165,7 @@ class Generator:
         body = [*self.block(0, 6)]
         returned = [self._pick(self._name(), self.expression(1)) for _ in range(3)]
         body.append(f"return {', '.join(returned)}")
-        return "\n    ".join(["def program(a, b, c, d, s, k, box, pair, odd):", *body]) + "\n"
+        return "\n    ".join([f"def program({_PARAMETERS}):", *body]) + "\n"
 
 
 def _host(array: Any) -> np.ndarray:
@@ -171,7 +189,7 @@ class _Noisy:
 
 def _namespace(log: list[Any]) -> dict[str, Any]:
     def note(x: Any) -> Any:
-        log.append(_host(x))
+        log.extend(_seen(x))
         return x
 
     def spoil(x: Any) -> Any:
@@ -182,10 +200,22 @@ def _namespace(log: list[Any]) -> dict[str, Any]:
     return {"xp": cupy, "np": np, "log": log, "Noisy": _Noisy, "__name__": __name__, **helpers}
 
 
-def arguments_of(seed: int, log: list[Any]) -> list[Any]:
-    rng = np.random.default_rng(seed)
-    dtypes = rng.choice(["f4", "f8", "f4", "f8", "i4"], 1 + 3 * (seed % 3 == 0)).tolist() * 4
-    a, b, c, odd = (upload(rng.normal(0, 4, (SIDE, SIDE)).astype(x)) for x in dtypes[:4])
+def arguments_of(seed: int, call: int, log: list[Any]) -> list[Any]:
+    """The first two calls have arguments alike. Each later one differs from those in a few ways."""
+    rng, random = np.random.default_rng([seed, call]), Random(f"{seed} {call}")
+
+    def pick(usual: Any, *others: Any, rarely: float = 0.4) -> Any:
+        return random.choice(others) if call > 1 and random.random() < rarely else usual
+
+    dtypes = Random(seed).choices(["f4", "f8", "f4", "f8", "i4"], k=1 + 3 * (seed % 3 == 0)) * 4
+    side = pick(6, 7, 8, rarely=0.2)
+
+    def array(dtype: str) -> Any:
+        made = upload(rng.normal(0, 4, (side, side)).astype(pick(dtype, "f4", "f8", rarely=0.1)))
+        return pick(made, made.T, made[::-1], made[:1], made[0], rarely=0.1)
+
+    a, b, c, odd = map(array, dtypes[:4])
+    d = pick([a, a.T, b[::-1]][seed % 3], a, c.T, 1.5, _host(c), rarely=0.2)
 
     class Box(SimpleNamespace):
         @property
@@ -193,7 +223,12 @@ def arguments_of(seed: int, log: list[Any]) -> list[Any]:
             log.append("read")
             return self.x
 
-    return [a, b, c, [a, a.T, b[::-1]][seed % 3], 2.0, 1, Box(x=b, s=1.5), (c, a), odd[0, 1:]]
+    box, pair = Box(x=b, s=pick(1.5, 2, a)), pick((c, a), [c, a], {0: c, 1: a})
+    return [a, b, c, d, box, pair, odd[..., 1:]] + [pick(*choices) for choices in _CHOICES.values()]
+
+
+def source_of(seed: int, sums: bool) -> str:
+    return Generator(Random(seed), sums).program()
 
 
 def function_of(source: str, file: str, log: list[Any]) -> Any:
@@ -202,21 +237,28 @@ def function_of(source: str, file: str, log: list[Any]) -> Any:
     return names["program"]
 
 
+def _seen(x: Any) -> list[Any]:
+    if isinstance(x, cupy.ndarray):
+        return [(x.dtype, x.strides), _host(x)]
+    return [type(x), np.array(x)]
+
+
 def _outcome(source: str, seed: int, fused: bool) -> tuple[list[Any], int]:
-    """What can be seen of two calls; and how many groups were fused."""
+    """What can be seen of its calls; and how many groups were fused."""
     file, log = f"<program {seed}>", list[Any]()
     written = function_of(source, file, log)
     function = cupyops.fuse(written) if fused else written
-    for _ in range(2):
-        arguments = arguments_of(seed, log)
+    for call in range(CALLS):
+        arguments = arguments_of(seed, call, log)
         arrays = arguments[:4]
         try:
             arrays += function(*arguments)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             log.append((repr(error), [x.lineno for x in frames if x.filename == file][-1]))
-        log += [(x.dtype, x.strides) for x in arrays] + [*map(_host, arrays)]
-        log.append([(x is y, x.data.mem is y.data.mem) for x, y in combinations(arrays, 2)])
+        log += [fact for x in arrays for fact in _seen(x)]
+        pairs = combinations([x for x in arrays if isinstance(x, cupy.ndarray)], 2)
+        log.append([(x is y, x.data.mem is y.data.mem) for x, y in pairs])
     return log, sum(group.calls for group in function.report().groups) if fused else 0
 
 
@@ -231,7 +273,7 @@ def _agree(got: Any, wanted: Any, exactly: bool) -> bool:
 
 def check_program(seed: int, on_gpu: bool = True) -> int:
     """Returns the count of fused groups. The order of a sum may differ on a GPU, so it has none."""
-    source = Generator(Random(seed), sums=not on_gpu).program()
+    source = source_of(seed, sums=not on_gpu)
     # A power has our bits under accelerate(), as it has in a group.
     with (
         warnings.catch_warnings(action="ignore"),

@@ -86,16 +86,17 @@ def cases(words: list[str]) -> Iterator[Case]:
                 yield Case(place, (source,) * ufunc.nin, form, out)
 
 
-def _values(dtype: DType, seed: int, tame: bool) -> np.ndarray:
+def hard_values(dtype: DType, seed: int, tame: bool) -> np.ndarray:
     """Ordinary numbers, special ones, and any bits. Some series end only if they are `tame`."""
     rng, size = np.random.default_rng(seed), SHAPE[0] * SHAPE[1]
     if dtype.kind == "c":
         part = np.dtype(f"f{dtype.itemsize // 2}")
-        return np.stack([_values(part, 2 * seed + i + 9, tame) for i in (0, 1)], -1).view(dtype)[
-            ..., 0
-        ]
+        return np.stack([hard_values(part, 2 * seed + i + 9, tame) for i in (0, 1)], -1).view(
+            dtype
+        )[..., 0]
     if dtype.kind == "b":
-        return rng.random(SHAPE) < 0.5
+        # A view of bytes may hold any, and all but 0 are true.
+        return rng.choice(np.array([0, 0, 0, 0, 1, 1, 2, 255], np.uint8), SHAPE).view(bool)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         ordinary = rng.integers(max(limits.min, -12), 20, size).astype(dtype)
@@ -146,7 +147,7 @@ def check(case: Case) -> str:
     """Returns "same", "differs", "refused" by CuPy, or why the call was left."""
     ufunc = ufuncs()[case.ufunc]
     tame = "round" in ufunc.name or (ufunc.nin > 1 and ufunc.name.startswith("cupyx"))
-    values = [_values(np.dtype(name), seed, tame) for seed, name in enumerate(case.dtypes)]
+    values = [hard_values(np.dtype(name), seed, tame) for seed, name in enumerate(case.dtypes)]
     if is_endless := _ENDLESS.get(ufunc.name):
         values = [np.where(is_endless(x, i), x.dtype.type(1), x) for i, x in enumerate(values)]
     choices = list(map(_operands, values, case.layouts))

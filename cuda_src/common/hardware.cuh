@@ -137,6 +137,11 @@ __device__ __forceinline__ float ieee_add(float a, float b) {
   return a;
 }
 
+__device__ __forceinline__ float ieee_fma(float a, float b, float c) {
+  asm("fma.rn.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+  return a;
+}
+
 // a * (1 - fraction) and a * (1 + fraction), each rounded once.
 __device__ __forceinline__ float ieee_shrink(float a, float fraction) {
   asm("{.reg .f32 f; neg.f32 f, %1; fma.rn.f32 %0, %0, f, %0;}" : "+f"(a) : "f"(fraction));

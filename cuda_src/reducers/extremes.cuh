@@ -28,7 +28,7 @@ INLINE T weakest() {
   }
 }
 
-// Of two zeros the positive one is the larger.
+// For real numbers. Of two zeros the positive one is the larger.
 template <class T, bool Largest, bool SkipsNans>
 struct Extreme {
   static constexpr bool is_real_float = same<T, float> || same<T, double>;
@@ -54,7 +54,7 @@ struct Extreme {
       const T better = Largest ? ieee_max(a, b) : ieee_min(a, b);
       return !SkipsNans && (is_nan(a) | is_nan(b)) ? a + b : better;
     } else {
-      return !is_nan(a) && (is_nan(b) || (Largest ? is_less(a, b) : is_less(b, a))) ? b : a;
+      return (Largest ? a < b : b < a) ? b : a;
     }
   }
 
@@ -98,4 +98,12 @@ struct PositionOfExtreme {
   static INLINE int64 result(State best, Index) {
     return best.position == nowhere ? -1 : int64(best.position);
   }
+};
+
+// For complex numbers, whose NaNs and equal zeros differ in their other part: the first of them.
+template <class T, class Count, bool Largest>
+struct FirstExtreme : PositionOfExtreme<T, Count, Largest, false> {
+  using State = typename PositionOfExtreme<T, Count, Largest, false>::State;
+
+  static INLINE T result(State best, Index) { return best.value; }
 };

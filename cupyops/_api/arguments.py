@@ -1,5 +1,7 @@
 """The normal forms of arguments that several functions take."""
 
+import sys
+import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -8,6 +10,7 @@ Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 _ARRAY_MARKS = ("dtype", "__dlpack__", "__cuda_array_interface__", "__array_ufunc__")
 _NONE_AS_AN_ARRAY = np.array(None)
+_NUMPY_WARNS_OF_WHERE = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
 
 
 def single_out(out: Any) -> Any:
@@ -24,6 +27,14 @@ def as_mask(where: Any) -> Any:
         return None
     is_array = any(hasattr(where, mark) for mark in _ARRAY_MARKS)
     return where if is_array else np.asarray(where, bool)
+
+
+def warn_of_where_without_out() -> None:
+    """As the installed NumPy would. torch.compile cannot put a warning in a graph."""
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    if _NUMPY_WARNS_OF_WHERE and not (compiler and compiler.is_dynamo_compiling()):
+        advice = "so the other elements are 0. If this is intentional, use out=None."
+        warnings.warn(f"'where' used without 'out', {advice}", UserWarning, stacklevel=3)
 
 
 def required(operand: Any) -> Any:

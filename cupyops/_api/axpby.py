@@ -20,7 +20,7 @@ _ON_THE_HOST = (int, float, complex, np.generic, np.ndarray)  # PyTorch 2.8 cann
 
 
 def _widened(x: Any, dtype: DType | None) -> Any:
-    """`x`, with any integers in a dtype whose arithmetic does not wrap short of `dtype`."""
+    """`x`, in a dtype whose arithmetic does not wrap or overflow short of `dtype`."""
     if is_instance(x, "pandas", "DataFrame"):
         return x.apply(_widened, dtype=dtype)
     own = getattr(x, "dtype", None)

@@ -1,5 +1,6 @@
 """fuse."""
 
+import ctypes
 import sys
 import warnings
 from collections.abc import Callable
@@ -69,6 +70,15 @@ class Fused(partial[Any]):
     def report(self) -> Report:
         code = getattr(self.func, "__code__", None)
         return report_of(written.sites_within(code) if code else ())
+
+
+if sys.version_info < (3, 12):
+    # Later versions let a subclass inherit this flag. Without it, each call would count twice
+    # towards the limit on recursion. The flags are the type's 22nd word.
+    _HAS_VECTORCALL = 1 << 11
+    _flags = ctypes.c_ulong.from_address(id(Fused) + 21 * ctypes.sizeof(ctypes.c_void_p))
+    if _flags.value == Fused.__flags__:
+        _flags.value |= _HAS_VECTORCALL
 
 
 def fuse(function: Callable[..., Any]) -> Any:

@@ -1,6 +1,7 @@
 """The CuPy array subclass through which NumPy's functions reach these kernels."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,10 +27,9 @@ def _copy(a: "ndarray", order: str = "K", subok: bool = False) -> "ndarray":
 
 _UFUNCS: dict[Any, Any] = {np.power: power, np.float_power: float_power}
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.transpose: transpose,
-    np.permute_dims: transpose,
-    np.matrix_transpose: matrix_transpose,
-    np.linalg.matrix_transpose: matrix_transpose,
+    np.transpose: partial(transpose, copy=False),
+    np.matrix_transpose: partial(matrix_transpose, copy=False),
+    np.linalg.matrix_transpose: partial(matrix_transpose, copy=False),
     np.copy: _copy,
     np.copyto: copyto,
 }
@@ -38,9 +38,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
     """A ``cupy.ndarray``, made by :func:`asarray`, whose powers and copies run cupyops' kernels.
 
-    That covers ``**``, ``np.power``, ``np.float_power``, ``np.transpose``, ``np.permute_dims``,
-    ``np.matrix_transpose``, ``np.copy``, ``np.copyto``, ``.copy()``, and a ``.reshape()`` that has
-    to copy. ``.T`` and ``.transpose()`` stay views, and everything else is CuPy's.
+    That covers ``**``, ``np.power``, ``np.float_power``, ``np.copy``, ``np.copyto``, ``.copy()``,
+    ``.flatten()``, and a ``reshape`` or a ``ravel`` that has to copy. ``np.transpose``, ``.T`` and
+    their kin give views, as in NumPy, and everything else is CuPy's.
     """
 
     __module__ = "cupyops"
@@ -51,6 +51,8 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
             return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
         if wrapper_of((*inputs, *kwargs.get("out", ()), kwargs.get("where")), "__array_ufunc__"):
             return NotImplemented
+        if method in ("__call__", "outer"):  # NumPy drops out=None, which would spare a warning
+            kwargs.setdefault("out", None)
         return getattr(_UFUNCS[ufunc], method)(*inputs, **kwargs)
 
     def __array_function__(self, func: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
@@ -86,6 +88,20 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
         copies = kwargs.get("copy") is not False and shapes.reshape_copies(layout, shape, fortran)
         source = self.copy("F" if fortran else "C") if copies else self
         return _CupyArray.reshape(source, *shape, order=order, **kwargs)
+
+    def ravel(self, order: str = "C") -> Any:
+        """A view where the strides allow one, and otherwise a copy."""
+        if (letter := shapes.order_letter(order)) != "K":
+            return self.reshape(self.size, order=letter)
+        if 0 in self.strides:  # CuPy has its own rule for where a broadcast axis goes
+            return _CupyArray.ravel(self, letter)
+        by_stride = sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]))
+        return self.transpose(by_stride).reshape(self.size)
+
+    def flatten(self, order: str = "C") -> Any:
+        """A copy with one axis."""
+        flat = self.ravel(order)
+        return flat.copy() if flat.data.mem is self.data.mem else flat
 
 
 def _opts_out(other: Any) -> bool:

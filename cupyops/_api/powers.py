@@ -1,5 +1,6 @@
 """power and float_power."""
 
+import inspect
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -12,11 +13,12 @@ from .._backends.operations import POWER
 from .._backends.registry import Wrapper, as_dtype
 from .._backends.wrappers import labelled, lazy
 from .._rules.elementwise import PowerOptions
-from .arguments import Casting, as_mask, required, single_out
+from .arguments import Casting, as_mask, required, single_out, warn_of_where_without_out
 from .dispatch import Route, run
 from .ufunc import UfuncMethods
 
 _OWN_KEYWORDS = ("rounding", "check", "count", "device")
+_NOT_GIVEN = object()  # as in NumPy, out=None differs from no `out` in that it is not warned of
 
 
 def _on_wrapper(
@@ -60,7 +62,7 @@ class Power(UfuncMethods):
         x1: Any,
         x2: Any,
         /,
-        out: Any = None,
+        out: Any = _NOT_GIVEN,
         *,
         where: Any = True,
         casting: Casting = "same_kind",
@@ -78,7 +80,7 @@ class Power(UfuncMethods):
             x1: Bases: an array or a scalar.
             x2: Exponents, which broadcast with `x1`.
             out: Where to write. It may be `x1` or `x2`, or overlap them.
-            where: Where to compute. Elsewhere `out` keeps its values.
+            where: Where to compute. Elsewhere `out` keeps its values, and a new result is 0.
             casting: As in NumPy.
             order: The layout of a new result, as in NumPy.
             dtype: The dtype to compute in. By default NumPy's, but int64 for two bools.
@@ -100,7 +102,11 @@ class Power(UfuncMethods):
             dtype = as_dtype(dtype)
         if count is not None:
             count = operator.index(count)
-        if out is not None:
+        if out is _NOT_GIVEN:
+            out = None
+            if where is not True:
+                warn_of_where_without_out()
+        elif out is not None:
             out = single_out(out)
         if x1 is None or x2 is None:
             x1, x2 = required(x1), required(x2)
@@ -108,6 +114,17 @@ class Power(UfuncMethods):
         return run(
             _POWER, options, (out, x1, x2, None if where is True else as_mask(where)), device
         )
+
+
+def _showing_out_as_none(function: Any) -> None:
+    signature = inspect.signature(function)
+    shown = (
+        x.replace(default=None) if x.name == "out" else x for x in signature.parameters.values()
+    )
+    function.__signature__ = signature.replace(parameters=[*shown])
+
+
+_showing_out_as_none(Power.__call__)
 
 
 class FloatPower(Power):

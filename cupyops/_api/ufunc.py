@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .._backends.operations import ACCUMULATE, REDUCE
 from .._backends.registry import as_dtype, wrapper_of
 from .._rules.folds import FoldOptions
-from .arguments import as_mask, required, single_out
+from .arguments import as_mask, required, single_out, warn_of_where_without_out
 from .dispatch import Route, run
 from .scatter import power_at
 
@@ -68,8 +68,10 @@ class UfuncMethods(ABC):
         """Every element of `a` to the power of every element of `b`, with the call's keywords."""
         if wrapper_of((a, b), "__array_ufunc__") not in (None, "dask"):
             return self._numpy.outer(a, b, **kwargs)
+        if kwargs.get("where", True) is not True and "out" not in kwargs:
+            warn_of_where_without_out()
         a, b = _with_shape(a), _with_shape(b)
-        return self(a[(..., *[None] * b.ndim)], b, **kwargs)
+        return self(a[(..., *[None] * b.ndim)], b, **{"out": None, **kwargs})
 
     def reduce(
         self,

@@ -11,6 +11,7 @@ from .functors import functor_source
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the sources inside the package; a checkout has them beside it.
 SOURCE_DIRECTORY = (_PACKAGE if (_PACKAGE / "cuda_src").is_dir() else _PACKAGE.parent) / "cuda_src"
+FIRST_LINE = "// A kernel of cupyops.\n"  # which tells it from CuPy's own
 
 
 def cache_directory() -> Path:
@@ -36,7 +37,7 @@ def code(kernel: Kernel) -> str:
     text = _borrowed(kernel) + "".join(f'#include "{source}"\n' for source in kernel.sources)
     text += "".join({functor.name: functor_source(functor) for functor in kernel.functors}.values())
     words = ", ".join(f"{word}u" for word in kernel.specialised_words)
-    return f"#define SPECIALISED_WORDS {words}\n{text}" if words else text
+    return FIRST_LINE + (f"#define SPECIALISED_WORDS {words}\n{text}" if words else text)
 
 
 def definitions(kernel: Kernel) -> tuple[str, ...]:

@@ -97,7 +97,14 @@ def _profile() -> None:
 
     work = attribution.Attribution()
     tracer = cupti.Tracer(work.queued, work.finished)
-    ImportWatch("cupy", tracer.start)  # by then the program has chosen its GPUs
+
+    def start() -> None:
+        try:
+            tracer.start()
+        except RuntimeError as error:  # which must not fail the program's import
+            print(f"cupyops {error}", file=sys.stderr)
+
+    ImportWatch("cupy", start)  # by then the program has chosen its GPUs
 
     @atexit.register
     def finish() -> None:

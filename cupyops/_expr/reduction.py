@@ -23,11 +23,16 @@ class Kind(NamedTuple):
     header: str
     state: Callable[[DType, DType], tuple[DType, ...]]  # its members, from those two dtypes
     gives: Callable[[DType], DType] = lambda dtype: dtype
-    indexes: bool = False  # whether its result is a position, in C order over the reduced axes
+    indexes: bool = False  # whether it needs each element's position, in C order
 
 
 def _extreme(largest: str) -> Kind:
     return Kind(f"Extreme<{{T}}, {largest}, {{skips_nans}}>", _EXTREMES, lambda own, _: (own,))
+
+
+def _first_extreme(largest: str) -> Kind:
+    cpp = f"FirstExtreme<{{T}}, {{Count}}, {largest}>"
+    return Kind(cpp, _EXTREMES, lambda own, count: (own, count), indexes=True)
 
 
 def _position(largest: str) -> Kind:
@@ -43,7 +48,7 @@ REDUCERS = {
     "var": Kind(
         "Variance<{T}, {Count}, {skips_nans}, {ddof}>",
         _SUMS,
-        lambda own, count: (own, real_dtype(own), count),
+        lambda own, count: (own, own, real_dtype(own), count),
         real_dtype,
     ),
     "integer_sum": Kind("IntegerSum<{T}>", _INTEGERS, lambda *_: (INDEX,), lambda _: INDEX),
@@ -53,6 +58,8 @@ REDUCERS = {
     ),
     "max": _extreme("true"),
     "min": _extreme("false"),
+    "complex_max": _first_extreme("true"),
+    "complex_min": _first_extreme("false"),
     "argmax": _position("true"),
     "argmin": _position("false"),
 }

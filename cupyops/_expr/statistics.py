@@ -55,6 +55,8 @@ def statistic(
         working = np.dtype(np.uint8) if before.dtypes[value] == BOOL else before.dtypes[value]
     elif is_short and names[0] not in ("sum", "prod"):
         working = np.dtype(np.int32)  # a whole register for each, so that none is packed again
+    elif working.kind == "c" and names[0] in ("max", "min"):
+        names = tuple(f"complex_{own}" for own in names)
     value = converted(value, working)
     if flushes and name not in TRUTH_TESTS:
         value = before.apply("flush_subnormals", working, value)

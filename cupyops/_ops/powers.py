@@ -59,6 +59,8 @@ def prepare_power(spec: Spec) -> Plan:
         for slot, checked in ((BASE, False), (EXPONENT, resolved.checked))
         if not isinstance(spec.operands[slot], Layout)
     }
+    if mask and not out:
+        builder.fill(Buffer(RESULT, resolved.out), None, purpose="zero what `where` leaves out")
     if resolved.out.size and resolved.count != 0:
         _compute(builder, resolved, scalars, out is not None)
     return builder.finish(

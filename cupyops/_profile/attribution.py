@@ -11,6 +11,8 @@ from .cupti import MEMCPY, TRANSFER
 
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
 _LAUNCHES = "cupyops._runtime.launcher", "run"
+# The launches of a group that writes are made from the program's own frame, so they go by name.
+_FUSED_KERNEL = re.compile(r"_Z\d(map|reduce|sweep)I.*7PlannedI")
 _LEAVES = [(f"cupyops._backends.cupy.{x}", "_leave") for x in ("ufunc_hook", "reduction_hooks")]
 _ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
 _ARRAY_LIBRARIES = {"cupy", "cupyx", "cupyops", "numpy", "torch"}
@@ -81,7 +83,9 @@ class Attribution:
         found: dict[Origin, tuple[float, int]] = {}
         for (number, kernel), seconds in self._seconds.items():
             origin = origins[number]
-            if origin.fate == NOT_OURS:
+            if _FUSED_KERNEL.match(kernel):
+                origin = origin._replace(fate=TAKEN, reason="")
+            elif origin.fate == NOT_OURS:
                 origin = origin._replace(reason=kind_of_work(kernel))
             so_far, launches = found.get(origin, (0, 0))
             found[origin] = so_far + seconds, launches + self._launches[number, kernel]

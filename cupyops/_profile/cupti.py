@@ -6,6 +6,8 @@ from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from itertools import product
 
+from .interrupts import raise_after_callbacks
+
 _APIS = _DRIVER_API, _RUNTIME_API = 1, 2
 _MAX_FUNCTIONS = 2048  # in either
 _QUEUES_WORK = re.compile(rb"LaunchKernel|LaunchCooperative|GraphLaunch|Memcpy|Memset")
@@ -71,12 +73,16 @@ class Tracer:
 
     def start(self) -> None:
         on_call, *for_buffers = self._callbacks
+        raise_after_callbacks(self._called, self._lend, self._read)
         self._call("cuptiSubscribe", byref(self._subscriber), on_call, None)
-        name = c_char_p()
+        name, enabled = c_char_p(), 0
         for api, function in product(_APIS, range(_MAX_FUNCTIONS)):
             unknown = self._library.cuptiGetCallbackName(api, function, byref(name))
             if not unknown and _QUEUES_WORK.search(name.value or b""):
-                self._call("cuptiEnableCallback", 1, self._subscriber, api, function)
+                # A CUPTI that is newer than the driver lists functions that the driver lacks.
+                enabled += not self._library.cuptiEnableCallback(1, self._subscriber, api, function)
+        if not enabled:
+            raise RuntimeError("cannot profile: CUPTI could watch none of the driver's functions")
         self._call("cuptiActivityRegisterCallbacks", *for_buffers)
         for kind in _KINDS:
             self._call("cuptiActivityEnable", kind)

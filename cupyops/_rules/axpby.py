@@ -38,14 +38,20 @@ def _promoted(operation: Callable[..., Any], *kinds: Kind) -> DType:
     return np.dtype(operation(*samples).dtype)
 
 
+def _part_bytes(dtype: DType) -> int:
+    return dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+
+
 def widened(compute_dtype: DType, dtype: DType | None) -> DType:
-    """Arithmetic that would wrap or underflow is done in a dtype that holds `dtype` too."""
-    if dtype is None or not (compute_dtype.kind in "biu" or compute_dtype.name in FLOAT8):
+    """Arithmetic that could wrap or leave its range is done in a dtype that holds `dtype` too."""
+    if dtype is None:
         return compute_dtype
-    promotion.check_conversion(compute_dtype, native(dtype))
-    return _promoted(
-        np.add, compute_dtype, native(dtype)
-    )  # result_type, and for ml_dtypes' floats too
+    is_short = compute_dtype.kind in "biu" or compute_dtype.name in FLOAT8
+    if not (is_short or _part_bytes(compute_dtype) < _part_bytes(dtype)):
+        return compute_dtype
+    promotion.check_conversion(native(compute_dtype), native(dtype))
+    # This is result_type, and works for the floats of ml_dtypes too.
+    return _promoted(np.add, compute_dtype, native(dtype))
 
 
 def steps_for(

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from threading import Event
 from typing import Any, TypeAlias
 
@@ -22,12 +22,7 @@ from .signals import signals_deferred
 
 Array: TypeAlias = Any  # a cupy.ndarray; CuPy is optional, and has no annotations for it
 
-_INSTALL = 'pip install cupy-cuda{0}x "cuda-toolkit[nvrtc,cudart]=={0}.*"'
-
-
-def _unwritable_cache(error: OSError) -> OSError:
-    advice = "Set CUPY_CACHE_DIR to a folder that can be written"
-    return type(error)(f"CuPy's cache of compiled kernels is out of reach ({error}). {advice}")
+_INSTALL = 'pip install "cupy-cuda{0}x>=14.2,<15" "cuda-toolkit[nvrtc,cudart]=={0}.*"'
 
 
 def import_cupy() -> Any:
@@ -39,8 +34,19 @@ def import_cupy() -> Any:
             "(write 12 for 13 if nvidia-smi shows CUDA 12)"
         ) from error
     except OSError as error:  # CuPy makes the folder as it is imported
-        raise _unwritable_cache(error) from error
+        advice = "Set CUPY_CACHE_DIR to a folder that can be written"
+        message = f"CuPy's cache of compiled kernels is out of reach ({error}). {advice}"
+        raise type(error)(message) from error
     return cupy
+
+
+def _save_ours_if_possible(save: Callable[..., None], name: str, code: bytes, source: str) -> None:
+    """A read-only cache may hold all that a program needs of CuPy's, and none of our kernels."""
+    try:
+        save(name, code, source)
+    except OSError:
+        if not source.startswith(sources.FIRST_LINE):
+            raise
 
 
 class _Absent:
@@ -120,8 +126,10 @@ class Runtime:
         )
         try:
             function = module.get_function(kernel.name)
-        except OSError as error:
-            raise _unwritable_cache(error) from error
+        except OSError:  # CuPy drops a kernel that it cannot save
+            store = self.cupy.cuda.compiler._kernel_cache_backend
+            store.save = partial(_save_ours_if_possible, type(store).save.__get__(store))
+            function = module.get_function(kernel.name)
         if kernel.requested_shared_bytes:
             function.max_dynamic_shared_size_bytes = kernel.requested_shared_bytes
         return function.kernel

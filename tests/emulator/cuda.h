@@ -107,6 +107,7 @@ T kept(T value) {
 
 inline float ieee_multiply(float a, float b) { return a * b; }
 inline float ieee_add(float a, float b) { return a + b; }
+inline float ieee_fma(float a, float b, float c) { return fmaf(a, b, c); }
 inline float ieee_shrink(float a, float fraction) { return fmaf(a, -fraction, a); }
 inline float ieee_grow(float a, float fraction) { return fmaf(a, fraction, a); }
 inline float saturating_abs_fma(float a, float b, float c) {

@@ -59,8 +59,21 @@ def _reduced(name, array, *arguments, **keywords):
     return gpu(np.array(getattr(_seen(array), name)(*arguments[:1], **keywords), order="C"))
 
 
+def _is_advanced(index):
+    return any(type(x) in (tuple, list) for x in (index if type(index) is tuple else [index]))
+
+
+def _item(array, index):
+    if _is_advanced(index):
+        return gpu(_seen(array)[index].copy())
+    return super(cupy.ndarray, array).__getitem__(index)
+
+
 def _assign(array, index, value):
-    _call_ufunc(cupy._core.elementwise_copy, value, array[index])
+    if _is_advanced(index):
+        _seen(array)[index] = _seen(value)
+    else:
+        _call_ufunc(cupy._core.elementwise_copy, value, array[index])
 
 
 def _copy(array):
@@ -75,7 +88,8 @@ def _astype(array, dtype, copy=True):
 def cupy_by_numpy():
     methods = {name: (lambda n: lambda *a, **k: _reduced(n, *a, **k))(name) for name in _REDUCTIONS}
     hook = SimpleNamespace(is_fusing=lambda: True, call_ufunc=_call_ufunc)
-    undo = internals.override(methods | {"__setitem__": _assign, "copy": _copy, "astype": _astype})
+    methods |= {"__getitem__": _item, "__setitem__": _assign, "copy": _copy, "astype": _astype}
+    undo = internals.override(methods)
     with patch.object(cupy._core._kernel, "_fusion_thread_local", hook):
         yield
     undo()
@@ -87,7 +101,7 @@ def _reduce(reduction, axes, inputs):
     elements, results = reduction.before.evaluate(inputs), []
     shape = np.broadcast_shapes(*map(np.shape, inputs))
     for reducer, own in zip(reduction.reducers, elements):
-        name, own = reducer.name.removeprefix("integer_"), np.broadcast_to(own, shape)
+        name, own = reducer.name.rpartition("_")[2], np.broadcast_to(own, shape)
         axis = axes if "arg" not in name else axes[0] if len(axes) == 1 else None
         more = {"ddof": reducer.ddof} if name == "var" else {}
         found = getattr(np, name)(own, axis=axis, keepdims=True, **more)

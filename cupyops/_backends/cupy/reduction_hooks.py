@@ -100,8 +100,8 @@ def _take(function: str, array: Any, axis: Any, dtype: Any, out: Any, ddof: Any,
     options = function, axes, dtype, ddof, bool(keep), uses_cub(), current_device()
     result = resident.run(prepare_reduction, options, (out, array))
     if result is NotImplemented:
-        may_wait = is_exact(function, array.dtype, dtype)
-        result = run_first(prepare_reduction, options, (out, array), always=not may_wait)
+        may_be_left = is_exact(function, array.dtype, dtype)
+        result = run_first(prepare_reduction, options, (out, array), always=not may_be_left)
     return result
 
 

@@ -107,11 +107,15 @@ def _may_follow_fortran_order(function: str, source: Layout, axes: Shape, result
 
 
 def is_exact(function: str, source: DType, wanted: DType | None) -> bool:
-    """Whether no order of the work could change a bit, so that CuPy may run the call meanwhile."""
-    if "arg" in function or function in TRUTH_TESTS:
+    """Whether CuPy's answer is ours for all values, so that CuPy may run the call meanwhile."""
+    if function in TRUTH_TESTS:
         return True
+    if source == BOOL:  # CuPy may take a true byte other than 1 for its own number
+        return False
+    if "arg" in function:  # which of several NaNs CuPy finds depends on its order of work
+        return function.startswith("nan") or source.kind in "iu"
     divides = function.endswith(("mean", "var", "std", "norm"))
-    return source.kind in "biu" and wanted is None and not divides
+    return source.kind in "iu" and wanted is None and not divides
 
 
 class Resolved(NamedTuple):

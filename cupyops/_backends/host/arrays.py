@@ -164,6 +164,15 @@ def _mask_leading(out: np.ma.MaskedArray, inputs: Sequence[Any], count: int) -> 
     out.mask = np.where(computed, masked, np.ma.getmaskarray(out))
 
 
+def _zeroed(result: Any, mask: np.ndarray) -> Any:
+    """Wherever the mask is false, NumPy leaves a new result's memory as it found it."""
+    if isinstance(result, np.generic):
+        return result if mask else type(result)(0)
+    if result is not np.ma.masked:
+        np.copyto(np.asarray(result), 0, "unsafe", ~mask)
+    return result
+
+
 def power(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     (out, base, exponent, mask), options = operands, PowerOptions(*given)
     base, exponent = operand(base), operand(exponent)
@@ -179,7 +188,8 @@ def power(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     where = True if mask is None else mask
     if resolved.count is None:
         order, subok = options.order, options.subok
-        return np.power(base, exponent, out=out, where=where, order=order, subok=subok, **keywords)
+        found = np.power(base, exponent, out=out, where=where, order=order, subok=subok, **keywords)
+        return _zeroed(found, mask) if out is None and mask is not None else found
     # Plain views, since a subclass may index in its own way.
     inputs = [apart_from(out, x) for x in (base, exponent, where)]
     with signals_deferred():  # so that all of the boxes are written, or none

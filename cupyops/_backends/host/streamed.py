@@ -104,10 +104,11 @@ def _saying_what_was_written(out: Any) -> Iterator[None]:
         raise
 
 
-def _result_like(model: Any, layout: Layout, dtype: Any) -> Any:
+def _result_like(model: Any, layout: Layout, dtype: Any, zeroed: bool = False) -> Any:
     """A new array, of the subclass that NumPy would give a result of `model`."""
     order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
-    result = np.empty(layout.take(order).shape, dtype).transpose(shapes.inverse(order))
+    allocate = np.zeros if zeroed else np.empty
+    result = allocate(layout.take(order).shape, dtype).transpose(shapes.inverse(order))
     return model.__array_wrap__(result) if isinstance(model, np.ndarray) else result
 
 
@@ -120,7 +121,7 @@ def power(given: tuple[Any, ...], operands: Sequence[Any], device: int) -> Any:
     if out is None:
         subclassed = (x for x in (base, exponent) if isinstance(x, np.ndarray) and options.subok)
         model = max(subclassed, key=_priority, default=None)
-        result = _result_like(model, resolved.out, resolved.compute_dtype)
+        result = _result_like(model, resolved.out, resolved.compute_dtype, mask is not None)
     *inputs, mask = (host.apart_from(out, x) for x in (base, exponent, mask))
     chunk_options = options._replace(dtype=resolved.compute_dtype, check=False, count=None)
     with _saying_what_was_written(out):

@@ -28,7 +28,7 @@ _AXPBY = f"Tensor a, {_TERMS}, int[] axes, ScalarType? dtype, bool conj, str? de
 _SCHEMAS = {
     "power": f"({_POWER}) -> Tensor",
     "power_out": f"(Tensor(a!) out, Tensor? mask, SymInt? count, {_POWER}) -> ()",
-    "empty_power": f"(Tensor mask, {_POWER}) -> Tensor",  # for power_out to fill
+    "empty_power": f"(Tensor mask, {_POWER}) -> Tensor",  # zeros, for power_out to fill
     # A partial that is not wanted comes back empty.
     "slopes": f"(Tensor weight, {_OPERANDS}, bool by_base, bool by_exponent) -> (Tensor, Tensor)",
     # A weight times a higher derivative. The three tensors have one dtype.
@@ -316,7 +316,7 @@ def _write_a_copy(name: str, out: Any, *arguments: Any) -> Any:
 for _name, (_work, _shape) in {
     "power": (run_power, _power_shape),
     "power_out": (_power_out, _nothing),
-    "empty_power": (_masked_shape, _masked_shape),
+    "empty_power": (lambda *arguments: _masked_shape(*arguments).zero_(), _masked_shape),
     "slopes": (_partials, _partials_shape),
     "derivative": (_derivative, _derivative_shape),
     "transpose": (_transpose, _transpose_shape),

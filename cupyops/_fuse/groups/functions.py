@@ -138,8 +138,13 @@ class Functions:
         return self._arrays.new("convert", [a], (None, "C", "cupy"))
 
     def conj(self, a: Array, /) -> Array:
+        """Of a real array, CuPy gives the array itself."""
+        if a.base:
+            is_complex = self._program.compute(f"{a.base.code}.dtype.kind == 'c'")
+            if not self._program.equal(is_complex) or any(kind == "part" for kind, _ in a.views):
+                return a
         result = self._arrays.new("part", [a], "conj")
-        result.may_alias = True
+        result.may_alias = not a.base
         return result
 
     conjugate = conj

@@ -19,11 +19,8 @@ from ..sites import Outcome, Postponed, Variant
 from .recipe import Recipe, frozen, is_basic_index
 
 _CALLS = tally("cupy", "fused group", TAKEN)
-_PERMANENT = {
-    *map(id, SCALARS),
-    id(ndarray),
-    id(tuple),
-}  # and too common to pay for a weak reference
+# These types never go, and are too common to pay for a weak reference.
+_PERMANENT = {*map(id, SCALARS), id(ndarray), id(tuple)}
 
 
 class Host(NamedTuple):
@@ -58,7 +55,7 @@ def after_launching(held: HeldCalls, results: tuple[Any, ...]) -> Outcome:
     """For a group that writes to an existing array.
 
     The launches are made as the program's own `for` takes the item. Python runs no signal handler
-    between that and binding the results, so an interrupt finds either all of the group done or none.
+    between that and binding the results, so an interrupt finds all of the group done, or none.
     """
     held.append((tuple, results))
     return islice(starmap(call, held), len(held) - 1, None)

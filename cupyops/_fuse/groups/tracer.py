@@ -336,13 +336,7 @@ class _Tracer:
         """The value of each result; and the nodes of the new arrays that those lie in."""
         values = {name: self._names[name] for name in self._source.results}
         # One that nothing reads may still keep an existing array alive.
-        spare = [
-            name
-            for name in self._source.unread
-            if isinstance(values[name], Array)
-            and values[name].root is not None
-            and not values[name].may_alias
-        ]
+        spare = [x for x in self._source.unread if getattr(values[x], "root", None) is not None]
         needed = (x for name, own in values.items() if name not in spare for x in _arrays_in(own))
         roots = tuple(dict.fromkeys(x.root for x in needed if x.root is not None))
         unmade = [name for name in spare if values[name].root not in roots]

@@ -12,12 +12,14 @@ from .written import carried
 
 def _importing(written: CodeType) -> str:
     """It also gives the rewritten code a constant that holds the code as written."""
-    return f"(__import__({Site.__module__!r}), {carried(written)!r})"
+    constant = repr(carried(written)).replace("$", r"\x24")  # which would be a template's hole
+    return f"(__import__({Site.__module__!r}), {constant})"
 
 
-def prologue(written: CodeType) -> ast.stmt:
+def prologue(written: CodeType, body: Sequence[ast.stmt]) -> ast.stmt:
     """For a function that has been pickled, and loaded where nothing has been fused."""
-    return filled(f"try: {NAME}\nexcept: {_importing(written)}", None)
+    first = next(x for x in body if not isinstance(x, ast.Global | ast.Nonlocal))
+    return filled(f"try: {NAME}\nexcept: {_importing(written)}", first)
 
 
 def call_of(site: Site) -> str:

@@ -94,7 +94,7 @@ class Rewriter(ast.NodeTransformer):
             has_docstring = ast.get_docstring(node) is not None
             node.body = self._block(node.body)
             if scope.sites:
-                node.body.insert(has_docstring, gates.prologue(code))
+                node.body.insert(has_docstring, gates.prologue(code, body[has_docstring:]))
 
     @contextmanager
     def _in(self, scope: _Scope) -> Iterator[None]:
@@ -138,7 +138,7 @@ class Rewriter(ast.NodeTransformer):
         node = self._within(node)
         if is_outermost:
             scope.switches = None
-        return [*(filled(f"{switch} = True", None) for switch in own), node]
+        return [*(filled(f"{switch} = True", node) for switch in own), node]
 
     def _count_refusal(self, node: ast.stmt) -> ast.stmt:
         """So that the report names the statement."""
@@ -312,4 +312,4 @@ class Rewriter(ast.NodeTransformer):
 
 
 def _then_unbinding(statement: ast.stmt, names: Sequence[str]) -> ast.stmt:
-    return filled("try: $body\nfinally: $after", None, body=statement, after=unbinding(names))
+    return filled("try: $body\nfinally: $after", statement, body=statement, after=unbinding(names))

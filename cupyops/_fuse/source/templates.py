@@ -10,7 +10,7 @@ _HOLE = "__cupyops_hole_"  # which no variable of the user's begins with
 
 
 def copied(node: Any, instead: Mapping[ast.AST, ast.AST] = {}) -> Any:
-    """Of a tree or a list of trees, with some nodes replaced. deepcopy takes more frames and time."""
+    """A tree or a list of trees, with some nodes replaced. deepcopy takes more frames."""
     if isinstance(node, list):
         return [copied(item, instead) for item in node]
     if not isinstance(node, ast.AST):
