@@ -101,10 +101,10 @@ def every_call_taken(monkeypatch):
 @pytest.fixture
 def numpy_for_kernels(every_call_taken):
     """With no GPU, NumPy stands in for CuPy's kernels and for those of fused groups."""
-    from .emulator.numpy_stand_ins import cupy_by_numpy, groups_by_numpy
+    from .emulator.numpy_stand_ins import cupy_by_numpy, plans_by_numpy
 
     with ExitStack() as stack:
-        for stand_in in (cupy_by_numpy, groups_by_numpy) * EMULATED:
+        for stand_in in (cupy_by_numpy, plans_by_numpy) * EMULATED:
             stack.enter_context(stand_in())
         yield
 

@@ -144,7 +144,7 @@ def _families(target):
         "float32 correct": launch_of(power, array("f4"), array("f4"), rounding="correct"),
         "float32 tile": launch_of(power, array("f4", (400, 300)).T, array("f4")),
         "float32 bricks": launch_of(
-            power, array("f4", (400, 300)).T, array("f4"), where=array("?")
+            power, array("f4", (400, 300)).T, array("f4"), where=array("?"), step=1
         ),
         "byte table": launch_of(power, array("u1"), array("f4", (1,))),
         "float64": launch_of(power, array("f8"), 2.2),

@@ -83,6 +83,17 @@ def test_each_form_is_taken(form):
     assert_same(got, CALLS[form](np, X.copy(), Y.copy()))
 
 
+@pytest.mark.parametrize(
+    ("ufunc", "inputs"), [(cupy.add, (X, Y)), (COPY, (X,)), (COPY, (X.T.astype("i2"),))]
+)
+def test_a_mask_leaves_the_other_elements_alone(ufunc, inputs):
+    out, chosen = gpu(Y), Y[0] > 0
+    with cupyops.accelerate("cupy") as use:
+        assert ufunc(*map(gpu, inputs), out, _where=gpu(chosen)) is out
+    assert not use.report().left
+    assert_same(out, np.where(chosen, sum(inputs), Y))
+
+
 def test_several_results():
     x, given = gpu(Y), gpu(X.T.copy()).T
     with cupyops.accelerate("cupy") as use:
@@ -134,7 +145,8 @@ def test_each_operator_calls_the_ufunc_that_cupys_does(other, monkeypatch):
 
     with cupyops.accelerate("cupy"):
         names = vars(cupy.ndarray).keys() & vars(cupy.ndarray.__base__).keys()
-        names = [name for name in names if "operator" in repr(vars(cupy.ndarray)[name])]
+        hooks = {name: getattr(vars(cupy.ndarray)[name], "__globals__", None) for name in names}
+        names = [name for name in names if hooks[name] is vars(operator_hooks)]
         names.remove("__pow__")
         monkeypatch.setattr(operator_hooks, "call_ufunc", note)
         ours = calls()
@@ -260,6 +272,7 @@ def test_code_that_gets_no_loop_of_its_own_compares_no_floats(ufunc):
         ("cupy_tanh", "float16"),
         ("cupy_frexp", "bfloat16"),
         ("special_ndtr", "float64"),
+        *((f"cupy_{name}", "bool") for name in ("bitwise_and", "equal", "copy", "where")),
     ],
 )
 def test_some_loops_have_cupys_bits(word, dtype):

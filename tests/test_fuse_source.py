@@ -317,10 +317,11 @@ def lines_of(function, *arguments):
     seen, file = [], function.__code__.co_filename
 
     def follow(frame, event, _):
-        if frame.f_code.co_filename == file:
-            seen.append((event, frame.f_code.co_name, frame.f_lineno))
-            return follow
-        return None
+        if frame.f_code.co_filename != file:
+            return None
+        if event == "line":
+            seen.append((frame.f_code.co_name, frame.f_lineno))
+        return follow
 
     former = sys.gettrace()
     sys.settrace(follow)

@@ -1,4 +1,5 @@
 import itertools
+import warnings
 from random import Random
 
 import cupy
@@ -177,3 +178,28 @@ def test_new_scalars_and_shapes_compile_nothing(launches):
     for shape in [(64, 64), (33, 71), (500, 3)]:
         cupyops.power(gpu(numbers(shape)), gpu(numbers(shape[1])))
     assert len(set(launches)) == 2
+
+
+@pytest.mark.parametrize(
+    ("place", "keywords"), [(gpu, {}), (np.array, {}), (np.array, {"device": "cuda"})]
+)
+def test_where_with_no_out_gives_zeros_elsewhere(place, keywords):
+    x, chosen = numbers((40, 30)).T, numbers(40, seed=1) > 2
+    for _ in range(2):  # so that the second result has memory that was in use
+        cupyops.power(place(x), 2, **keywords)
+        got = cupyops.power(place(x), 2, out=None, where=place(chosen), **keywords)
+        assert_same(got, np.where(chosen, x * x, 0))
+    assert got.flags.f_contiguous
+    one = cupyops.power(place(np.float32(3)), 2, None, where=False, **keywords)
+    assert_same(one, np.float32(0))
+
+
+@pytest.mark.parametrize("keywords", [{}, {"out": None}, {"where": True}], ids=str)
+@pytest.mark.parametrize("form", ["__call__", "outer"])
+def test_where_with_no_out_warns_where_numpy_does(form, keywords):
+    def warned(power):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            getattr(power, form)(np.ones(2), np.ones(2), **{"where": [True, False], **keywords})
+        return [(x.category, x.filename, str(x.message)[:26]) for x in caught]
+
+    assert warned(cupyops.power) == warned(np.power)

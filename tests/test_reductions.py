@@ -3,6 +3,7 @@
 import inspect
 import math
 import threading
+from contextlib import nullcontext
 from random import Random
 from unittest.mock import patch
 
@@ -30,6 +31,8 @@ from tools import large
 from tools.policies import policy
 from tools.reductions import FUNCTIONS, MANY_PASSES, LeftError, check_reduction, taken
 
+from .conftest import EMULATED
+from .emulator.numpy_stand_ins import plans_by_numpy
 from .helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers, outcome
 from .nvrtc import ptx_of_cupys
 
@@ -57,8 +60,69 @@ def test_any_axes_and_strides(function):
 def test_every_function_matches_numpy(function):
     random = Random(function)
     dtype = random.choice(["f2", "f4"] if "nan" in function else ["f4", "c8"])
-    dtype = random.choice([dtype, "f4" if function == "norm" else random.choice(["u1", "i2"])])
-    assert any(check_reduction(random, function, dtype, 6000) == "taken" for _ in range(9))
+    if not (function.startswith("nan") or function == "norm"):
+        dtype = random.choice([dtype, random.choice(["u1", "i2"])])
+    fates = [check_reduction(random, function, dtype, 6000) for _ in range(4)]
+    assert fates.count("taken") > 1
+
+
+@pytest.fixture
+def numpy_for_reducers():
+    """With no GPU nothing is then compiled, so that every function can meet every dtype."""
+    with plans_by_numpy() if EMULATED else nullcontext():
+        yield
+
+
+@pytest.mark.usefixtures("numpy_for_reducers")
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_every_function_means_what_numpys_does(function):
+    random = Random(function)
+    dtypes = ["?", "u1", "i2", "i8", "f2", "f4", "f8", "c8"] * 3 if EMULATED else ["f4"] * 3
+    # CuPy skips a complex number's parts one by one, where NumPy skips the number.
+    dtypes = [x for x in dtypes if x != "c8" or function not in ("nansum", "nanprod")]
+    dtypes = [x for x in dtypes if x[0] in "fc" or function != "norm"]  # which CuPy would convert
+    fates = [check_reduction(random, function, dtype, 300) for dtype in dtypes]
+    assert fates.count("taken") > len(fates) // 5
+
+
+@pytest.mark.usefixtures("numpy_for_reducers", "every_call_taken")
+def test_only_the_2_norm_of_a_vector_and_the_frobenius_norm_are_sums_of_squares(monkeypatch):
+    monkeypatch.setattr(cupy.linalg._norms, "_multi_svd_norm", lambda *_: "by singular values")
+    matrix = np.array([[3.0, 0], [0, 4]])
+    with cupyops.accelerate("cupy") as use:
+        assert cupy.linalg.norm(gpu(matrix), 2) == "by singular values"
+        assert not use.report().taken
+        assert_same(cupy.linalg.norm(gpu(matrix)), 5.0)
+        assert_same(cupy.linalg.norm(gpu(matrix), keepdims=True), [[5.0]])
+        assert_same(cupy.linalg.norm(gpu([3.0, 4]), 2), 5.0)
+        assert_same(cupy.linalg.norm(gpu(matrix), 2, 0), [3.0, 4])
+        outcome(cupy.linalg.norm, gpu([3.0, 4]), 1)
+    assert sum(row.calls for row in use.report().taken if row.operation == "norm") == 4
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "wanted"),
+    [
+        ("argmax", np.float32([[0, NAN, NAN, 0]] * 3), [1] * 3),
+        ("sum", np.uint8([[255, 255, 0]] * 3).view(bool), [2] * 3),
+    ],
+)
+def test_where_cupy_has_another_answer_the_first_call_already_has_ours(function, values, wanted):
+    with cupyops.accelerate("cupy") as use:
+        for _ in range(4):
+            assert_same(getattr(gpu(values), function)(1), wanted)
+    assert not use.report().left
+
+
+@pytest.mark.slow
+def test_a_complex_extreme_is_the_first_nan_or_the_first_of_equals():
+    rows = np.ones((3, 900), "c8")
+    rows[0, [40, 41, 700]] = complex(5, NAN), complex(NAN, 1), complex(NAN, 2)
+    rows[1, [300, 301, 899]] = complex(2, -0.0), 2, 2
+    rows[2, 899] = 1 + 1j
+    wanted = np.array([complex(5, NAN), complex(2, -0.0), 1 + 1j], "c8")
+    assert_same(taken("max", gpu(rows), axis=1), wanted)
+    assert_same(taken("max", gpu(rows.T.copy()), axis=0), wanted)
 
 
 @pytest.mark.parametrize(

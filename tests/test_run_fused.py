@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from .helpers import ROOT, python
+from .helpers import ROOT, outcome, python
 
 HELPER = "def affine(x, a):\n    return x * a + 1\n"
 HEADER = '''"""A script."""
@@ -128,7 +128,8 @@ print(numba.njit(cupyops.fuse(helper.affine))(2, 3))
 @pytest.mark.parametrize("recurse", [False, True])
 @pytest.mark.parametrize("flags", [(), ("--fuse",)], ids=["plain", "fusing another program"])
 def test_a_function_that_dill_saved_works_elsewhere(run, flags, recurse):
-    pytest.importorskip("dill")
+    if type(outcome(pytest.importorskip("dill").dumps, lambda: 0, on_warning="ignore")) is tuple:
+        pytest.skip("dill can save no function on this version of Python")
     saving = f"""import dill
 def loop(x):
     for _ in range(2):

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -507,3 +508,15 @@ class TestAxpby:
         assert torch.equal(torch.autograd.grad(cast.float().sum(), a)[0], torch.full_like(a, 8))
         with pytest.raises(RuntimeError, match="cannot be differentiated"):
             transpose(a, out=b, alpha=2)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_where_with_no_out_gives_zeros_elsewhere(compiles):
+    def squares(x):
+        return cupyops.power(x, 2, where=x > 4)
+
+    function = torch.compile(squares, fullgraph=True, backend="eager") if compiles else squares
+    x = torch.arange(9.0)
+    with warnings.catch_warnings(action="ignore"):
+        cupyops.power(x, 2)
+        assert torch.equal(function(x), torch.where(x > 4, x * x, 0))

@@ -12,7 +12,7 @@ from cupyops._accelerate import versions
 from cupyops._backends.cupy import requirements
 
 from .fusing import X, fused_calls, reasons
-from .helpers import ROOT, assert_same, gpu, host, numbers, python
+from .helpers import ROOT, assert_same, gpu, host, numbers, outcome, python
 
 pytestmark = pytest.mark.usefixtures("every_call_taken")
 
@@ -29,10 +29,7 @@ def operations_taken():
     x = gpu(numbers((40, 50), "i4", 1, 3))
     with cupyops.accelerate("cupy") as use:
         for call in (lambda: x + x, lambda: x.sum(1), lambda: cupy.concatenate([x, x])):
-            try:  # noqa: SIM105
-                call()
-            except Exception:  # with no GPU, CuPy's own cannot run
-                pass
+            outcome(call)  # with no GPU, a call that is left raises
     return {row.operation for row in use.report().taken}
 
 
@@ -131,10 +128,9 @@ def test_an_operand_whose_class_cannot_be_hashed_gets_its_own_operator():
         def __rmul__(self, other):
             return 5
 
-    class Numbers(list, metaclass=Meta):
-        pass
-
     x = gpu([2.0])
+    other = Meta("Other", (), {})()
+    refusal = outcome(cupy.add, x, other)
     with cupyops.accelerate("cupy"):
         assert x * Odd() == 5
-    assert_same(cupyops.power(x, Numbers([3.0])), [8.0])
+        assert outcome(cupy.add, x, other) == refusal

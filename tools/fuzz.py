@@ -262,13 +262,12 @@ def _outcome(source: str, seed: int, fused: bool) -> tuple[list[Any], int]:
     return log, sum(group.calls for group in function.report().groups) if fused else 0
 
 
-def _agree(got: Any, wanted: Any, exactly: bool) -> bool:
+def _agree(got: Any, wanted: Any) -> bool:
     if not (isinstance(got, np.ndarray) and isinstance(wanted, np.ndarray)):
         return type(got) is type(wanted) and got == wanted
     if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
         return False
-    tolerance = 0 if exactly else 1e-3
-    return np.allclose(got, wanted, tolerance, tolerance, equal_nan=True)
+    return np.array_equal(got, wanted, equal_nan=True)
 
 
 def check_program(seed: int, on_gpu: bool = True) -> int:
@@ -280,9 +279,8 @@ def check_program(seed: int, on_gpu: bool = True) -> int:
         cupyops.accelerate("cupy") if on_gpu and "**" in source else nullcontext(),
     ):
         (wanted, _), (got, groups) = (_outcome(source, seed, fused) for fused in (False, True))
-    exactly = on_gpu or not any(word in source for word in (".sum", ".mean", ".var"))
     for ours, theirs in zip(got, wanted):
-        assert _agree(ours, theirs, exactly), f"seed {seed}:\n{source}\n{ours}\nis not\n{theirs}"
+        assert _agree(ours, theirs), f"seed {seed}:\n{source}\n{ours}\nis not\n{theirs}"
     assert len(got) == len(wanted), source
     return groups
 

@@ -1,12 +1,9 @@
 """Remove each guard of the cache in turn, and see a test fail: python -m tools.guards"""
 
-import shutil
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from .altered import ROOT, fails_tests
+
 _CUPY, _TORCH = "_backends/cupy/arrays.py", "_backends/torch/state.py"
 _REGISTRY, _RESIDENT = "_backends/registry.py", "_backends/resident.py"
 _GROWTH = "_plan/growth.py"
@@ -67,18 +64,9 @@ GUARDS = {
 
 
 def is_tested(file: str, text: str, instead: str, words: str) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(ROOT / "cupyops", Path(folder) / "cupyops")
-        for name in ("cuda_src", "tests", "tools", "pyproject.toml"):
-            (Path(folder) / name).symlink_to(ROOT / name)
-        path = Path(folder) / "cupyops" / file
-        path.write_text(path.read_text().replace(text, instead))
-        # The copy has to be imported before pytest puts the real one on the path.
-        code = "import sys, cupyops, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-        picked = f"({words}) and not up_to_date"
-        command = [sys.executable, "-c", code, "-qx", "-n0", "tests/test_guards.py", "-k", picked]
-        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-        return done.returncode == 1 or done.returncode < 0
+    source = (ROOT / "cupyops" / file).read_text().replace(text, instead)
+    tests = ["tests/test_guards.py", "-k", f"({words}) and not up_to_date"]
+    return fails_tests(f"cupyops/{file}", source, tests)
 
 
 def main() -> None:

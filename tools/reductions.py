@@ -38,7 +38,7 @@ def _wide(dtype: Any) -> Any:
 
 
 def _fill(array: np.ndarray, function: str, rng: np.random.Generator) -> None:
-    """With many ties, some zeros, and in some cases NaNs."""
+    """With many ties, some zeros, and NaNs: always for a function that skips them."""
     kind, shape = array.dtype.kind, array.shape
     values: Any = rng.integers(0 if kind in "bu" else -40, 2 if kind == "b" else 90, shape)
     if function in ("any", "all"):
@@ -51,8 +51,9 @@ def _fill(array: np.ndarray, function: str, rng: np.random.Generator) -> None:
         values = values / 256 + 0.0
     if kind == "c":
         values = values * rng.choice([1, 1j], shape)
-    if kind not in "biu" and rng.random() < (0.8 if function.startswith("nan") else 0.3):
+    if kind not in "biu" and (function.startswith("nan") or rng.random() < 0.3):
         values = np.where(rng.random(shape) < 10 ** rng.uniform(-4, -0.5), np.nan, values)
+        values.flat[rng.integers(values.size)] = np.nan
     array[...] = values
 
 
@@ -77,7 +78,7 @@ def _arguments(random: Random, function: str, shape: Shape) -> tuple[Shape, dict
     keywords: dict[str, Any] = {}
     if function != "count_nonzero" and random.random() < 0.3:
         keywords["keepdims"] = True
-    if function.endswith(("var", "std")) and random.random() < 0.2:
+    if function.endswith(("var", "std")) and random.random() < 0.5:
         keywords["ddof"] = 1
     return tuple(random.sample(range(rank), count)), keywords
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .._backends.stand_ins import StandIn
+
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 _ARRAY_MARKS = ("dtype", "__dlpack__", "__cuda_array_interface__", "__array_ufunc__")
@@ -29,10 +31,11 @@ def as_mask(where: Any) -> Any:
     return where if is_array else np.asarray(where, bool)
 
 
-def warn_of_where_without_out() -> None:
-    """As the installed NumPy would. torch.compile cannot put a warning in a graph."""
+def warn_of_where_without_out(base: Any) -> None:
+    """As the installed NumPy would; but not for `explain`, nor in a graph, which can hold none."""
     compiler = getattr(sys.modules.get("torch"), "compiler", None)
-    if _NUMPY_WARNS_OF_WHERE and not (compiler and compiler.is_dynamo_compiling()):
+    is_run = not (compiler and compiler.is_dynamo_compiling()) and type(base) is not StandIn
+    if _NUMPY_WARNS_OF_WHERE and is_run:
         advice = "so the other elements are 0. If this is intentional, use out=None."
         warnings.warn(f"'where' used without 'out', {advice}", UserWarning, stacklevel=3)
 

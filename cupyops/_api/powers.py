@@ -105,7 +105,7 @@ class Power(UfuncMethods):
         if out is _NOT_GIVEN:
             out = None
             if where is not True:
-                warn_of_where_without_out()
+                warn_of_where_without_out(x1)
         elif out is not None:
             out = single_out(out)
         if x1 is None or x2 is None:

@@ -69,7 +69,7 @@ class UfuncMethods(ABC):
         if wrapper_of((a, b), "__array_ufunc__") not in (None, "dask"):
             return self._numpy.outer(a, b, **kwargs)
         if kwargs.get("where", True) is not True and "out" not in kwargs:
-            warn_of_where_without_out()
+            warn_of_where_without_out(a)
         a, b = _with_shape(a), _with_shape(b)
         return self(a[(..., *[None] * b.ndim)], b, **{"out": None, **kwargs})
 

@@ -4,6 +4,7 @@ With both, a program is checked against its fused form in milliseconds, since no
 That tests all of fuse above the kernels.
 """
 
+import warnings
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ from unittest.mock import patch
 import cupy
 import numpy as np
 
-from cupyops._backends.cupy import internals
+from cupyops._backends.cupy import internals, reductions
 from cupyops._backends.cupy.arrays import CUPY
 from cupyops._backends.cupy.loops import loop_of
 from cupyops._core.views import host_view
@@ -22,6 +23,7 @@ from cupyops._fuse.groups import schedule, values
 from cupyops._ops.builder import Builder
 from cupyops._ops.plan import Buffer, Step
 from cupyops._runtime import cache, entry, launcher
+from tools.reductions import expected
 
 from ..helpers import gpu
 
@@ -56,7 +58,13 @@ def _reduced(name, array, *arguments, **keywords):
     keywords.pop("out", None)
     if keywords.get("dtype") is None:
         keywords.pop("dtype", None)
-    return gpu(np.array(getattr(_seen(array), name)(*arguments[:1], **keywords), order="C"))
+    values, axis = _seen(array), arguments[:1]
+    found = getattr(values, name)(*axis, **keywords)
+    if found.dtype.kind == "f":  # in the dtype and order of `expected`, so as to have its bits
+        wide = values.astype(np.longdouble, "C")
+        keywords.pop("dtype", None)
+        found = getattr(wide, name)(*axis, **keywords).astype(found.dtype)
+    return gpu(np.array(found, order="C"))
 
 
 def _is_advanced(index):
@@ -101,10 +109,11 @@ def _reduce(reduction, axes, inputs):
     elements, results = reduction.before.evaluate(inputs), []
     shape = np.broadcast_shapes(*map(np.shape, inputs))
     for reducer, own in zip(reduction.reducers, elements):
-        name, own = reducer.name.rpartition("_")[2], np.broadcast_to(own, shape)
-        axis = axes if "arg" not in name else axes[0] if len(axes) == 1 else None
-        more = {"ddof": reducer.ddof} if name == "var" else {}
-        found = getattr(np, name)(own, axis=axis, keepdims=True, **more)
+        name, own = reducer.name.rpartition("_")[2], np.broadcast_to(own, shape).copy()
+        name = f"nan{name.removeprefix('nan')}" if reducer.skips_nans else name
+        more = {"ddof": reducer.ddof} if name.endswith("var") else {}
+        with warnings.catch_warnings(action="ignore"):
+            found = np.asarray(expected(name, own, axes, keepdims=True, **more))
         results.append(found.astype(reducer.kind.gives(reducer.dtype)))
     return reduction.after.evaluate(results + others)
 
@@ -177,10 +186,12 @@ def _operation_of(own, loop, arrays, stored):
 
 
 @contextmanager
-def groups_by_numpy():
+def plans_by_numpy():
+    """Those of fused groups and of CuPy's reductions."""
     cache.clear()
     with (
         patch.object(schedule, "Builder", _Builder),
+        patch.object(reductions, "Builder", _Builder),
         patch.object(launcher, "Launcher", _Launcher),
         patch.object(entry, "is_ready", lambda *_: True),
         patch.object(values, "operation_of", partial(_operation_of, values.operation_of)),

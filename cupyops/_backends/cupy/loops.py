@@ -131,7 +131,8 @@ def _prelude(
 
     types, before, after = [], [], []
     for i, (source, dtype) in enumerate(zip(given, loop.inputs)):
-        read = f"read<{'unsigned char' if source.kind == 'b' else spelt(source)}>(_from[{i}])"
+        # A bool too is read as it is, since CuPy's code may tell its true bytes apart.
+        read = f"read<{spelt(source)}>(_from[{i}])"
         types.append(f"using in{i}_type = {spelt(dtype)};")
         before.append(f"const {spelt(source)} _given{i} = {read};")
         before.append(f"const in{i}_type in{i}({_cast(f'_given{i}', source, dtype)});")

@@ -33,7 +33,7 @@ def _build(library: Path) -> None:
     folders = [f"-I{folder}" for folder in cpp_extension.include_paths()]
     folders += [f"-L{folder}" for folder in cpp_extension.library_paths()]
     compiler = shlex.split(os.environ.get("CXX", "c++"))
-    command = [*compiler, str(_SOURCE), *_flags(), *folders, "-lc10", "-ltorch_cpu", "-o", library]
+    command = [*compiler, str(_SOURCE), *_flags(), *folders, "-lc10", "-ltorch_cpu", f"-o{library}"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         errors = [line for line in done.stderr.splitlines() if "error" in line]

@@ -93,7 +93,7 @@ def rewritten(code: CodeType, function: FunctionType) -> CodeType:
     """To run with that function's globals."""
     if written.is_rewritten(code):
         return code
-    if function.__builtins__ is not vars(builtins):
+    if function.__builtins__ is not vars(builtins):  # type: ignore[attr-defined]
         raise NoSourceError("it has builtins of its own")
     compilers.watch_for_numba()
     by_file = _rewritten.setdefault(code, {})

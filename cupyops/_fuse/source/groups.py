@@ -130,4 +130,4 @@ def split(
     found = _to_work_out_first(node, bound, numbers)
     first = {f"{FIRST}{number}__": part for number, part in enumerate(found, count)}
     names = {x: ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
-    return copied(node, {**names}), first
+    return copied(node, names), first

@@ -108,10 +108,11 @@ class _Finder:
         spec = PathFinder.find_spec(name, path, target)
         if not (spec and spec.origin and self._is_the_users(spec.origin)):
             return None
-        if type(spec.loader) is SourceFileLoader:
+        loader: object = spec.loader
+        if type(loader) is SourceFileLoader:
             spec.loader = _FileLoader(name, spec.origin)
-        elif type(spec.loader) is zipimporter:
-            spec.loader = _ZipLoader(os.path.join(spec.loader.archive, spec.loader.prefix))
+        elif type(loader) is zipimporter:
+            spec.loader = _ZipLoader(os.path.join(loader.archive, loader.prefix))  # type: ignore[assignment]
         else:
             return None
         return spec

@@ -91,10 +91,10 @@ class Rewriter(ast.NodeTransformer):
                 return
             scope.liveness = scopes.Liveness(node)
             scope.runs_code_after_returning = scopes.runs_code_after_returning(node)
-            has_docstring = ast.get_docstring(node) is not None
-            node.body = self._block(node.body)
+            start = int(ast.get_docstring(node) is not None)
+            as_written, node.body = node.body[start:], self._block(node.body)
             if scope.sites:
-                node.body.insert(has_docstring, gates.prologue(code, body[has_docstring:]))
+                node.body.insert(start, gates.prologue(code, as_written))
 
     @contextmanager
     def _in(self, scope: _Scope) -> Iterator[None]:
@@ -159,13 +159,13 @@ class Rewriter(ast.NodeTransformer):
             case ast.If():
                 node.test, parts = self._with_parts(node.test)
                 scope.bound = self._arm(node.body) & self._arm(node.orelse)
-                node.body[:0], node.orelse[:0] = unbinding(parts), unbinding(parts)
+                node.body[:0], node.orelse[:0] = unbinding(parts, node), unbinding(parts, node)
             case ast.For() | ast.AsyncFor() | ast.While():
                 if isinstance(node, ast.While):
                     node.test, parts = self._with_parts(node.test)
                 self._arm(node.body, names_in(getattr(node, "target", None)))
                 self._arm(node.orelse)
-                node.body[:0], node.orelse[:0] = unbinding(parts), unbinding(parts)
+                node.body[:0], node.orelse[:0] = unbinding(parts, node), unbinding(parts, node)
             case ast.With() | ast.AsyncWith():
                 self._bind([name for x in node.items for name in names_in(x.optional_vars)])
                 after = self._arm(node.body)
@@ -231,7 +231,7 @@ class Rewriter(ast.NodeTransformer):
             for own in statements
         ]
         # A variable is given the switchboard in place of a new array that was never made.
-        done = [filled(f"if {name} is {NAME}: del {name}", None) for name in unread]
+        done = [filled(f"if {name} is {NAME}: del {name}", statements[0]) for name in unread]
         last = filled(f"return {RETURNED}" if returns else "break", statements[-1])
         is_seen = returns and scope.runs_code_after_returning
         done.append(_then_unbinding(last, [RETURNED]) if is_seen else last)
@@ -312,4 +312,6 @@ class Rewriter(ast.NodeTransformer):
 
 
 def _then_unbinding(statement: ast.stmt, names: Sequence[str]) -> ast.stmt:
-    return filled("try: $body\nfinally: $after", statement, body=statement, after=unbinding(names))
+    return filled(
+        "try: $body\nfinally: $after", statement, body=statement, after=unbinding(names, statement)
+    )

@@ -2,14 +2,15 @@
 
 import ast
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..sites import FIRST
 
+Place: TypeAlias = ast.stmt | ast.expr
 _HOLE = "__cupyops_hole_"  # which no variable of the user's begins with
 
 
-def copied(node: Any, instead: Mapping[ast.AST, ast.AST] = {}) -> Any:
+def copied(node: Any, instead: Mapping[Any, ast.AST] = {}) -> Any:
     """A tree or a list of trees, with some nodes replaced. deepcopy takes more frames."""
     if isinstance(node, list):
         return [copied(item, instead) for item in node]
@@ -24,32 +25,29 @@ def copied(node: Any, instead: Mapping[ast.AST, ast.AST] = {}) -> Any:
 
 
 class _Filler(ast.NodeTransformer):
-    def __init__(self, line: int, column: int, holes: dict[str, Any]) -> None:
-        self._place = ast.Pass(
-            lineno=line, end_lineno=line, col_offset=column, end_col_offset=column
-        )
+    def __init__(self, place: Place, holes: dict[str, Any]) -> None:
+        self._start = ast.copy_location(ast.Pass(), place)
+        self._start.end_lineno, self._start.end_col_offset = place.lineno, place.col_offset
         self._holes = {_HOLE + name: x for name, x in holes.items()}
 
     def visit(self, node: ast.AST) -> Any:
         name = getattr(node.value if isinstance(node, ast.Expr) else node, "id", None)
         if name in self._holes:
             return self._holes[name]
-        return self.generic_visit(ast.copy_location(node, self._place))
+        return self.generic_visit(ast.copy_location(node, self._start))
 
 
-def filled(template: str, place: ast.stmt | ast.expr | None, **holes: Any) -> Any:
+def filled(template: str, place: Place, **holes: Any) -> Any:
     """A statement, with code for each `$name`.
 
-    It lies where the user's code at `place` begins, and so theirs is the line in a traceback. With
-    no place it lies on no line, and a debugger does not stop at it.
+    It lies where the user's code at `place` begins, and so theirs is the line in a traceback.
     """
-    line, column = (place.lineno, place.col_offset) if place else (-1, -1)
-    return _Filler(line, column, holes).visit(ast.parse(template.replace("$", _HOLE)).body[0])
+    return _Filler(place, holes).visit(ast.parse(template.replace("$", _HOLE)).body[0])
 
 
-def unbinding(names: Iterable[str]) -> list[ast.stmt]:
+def unbinding(names: Iterable[str], place: Place) -> list[ast.stmt]:
     """Statements after which the names have no value, whether or not they had one."""
-    return [filled(line, None) for name in names for line in (f"{name} = None", f"del {name}")]
+    return [filled(line, place) for name in names for line in (f"{name} = None", f"del {name}")]
 
 
 class Releaser(ast.NodeTransformer):

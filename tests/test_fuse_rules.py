@@ -1,0 +1,1 @@
+"""The fuser's rules, one by one."""

@@ -1,0 +1,1 @@
+"""The hooks' rules, one by one."""
