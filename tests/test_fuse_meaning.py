@@ -51,6 +51,12 @@ def test_it_keeps_its_name_signature_and_pickle():
     assert cupyops.fuse(affine) is affine
 
 
+def test_cloudpickle_sends_it_fused():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    for fused in affine, cupyops.fuse(plain), cupyops.fuse(lambda x: x * 2 + 1):
+        assert type(cloudpickle.loads(cloudpickle.dumps(fused))) is type(fused)
+
+
 @pytest.mark.parametrize("x", [3, 2.5, X, np.float32(2)], ids=lambda x: type(x).__name__)
 def test_what_is_no_gpu_array_runs_as_written(x):
     np.testing.assert_array_equal(cupyops.fuse(plain)(x), plain(x), strict=True)

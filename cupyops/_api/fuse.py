@@ -18,16 +18,24 @@ _OF_A_FUNCTION = *_DEFAULTS, "__code__", "__closure__", "__globals__", "__builti
 class Fused(partial[Any]):
     """A partial is called with no frame of its own, and `inspect` sees through it.
 
-    It passes for the function as written. So a reloader, which gives new code to the functions that
-    a program still holds, gives it to this one too.
+    In a module it passes for the function as written. So a reloader, which gives new code to the
+    functions that a program still holds, gives it to this one too.
     """
 
     __wrapped__: Any
     __qualname__: str
 
+    def _found_by_name(self) -> Any:
+        module: Any = sys.modules.get(self.__module__)
+        path = self.__qualname__.split(".")
+        return reduce(lambda owner, name: getattr(owner, name, None), path, module)
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return FunctionType if type(self.func) is FunctionType else Fused
+        """Elsewhere, cloudpickle would send a function that it took for plain, and so unfused."""
+        found = None if self.__module__ == "__main__" else self._found_by_name()
+        is_modules = found is not None and found is not self.__wrapped__
+        return FunctionType if is_modules and type(self.func) is FunctionType else Fused
 
     def __getattr__(self, name: str) -> Any:
         if name not in (*_OF_A_FUNCTION, "__annotations__"):
@@ -57,9 +65,7 @@ class Fused(partial[Any]):
 
     def __reduce__(self) -> Any:
         original = self.__wrapped__
-        module: Any = sys.modules.get(self.__module__)
-        path = self.__qualname__.split(".")
-        if reduce(lambda owner, name: getattr(owner, name, None), path, module) is self:
+        if self._found_by_name() is self:
             if self.__module__ != "__main__":
                 return self.__qualname__
             # So cloudpickle can send a script's function whole, while pickle finds it by name.
@@ -112,7 +118,7 @@ def fuse(function: Callable[..., Any]) -> Any:
         raise TypeError(f"fuse takes a function, not a {type(function).__name__}")
     runs = function
     try:
-        if not isinstance(function, FunctionType):
+        if type(function) is not FunctionType:
             raise functions.NoSourceError("it is not a function written in Python")
         runs = functions.with_code(function, functions.rewritten(function.__code__, function))
     except functions.NoSourceError as error:

@@ -169,7 +169,9 @@ class _Launcher:
                 raw = given[next(places)] if argument else bytes(dtype.itemsize)
                 arrays.append(np.frombuffer(raw, dtype).reshape(()))
         with np.errstate(all="ignore"):
-            results = [np.array(x) for x in step.launch.function(arrays[step.outputs :])]
+            # Copies, since the last bits of NumPy's powers depend on the strides.
+            inputs = [x.copy() for x in arrays[step.outputs :]]
+            results = [np.array(x) for x in step.launch.function(inputs)]
         for out, result in zip(arrays, results):
             assert result.dtype == out.dtype
             out[...] = result
