@@ -54,7 +54,10 @@ def test_it_keeps_its_name_signature_and_pickle():
 def test_cloudpickle_sends_it_fused():
     cloudpickle = pytest.importorskip("cloudpickle")
     for fused in affine, cupyops.fuse(plain), cupyops.fuse(lambda x: x * 2 + 1):
-        assert type(cloudpickle.loads(cloudpickle.dumps(fused))) is type(fused)
+        sent = cloudpickle.loads(cloudpickle.dumps(fused))
+        before = fused_calls(sent)
+        assert_same(sent(gpu(X)), fused(X))
+        assert fused_calls(sent) == before + 1
 
 
 @pytest.mark.parametrize("x", [3, 2.5, X, np.float32(2)], ids=lambda x: type(x).__name__)

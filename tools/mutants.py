@@ -17,8 +17,8 @@ from mutmut.mutation.file_mutation import create_mutations
 
 from .altered import ROOT, fails_tests
 
-_FUSE_TESTS = "fuse_guards fuse_meaning fuse_memory fuse_source fuse_rules fuse run_fused"
-_HOOK_TESTS = "cupy_ufuncs accelerate admission versions joins hook_rules run"
+_FUSE_TESTS = "fuse_rules fuse_guards fuse_memory fuse_meaning fuse_source fuse run_fused"
+_HOOK_TESTS = "hook_rules cupy_ufuncs accelerate admission versions joins run"
 _REDUCTION_TESTS = "reductions variance"
 # By the files to mutate, the tests with the likeliest first.
 _AREAS = {

@@ -64,13 +64,15 @@ class Fused(partial[Any]):
         return f"cupyops.fuse({self.__wrapped__!r})"
 
     def __reduce__(self) -> Any:
-        original = self.__wrapped__
-        if self._found_by_name() is self:
-            if self.__module__ != "__main__":
-                return self.__qualname__
+        original, is_named = self.__wrapped__, self._found_by_name() is self
+        if is_named and self.__module__ != "__main__":
+            return self.__qualname__
+        if is_named:
             # So cloudpickle can send a script's function whole, while pickle finds it by name.
             original = self.__wrapped__ = functions.with_code(original, original.__code__)
             original.__qualname__ = f"{self.__qualname__}.__wrapped__"
+        if type(original) is FunctionType:
+            vars(original).setdefault(functions.FILE, original.__code__.co_filename)
         return fuse, (original,)
 
     def report(self) -> Report:

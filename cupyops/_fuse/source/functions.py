@@ -18,6 +18,8 @@ from . import compilers, quiet, scopes, written
 from .rewriter import Rewriter
 from .templates import copied
 
+# cloudpickle drops the name of a code's file, so a function that is pickled has it as an attribute.
+FILE = "__cupyops_file__"
 _FUTURES = __future__.annotations.compiler_flag
 # What Python raises for a source that has been edited, or that is too deep to compile from a tree.
 _NOT_COMPILED = SyntaxError, ValueError, RecursionError
@@ -96,10 +98,10 @@ def rewritten(code: CodeType, function: FunctionType) -> CodeType:
     if function.__builtins__ is not vars(builtins):  # type: ignore[attr-defined]
         raise NoSourceError("it has builtins of its own")
     compilers.watch_for_numba()
-    by_file = _rewritten.setdefault(code, {})
-    if code.co_filename not in by_file:
-        by_file[code.co_filename] = _rewrite(code, function.__globals__)
-    return by_file[code.co_filename]
+    by_file, file = _rewritten.setdefault(code, {}), vars(function).get(FILE, code.co_filename)
+    if file not in by_file:
+        by_file[file] = _rewrite(code.replace(co_filename=file), function.__globals__)
+    return by_file[file]
 
 
 def with_code(function: FunctionType, code: CodeType) -> FunctionType:
