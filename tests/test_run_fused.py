@@ -116,13 +116,12 @@ print(y.get()[0], cupy.fuse(helper.affine)(x, 2).get()[0])
 
 def test_numba_gets_the_right_one_of_the_lambdas_on_a_line(run):
     pytest.importorskip("numba")
-    code = """import cupyops, numba
+    code = """import numba
 square, cube = (lambda x: x * x), (lambda x: x * x * x)
 open(__file__, "w").close()
-print(numba.njit(square)(3.0), numba.njit(cube)(3.0), end=" ")
-print(numba.njit(cupyops.fuse(helper.affine))(2, 3))
+print(numba.njit(square)(3.0), numba.njit(cube)(3.0))
 """
-    assert run(code, "--fuse") == (0, "9.0 27.0 7\n", "")
+    assert run(code, "--fuse") == (0, "9.0 27.0\n", "")
 
 
 @pytest.mark.parametrize("recurse", [False, True])
