@@ -60,10 +60,17 @@ def _comprehension(numbers: list[float]) -> float:
     return sum(x * x + 1 for x in numbers)
 
 
+def _with_a_power(numbers: list[float]) -> float:
+    total = 0.0
+    for x in numbers:
+        total += 0.5 * x**2
+    return total
+
+
 class NumbersUnderFuse:
     """Loops over Python's numbers, which have nothing to gain from being rewritten."""
 
-    params = (["arithmetic", "with_a_call", "comprehension"], ["fused", "plain"])
+    params = (["arithmetic", "with_a_call", "comprehension", "with_a_power"], ["fused", "plain"])
     param_names = ("loop", "mode")
 
     def setup(self, loop: str, mode: str) -> None:

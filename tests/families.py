@@ -101,6 +101,7 @@ def _families(target):
         "sum of many values": lengthy(),
         "sum of a crop": reduced("sum", "f4", (998, 998), None, strides=(4000, 4)),
         "variance of columns": reduced("nanstd", "f8", (9000, 256), (0,)),
+        "product of columns": reduced("prod", "c8", (9000, 256), (0,)),
         "later pass": reduced("var", "c16", (90000, 3), (0,), step=1),
         "range of bytes": reduced("ptp", "u1", (2000, 4096), (0,)),
         "positions in rows": reduced("argmin", "f2", (9000, 100), (1,)),

@@ -124,7 +124,7 @@ ONE_KERNEL = [
     *(f"return xp.nan{name}(gaps * 2, axis=0) + 1" for name in REDUCTIONS.split()[:5]),
     *(f"return (x * 2).{name}(axis=0, keepdims=True)" for name in ("sum", "mean", "argmin", "all")),
     "return np.sum(x * 2) + np.max(x * 2)",
-    "return (row * 2).sum(dtype='f8') + 1",
+    *(f"return (row * 2).{name}(dtype='f8') + 1" for name in ("sum", "prod", "mean", "var", "std")),
     "return (x * 2).var(axes, ddof=k) + 1",
     "return (x * 2).std(np.int64(1), dtype=np.float64) + 1",
     "return xp.linalg.norm(x - y, axis=1) + 1",
@@ -190,6 +190,11 @@ CUT = {
     "return " + "-" * 70 + "x": (2, kernel.AT_A_LIMIT),
     "return " + ", ".join(f"x * {n}" for n in range(9)): (2, kernel.AT_A_LIMIT),
     "return x * 2, row + 1": (2,),
+    "; ".join(["x = x - x.max(1, keepdims=True) * y"] * 7) + "; return x + 0": (
+        8,
+        kernel.AT_A_LIMIT,
+        kernel.REDUCED,
+    ),
 }
 
 
@@ -330,6 +335,8 @@ PLACES = {
     "def jit(f): return f; @jit; def inner(t):;  return t * k + 1; return inner(x)": 0,
     "class Inner:;  t = x * 2 + 1;  def f(self): return x * 2 + 1; return Inner().f()": 1,
     "import math as m; return x * m.e + 1": 1,
+    "copy = note; t = x * 2; u = copy(t); return u * 2 + 1": 2,
+    "sum = any = all = note; t = x * 2; u = sum(t); v = any(u * 2); return all(v * 2)": 3,
     "return f'{(x * 2 + 1).ndim}'": 0,
 }
 

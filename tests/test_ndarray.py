@@ -62,6 +62,7 @@ def test_in_place_forms(launches):
 def test_a_plain_cupy_array_on_the_left(launches):
     assert type(gpu(VALUES) ** cupyops.asarray(VALUES)) is cupyops.ndarray
     assert launches
+    assert type(cupyops.power(gpu(VALUES), cupyops.asarray(VALUES))) is cupyops.ndarray
     assert type(cupyops.power(cupyops.asarray(VALUES), 2, subok=False)) is cupy.ndarray
 
 

@@ -8,6 +8,7 @@ from random import Random
 from unittest.mock import patch
 
 import cupy
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -155,6 +156,40 @@ def test_the_error_does_not_grow(size):
     x, exact = gpu(values), values.astype("f8")
     assert abs(host(taken("mean", x)) / exact.mean() - 1) < 1e-6
     assert abs(host(taken("var", x)) / exact.var() - 1) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    ["f4", *(pytest.param(x, marks=pytest.mark.slow) for x in ("f8", "c8", BFLOAT16))],
+    ids=str,
+)
+def test_partial_results_that_overflow_give_no_nan(dtype):
+    top = ml_dtypes.finfo(dtype).maxexp - 1
+    large, small, inf = 2.0**top, 2.0 ** (2 - top), np.inf
+    cases = {
+        "sum": [
+            ([large, large, -large, -large], 0),
+            ([large, large, large, -large], inf),
+            ([-large, -large, inf, 0], inf),
+            ([small, 0, 0, 0], small * 64),
+            ([inf, 0, -inf, 0], NAN),
+        ],
+        "mean": [([large, large, large, -large], large / 2), ([large, large, -large, -large], 0)],
+        "nanmean": [([large, large, NAN, NAN], large)],
+        "prod": [
+            ([large, large, 0, 1], 0),
+            ([large / 4, large / 4, small, small], 1),
+            ([large, large, 1, 1], inf),
+            ([small, small, 1, 1], 0),
+            ([inf, 1, 0, 1], NAN),
+        ],
+    }
+    if dtype == BFLOAT16:
+        del cases["nanmean"]  # which is left to CuPy
+    for function, own in cases.items():
+        rows, wanted = zip(*own)
+        got = host(taken(function, gpu(np.repeat(rows, 64, 1), dtype), axis=1))
+        np.testing.assert_array_equal(got.real.astype("f8"), wanted, function)
 
 
 def test_short_floats_accumulate_in_float32():

@@ -1,4 +1,4 @@
-// Sums and products, and the means and variances that are built on them.
+// Sums and the means that are built on them, and the products of integers.
 #pragma once
 #include "math/arithmetic.cuh"
 #include "reducers/passes.cuh"
@@ -33,56 +33,6 @@ INLINE T scaled(T x, F factor) {
   }
 }
 
-template <int K, class Live>
-INLINE int count_of(Live live) {
-  int count = 0;
-  UNROLL for (int k = 0; k < K; ++k) count += live(k);
-  return count;
-}
-
-template <class T>
-struct Mean : SumOf<T> {
-  static INLINE T result(T sum, Index count) {
-    const auto divisor = RealOf<T>(count);
-    if constexpr (is_complex<T>) {
-      // As in a complex division, a part that is not finite spoils the other.
-      return {(sum.re + sum.im * 0) / divisor, (sum.im - sum.re * 0) / divisor};
-    } else {
-      return sum / divisor;
-    }
-  }
-};
-
-template <class T, class Count>
-struct NanMean {
-  static constexpr bool idempotent = false;
-  struct State {
-    T sum;
-    Count count;
-  };
-
-  static INLINE State identity() { return {}; }
-
-  template <int K, class Live, class Position>
-  static INLINE State of(const Pack<T, K>& batch, Live live, Position position) {
-    const auto counts = [&](int k) { return live(k) && !is_nan(batch[k]); };
-    return {SumOf<T>::of(batch, counts, position), Count(count_of<K>(counts))};
-  }
-
-  static INLINE State combine(State a, State b) { return {Add()(a.sum, b.sum), a.count + b.count}; }
-  static INLINE T result(State state, Index) { return Mean<T>::result(state.sum, state.count); }
-};
-
-// One that is not a NaN, if there is one.
-template <class T>
-INLINE T either_number(T a, T b) {
-  if constexpr (same<T, float>) {
-    return ieee_max(a, b);
-  } else {
-    return is_nan(a) ? b : a;
-  }
-}
-
 // x * factor + term, rounded once in each part.
 template <class T, class F>
 INLINE T scaled_plus(T x, F factor, T term) {
@@ -95,33 +45,88 @@ INLINE T scaled_plus(T x, F factor, T term) {
   }
 }
 
-// sum + dot(a, b)
-template <class F>
-INLINE F plus_dot(F sum, F a, F b) {
-  return scaled_plus(a, b, sum);
+template <class T, class F>
+INLINE T divided(T x, F divisor) {
+  if constexpr (is_complex<T>) {
+    return {x.re / divisor, x.im / divisor};
+  } else {
+    return x / divisor;
+  }
 }
 
-template <class F>
-INLINE F plus_dot(F sum, Complex<F> a, Complex<F> b) {
-  return plus_dot(plus_dot(sum, a.re, b.re), a.im, b.im);
+template <int K, class Live>
+INLINE int count_of(Live live) {
+  int count = 0;
+  UNROLL for (int k = 0; k < K; ++k) count += live(k);
+  return count;
 }
 
-// It reads memory once. A batch takes two passes over registers, and states combine by the update
-// of Chan, Golub and LeVeque, so no large squares are subtracted.
-//
-// That update needs the difference of two means, which for data far from zero is lost in their
-// rounding. So a mean is kept in two parts. And nothing may overflow unless the variance does, so
-// means are scaled down, and a state has the mean of the squares rather than their sum.
-template <class T, class Count, bool SkipsNans, int64 Ddof>
-struct Variance {
+// For elements too small for any sum of them to overflow.
+template <class T>
+struct PlainSum : SumOf<T> {
+  static INLINE T over(T sum, RealOf<T> divisor) { return divided(sum, divisor); }
+};
+
+// Partial sums of both signs may overflow, and then give a NaN where another order of the work
+// would not. So it also keeps a scaled sum, which cannot overflow, for when the other has.
+template <class T>
+struct GuardedSum {
   using Real = RealOf<T>;
   static constexpr bool idempotent = false;
-  static constexpr int most = 16;  // elements in a batch
-  // So that a batch's differences can be summed; and so that their squares can.
-  static constexpr Real mean_scale = Real(1) / (2 * most), square_scale = Real(1) / 4;
+  static constexpr Real scale = 0x1p-64;
   struct State {
-    T mean, mean_rest;  // their sum is the mean, times mean_scale
-    Real variance;
+    T sum, scaled;
+  };
+
+  static INLINE State identity() { return {}; }
+
+  template <int K, class Live, class Position>
+  static INLINE State of(const Pack<T, K>& batch, Live live, Position position) {
+    T small = {};
+    UNROLL for (int k = 0; k < K; ++k) small = scaled_plus(live(k) ? batch[k] : T{}, scale, small);
+    return {SumOf<T>::of(batch, live, position), small};
+  }
+
+  static INLINE State combine(State a, State b) {
+    return {Add()(a.sum, b.sum), Add()(a.scaled, b.scaled)};
+  }
+
+  // `plain` if that is finite, and otherwise `small` at its full size.
+  static INLINE T either(T plain, T small) {
+    const auto part = [](Real x, Real y) { return is_nan(x - x) ? y * (1 / scale) : x; };
+    if constexpr (is_complex<T>) {
+      return {part(plain.re, small.re), part(plain.im, small.im)};
+    } else {
+      return part(plain, small);
+    }
+  }
+
+  static INLINE T over(State state, Real divisor) {
+    return either(divided(state.sum, divisor), divided(state.scaled, divisor));
+  }
+
+  static INLINE T result(State state, Index) { return either(state.sum, state.scaled); }
+};
+
+// `Sum` is one of those two.
+template <template <class> class Sum, class T>
+struct Mean : Sum<T> {
+  static INLINE T result(typename Sum<T>::State sum, Index count) {
+    const T mean = Sum<T>::over(sum, RealOf<T>(count));
+    if constexpr (is_complex<T>) {
+      // As in a complex division, a part that is not finite spoils the other.
+      return {mean.re + mean.im * 0, mean.im - mean.re * 0};
+    } else {
+      return mean;
+    }
+  }
+};
+
+template <template <class> class Sum, class T, class Count>
+struct NanMean {
+  static constexpr bool idempotent = false;
+  struct State {
+    typename Sum<T>::State sum;
     Count count;
   };
 
@@ -129,47 +134,15 @@ struct Variance {
 
   template <int K, class Live, class Position>
   static INLINE State of(const Pack<T, K>& batch, Live live, Position position) {
-    static_assert(K <= most);
-    const auto counts = [&](int k) { return live(k) && !(SkipsNans && is_nan(batch[k])); };
-    const int count = count_of<K>(counts);
-    const Real weight = 1 / Real(max(count, 1));
-    // Measured from one of the elements, equal values have no variance at all.
-    T origin = batch[0];
-    UNROLL for (int k = 1; SkipsNans && k < K; ++k) origin = either_number(origin, batch[k]);
-    if (!count) origin = {};
-    const T from_origin = scaled_plus(origin, -mean_scale, T{});
-    const auto shifted = each(batch, [&](T x) { return scaled_plus(x, mean_scale, from_origin); });
-    const T centre = scaled(SumOf<T>::of(shifted, counts, position), weight);
-
-    constexpr Real rescale = square_scale / mean_scale;
-    const T from_centre = scaled(centre, -rescale);
-    auto squares = Pack<Real, (K + 7) / 8>::filled(0);
-    UNROLL for (int k = 0; k < K; ++k) {
-      const T deviation = scaled_plus(shifted[k], rescale, from_centre);
-      if (counts(k)) squares[k / 8] = plus_dot(squares[k / 8], deviation, deviation);
-    }
-    const Real total = pairwise<SumOf<Real>, (K + 7) / 8>([&](int k) { return squares[k]; });
-    const Real variance = rounded_product(total, weight * (1 / (square_scale * square_scale)));
-    return {Subtract()(T{}, from_origin), centre, variance, Count(count)};
+    const auto counts = [&](int k) { return live(k) && !is_nan(batch[k]); };
+    return {Sum<T>::of(batch, counts, position), Count(count_of<K>(counts))};
   }
 
   static INLINE State combine(State a, State b) {
-    const Count count = a.count + b.count;
-    const Real weight = 1 / Real(max(count, Count(1)));
-    const Real share_a = Real(a.count) * weight, share_b = Real(b.count) * weight;
-    const T step = Add()(Subtract()(b.mean, a.mean), Subtract()(b.mean_rest, a.mean_rest));
-    const T rest = scaled_plus(step, share_b, a.mean_rest), mean = Add()(a.mean, rest);
-    const Real within = plus_dot(rounded_product(a.variance, share_a), b.variance, share_b);
-    // The shares go in before the square, which could overflow alone.
-    constexpr Real unscale = 1 / mean_scale;
-    const Real variance =
-        plus_dot(within, scaled(step, share_a * unscale), scaled(step, share_b * unscale));
-    const State both = {mean, Subtract()(rest, Subtract()(mean, a.mean)), variance, count};
-    return !a.count ? b : !b.count ? a : both;
+    return {Sum<T>::combine(a.sum, b.sum), a.count + b.count};
   }
 
-  static INLINE Real result(State state, Index) {
-    const Real freedom = Real(max(int64(state.count) - Ddof, int64(0)));
-    return rounded_product(state.variance, Real(state.count) / freedom);
+  static INLINE T result(State state, Index) {
+    return Mean<Sum, T>::result(state.sum, state.count);
   }
 };

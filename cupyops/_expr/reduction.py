@@ -43,11 +43,20 @@ def _position(largest: str) -> Kind:
 REDUCERS = {
     "sum": Kind("SumOf<{T}>", _SUMS, lambda own, _: (own,)),
     "prod": Kind("ProductOf<{T}>", _SUMS, lambda own, _: (own,)),
-    "mean": Kind("Mean<{T}>", _SUMS, lambda own, _: (own,)),
-    "nanmean": Kind("NanMean<{T}, {Count}>", _SUMS, lambda own, count: (own, count)),
+    "mean": Kind("Mean<PlainSum, {T}>", _SUMS, lambda own, _: (own,)),
+    "nanmean": Kind("NanMean<PlainSum, {T}, {Count}>", _SUMS, lambda own, count: (own, count)),
+    # These are for elements whose partial results could overflow.
+    "guarded_sum": Kind("GuardedSum<{T}>", _SUMS, lambda own, _: (own, own)),
+    "guarded_prod": Kind(
+        "GuardedProduct<{T}>", "reducers/products.cuh", lambda own, _: (own, INDEX)
+    ),
+    "guarded_mean": Kind("Mean<GuardedSum, {T}>", _SUMS, lambda own, _: (own, own)),
+    "guarded_nanmean": Kind(
+        "NanMean<GuardedSum, {T}, {Count}>", _SUMS, lambda own, count: (own, own, count)
+    ),
     "var": Kind(
         "Variance<{T}, {Count}, {skips_nans}, {ddof}>",
-        _SUMS,
+        "reducers/variance.cuh",
         lambda own, count: (own, own, real_dtype(own), count),
         real_dtype,
     ),
@@ -97,7 +106,9 @@ class Reduction(NamedTuple):
     def is_heavy(self) -> bool:
         cost = self.before.cost([False] * len(self.before.inputs))
         many = len(self.reducers) > 2
-        return many or not cost.cheap or any(reducer.name == "var" for reducer in self.reducers)
+        return (
+            many or not cost.cheap or any(x.name in ("var", "guarded_prod") for x in self.reducers)
+        )
 
     def state_bytes(self, count: DType) -> int:
         """Of all its reducers' states, as a Tuple holds them."""

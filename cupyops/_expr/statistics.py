@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import ml_dtypes
 import numpy as np
 
 from .._core.dtypes import DType
@@ -23,6 +24,15 @@ TRUTH_TESTS = "any", "all", "count_nonzero"
 
 def _widened(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype.name in ("float16", "bfloat16") else dtype
+
+
+def _may_overflow(name: str, source: DType, working: DType) -> bool:
+    """Whether partial results could leave the range of `working`, and so combine to a NaN."""
+    if working.kind not in "fc":
+        return False
+    if name in ("sum", "mean") and source.kind not in "biu":
+        return bool(ml_dtypes.finfo(source).maxexp >= np.finfo(working).maxexp)
+    return name == "prod"
 
 
 @lru_cache(maxsize=256)
@@ -57,6 +67,8 @@ def statistic(
         working = np.dtype(np.int32)  # a whole register for each, so that none is packed again
     elif working.kind == "c" and names[0] in ("max", "min"):
         names = tuple(f"complex_{own}" for own in names)
+    elif _may_overflow(name, source, working):
+        names = (f"guarded_{names[0]}",)
     value = converted(value, working)
     if flushes and name not in TRUTH_TESTS:
         value = before.apply("flush_subnormals", working, value)

@@ -168,7 +168,7 @@ class Switchboard:
 
     def __init__(self) -> None:
         # The program may have given these names other meanings.
-        self.type, self.issubclass = type, issubclass
+        self.type, self.issubclass, self.float = type, issubclass, float
         self.plain = float, int, complex, str, ModuleType, FunctionType, BuiltinFunctionType
         self.sites = SITES
 

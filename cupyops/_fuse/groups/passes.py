@@ -13,7 +13,7 @@ from ..._ops.plan import Buffer
 from .kernel import MIN_REPEATED_ELEMENTS, FusedKernel, Term
 from .values import Value
 
-MAX_STATE_BYTES = 32  # those of the largest reducer, which the planner has registers for
+MAX_STATE_BYTES = 48  # those of the largest reducer, which the planner has registers for
 # One thread of a team does the work at the end. After so many elements, any such work is cheap.
 LONG_REDUCTION = 512
 
