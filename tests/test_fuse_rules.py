@@ -18,6 +18,7 @@ import cupyops
 from cupyops._accelerate import overrides
 from cupyops._fuse.groups import kernel, schedule
 from cupyops._fuse.sites import SITES
+from cupyops._fuse.source.written import is_rewritten
 from tools import fuzz
 
 from .helpers import gpu, host, numbers, outcome
@@ -228,6 +229,7 @@ LEFT = {
     "return x * on_host.real": ".real is not a plain attribute",
     "return x * x.itemsize": ".itemsize is not a plain attribute",
     "return Settings.sqrt(x) * 2": ".sqrt is not a plain attribute",
+    "return x * pair[0]": "what is indexed is no CuPy array or plain container",
     "return x * items[k - 1 :][0]": "what is indexed is no CuPy array or plain container",
     "items[0] = x * 2": "it assigns to an item of something that is no CuPy array",
     "x[0] = k * 2": "what it assigns to an array is no CuPy array",
@@ -256,8 +258,12 @@ LEFT = {
     "return (x * 2).sum(n)": "an array stands where a plain value is needed",
     "return x.sum()": "a lone reduction of a whole array has nothing to be fused with",
     "t = x * 2": "nothing reads what it works out",
-    "return x * (y * 2).shape[0]": "it needs the shape or dtype of an array that it has yet to make",
-    "t = x * 2; u = t; t += 1; return u * t": "`t` is changed in place, and shares memory with another name",
+    "return x * (y * 2).shape[0]": (
+        "it needs the shape or dtype of an array that it has yet to make"
+    ),
+    "t = x * 2; u = t; t += 1; return u * t": (
+        "`t` is changed in place, and shares memory with another name"
+    ),
     "t = x * 2; u = y; u += 1; return t * u": "it goes on after a write to an existing array",
     "return x * (1 / (k - 2))": "it raises an error",
     "return x[:0] * 2": "an array is empty",
@@ -337,6 +343,7 @@ PLACES = {
     "import math as m; return x * m.e + 1": 1,
     "copy = note; t = x * 2; u = copy(t); return u * 2 + 1": 2,
     "sum = any = all = note; t = x * 2; u = sum(t); v = any(u * 2); return all(v * 2)": 3,
+    "return len(x), x.T, xp.transpose(x), float(k)": 0,
     "return f'{(x * 2 + 1).ndim}'": 0,
 }
 
@@ -374,6 +381,19 @@ def test_a_variable_that_is_read_later_is_assigned(body):
     fused, given = cupyops.fuse(program_of(body)), variables(gpu, cupy)
     np.testing.assert_array_equal(host(fused(**given)), host(given["x"]) * 2)
     assert fused.report().groups[0].calls
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return xp.transpose(x)",
+        "return x.real, x[1:]",
+        "return max(x.ndim, k)",
+        "m = 2; return m * 3",
+    ],
+)
+def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
+    assert not is_rewritten(cupyops.fuse(program_of(body)).func.__code__)
 
 
 def test_an_array_and_its_transpose_are_read_once(monkeypatch):

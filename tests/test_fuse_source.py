@@ -369,6 +369,8 @@ def test_a_notebook_fuses_its_cells_and_shows_what_it_would():
         assert_same(run("t = x * 2\ny += t"), X * 2 + 1 + X * 2)
         assert_same(run("z: int = same(x) * 2 + 1"), X * 2 + 1)
         assert run("p, q = x * 2, x * 3") is None
+        run.shell.ast_node_interactivity = "last_expr"
+        assert run("y = x * 2 + 1\nnever_assigned: int") is None
         assert not [name for name in run.shell.user_ns if "cupyops" in name]
         assert calls_fused_in("In[5]") + calls_fused_in("In[4]")
     assert not run.shell.ast_transformers

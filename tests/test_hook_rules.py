@@ -1,18 +1,28 @@
 """The hooks' rules, one by one, as they follow from CuPy's source. None needs a kernel."""
 
+import sys
+
 import cupy
 import cupyx.scipy.special
 import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides, tally
-from cupyops._backends.cupy import loops, operator_hooks, reductions, ufunc_hook, ufuncs
+from cupyops._accelerate import admission, overrides, tally
+from cupyops._backends.cupy import (
+    function_hooks,
+    loops,
+    operator_hooks,
+    reduction_hooks,
+    reductions,
+    ufunc_hook,
+    ufuncs,
+)
 from cupyops._backends.cupy.loops import Loop, loop_of
 from cupyops._core.layout import contiguous
 from cupyops._ops.plan import FallbackError
 
-from .helpers import BFLOAT16, DTYPES, gpu, numbers, outcome
+from .helpers import BFLOAT16, DTYPES, ROOT, gpu, numbers, outcome
 
 F4, F8, C8, BOOL = map(np.dtype, ("f4", "f8", "c8", "?"))
 MATRIX = contiguous((5, 9), F4)
@@ -274,3 +284,76 @@ def test_the_report_is_a_table_with_the_most_bytes_first():
         "cupy sum                      1       9,000.0  left: a reason",
     ]
     assert str(tally.report_between(end, end, {"cupy"})) == "cupyops saw no call that it could take"
+
+
+MANUAL = (ROOT / "docs" / "accelerate.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *(admission.NOT_REPEATED, admission.TOO_MANY, admission.PAUSED),
+        *(overrides.SMALL_TENSOR, overrides.NOT_REAL, overrides.OVERLAP, overrides.UNUSUAL),
+        overrides.NOT_PLAIN.removeprefix("an operand is "),
+        *(loops.BY_POSITION, loops.UP_TO_THE_COMPILER),
+        *(reductions.FORTRAN_ORDER, reduction_hooks.AS_FAST),
+    ],
+)
+def test_the_manual_explains_each_reason(reason):
+    assert reason in MANUAL
+
+
+def test_the_manual_has_the_rations():
+    plans, misses = admission.plans, admission.misses
+    assert f"a burst of {plans.at_once}, at most {plans.a_second} calls a second" in MANUAL
+    assert f"a burst of {misses.at_once:,} new calls, at most about {misses.a_second:,} a" in MANUAL
+    assert f"up to {function_hooks._MAX_JOINED} arrays" in MANUAL
+    assert f"array of under {reduction_hooks._CUB_FACTOR} MiB" in MANUAL
+
+
+def given(*arguments, **keywords):
+    return arguments, keywords
+
+
+def test_a_function_that_is_left_gets_its_arguments(monkeypatch):
+    x, dtype = gpu(numbers((512, 512))), np.dtype("f8")
+    assert function_hooks._roll(given, x, 1.5, 0) == given(x, 1.5, 0)
+    assert function_hooks._roll(given, x, 1) == given(x, 1, None)
+    assert function_hooks._asfortranarray(given, x, dtype) == given(x, dtype)
+    for array in x.T, x[:9], [1]:
+        assert function_hooks._asfortranarray(given, array) == given(array, None)
+    assert reduction_hooks._whole_norm(given, x, "nuc", (0, 1), True) == given(
+        x, "nuc", (0, 1), True
+    )
+    assert reduction_hooks._whole_norm(given, x, None, 0) == given(x, None, 0, False)
+    hooked = reduction_hooks._hooked("sum", reduction_hooks._as_sum, given)
+    for call in given(a=x), given([1], 0), given(x, [0], keepdims=True), given(x.view("c8"), ()):
+        assert hooked(*call[0], **call[1]) == call
+    monkeypatch.setattr(cupy._core, "concatenate_method", given)
+    with cupyops.accelerate("cupy"):
+        join = cupy._core.concatenate_method
+        assert join([x, x], 1, x, dtype, "safe") == given([x, x], 1, x, dtype, "safe")
+        for arrays, axis in ([x], 0), ([x] * 257, 0), ([x, x], None), (x, 0), ([x, 1], 0):
+            assert join(arrays, axis) == given(arrays, axis, None, None, "same_kind")
+
+
+@pytest.mark.parametrize(
+    ("function", "array", "is_left"),
+    [
+        *((name, np.ones(9, "f4"), True) for name in ("sum", "mean", "max", "min")),
+        ("sum", np.ones(9, "f8"), True),
+        ("var", np.ones(9, "f4"), False),
+        ("sum", np.ones(9, "f2"), False),
+        ("sum", np.ones((3, 3), "f4").T, False),
+    ],
+)
+def test_the_whole_arrays_that_are_left_to_cub(function, array, is_left):
+    assert reduction_hooks._suits_cub(function, gpu(array)) == is_left
+
+
+def test_accelerating_a_pytorch_that_is_not_installed_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(
+        ModuleNotFoundError, match=r"^accelerating PyTorch needs it, and it is not installed$"
+    ):
+        cupyops.accelerate("torch")

@@ -28,7 +28,7 @@ from cupyops._ops.plan import Buffer, Spec
 from cupyops._plan.policy import Effort, Target
 from cupyops._runtime import background
 from cupyops._runtime.driver import runtime
-from tools import large
+from tools import exact_reductions, large
 from tools.policies import policy
 from tools.reductions import FUNCTIONS, MANY_PASSES, LeftError, check_reduction, taken
 
@@ -466,3 +466,12 @@ def test_cupy_itself_agrees(function, dtype):
                 continue
             assert (got.dtype, got.strides) == (wanted.dtype, wanted.strides)
             np.testing.assert_allclose(host(got), host(wanted), 1e-3 * sums)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("function", "dtype"), [("any", "bool"), ("nanargmax", "float32"), ("ptp", "int8")]
+)
+def test_some_exact_reductions_have_cupys_bits(function, dtype):
+    """tools.exact_reductions has them all."""
+    assert exact_reductions.check(function, dtype) == "same"

@@ -22,11 +22,15 @@ _HOOK_TESTS = "hook_rules cupy_ufuncs accelerate admission versions joins run"
 _REDUCTION_TESTS = "reductions variance"
 # By the files to mutate, the tests with the likeliest first.
 _AREAS = {
-    "_fuse/**/*.py": (_FUSE_TESTS, "versions"),
+    "_fuse/**/*.py": (_FUSE_TESTS, "versions snapshot"),
     "_api/fuse.py": (_FUSE_TESTS, "released"),
     "_accelerate/*.py": (_HOOK_TESTS, _REDUCTION_TESTS, "accelerate_torch"),
-    "_backends/cupy/*.py": (_HOOK_TESTS, _REDUCTION_TESTS, "fuse_meaning guards ownership"),
-    "_expr/[rs]*.py": (_REDUCTION_TESTS, "fuse_meaning fuse"),
+    "_backends/cupy/*.py": (
+        _HOOK_TESTS,
+        _REDUCTION_TESTS,
+        "fuse_rules fuse_meaning guards ownership ndarray errors streaming",
+    ),
+    "_expr/[rs]*.py": (_REDUCTION_TESTS, "fuse_rules fuse snapshot"),
     "_plan/reduce.py": (_REDUCTION_TESTS, "fuse snapshot"),
 }
 

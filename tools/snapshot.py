@@ -3,14 +3,24 @@
 A change to the planner then shows as a diff of the plans that it alters.
 """
 
+import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
+from unittest.mock import patch
+
+import cupy
 
 from cupyops._api.explain import plans_of
 from cupyops._api.explanation import explanation_of
-from cupyops._bench import data, suites
+from cupyops._backends import resident
+from cupyops._bench import data, expression_cases, expressions, suites
+from cupyops._core.device import H100
+from cupyops._fuse.groups import program
+from cupyops._ops.plan import Plan, Spec
 from cupyops._plan.parameters import SmallDivisor
+from cupyops._plan.policy import Target
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "plans.txt"
 
@@ -30,8 +40,47 @@ def entry(suite: str, case: suites.Case) -> str:
     return "\n".join(lines) + "\n"
 
 
+class _PlannedError(Exception):
+    """Ends a call once it has its plan."""
+
+
+def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
+    """Of the case under `fuse`, on arrays that have no memory."""
+    plans = []
+
+    def only_plan(prepare: Any, options: Any, operands: Any, *_: Any) -> None:
+        described = tuple(map(resident.described, operands))
+        plans.append(prepare(Spec(options, described, {}, Target.of(H100))))
+        raise _PlannedError
+
+    nowhere = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(1 << 40, 1 << 36, None, 0), 0)
+    arrays = [cupy.ndarray(x.shape, x.dtype, nowhere) for x in case.arrays.values()]
+    with (
+        patch.object(resident, "run", only_plan),
+        patch.object(program, "current_device", int),
+        suppress(_PlannedError),
+    ):
+        expressions.function_of(case.code, tuple(case.arrays), "cupyops")(*arrays)
+    return plans[0]
+
+
+def group_entry(suite: str, case: expression_cases.ExpressionCase) -> str:
+    lines = [f"== {suite}: {case.name}"]
+    for kernel, walk, parameters, _ in (step.launch for step in _plan_of_group(case).steps):
+        # A functor's digest changes with the version of CuPy.
+        lines.append(re.sub(r"_[0-9a-f]{8,}", "", kernel.name))
+        blocks = f"{walk.grid} of {walk.threads} threads, with {walk.shared_bytes} shared bytes"
+        lines.append(f"{blocks}; parameters CRC {zlib.crc32(parameters.packed()):08x}")
+    return "\n".join(lines) + "\n"
+
+
 def text() -> str:
-    return "\n".join(entry(name, c) for name, cases in suites.suites().items() for c in cases)
+    entries = [entry(name, c) for name, cases in suites.suites().items() for c in cases]
+    for name in "reductions", "groups":
+        # A lone reduction of a whole array is not fused.
+        fused = (x for x in expression_cases.listed(name) if x.code != "xp.sum(a)")
+        entries += [group_entry(name, case) for case in fused]
+    return "\n".join(entries)
 
 
 if __name__ == "__main__":

@@ -46,9 +46,13 @@ struct GuardedProduct {
   template <int K, class Live, class Position>
   static INLINE State of(const Pack<T, K>& batch, Live live, Position position) {
     int exponent = 0;
-    const auto fractions =
-        generate<K>([&](int k) { return live(k) ? fraction_of(batch[k], exponent) : batch[k]; });
-    const T fraction = ProductOf<T>::of(fractions, live, position);
+    T product = ProductOf<T>::of(batch, live, position);
+    if (!is_finite(product) || !convert<Bool>(product).bits) {  // it may have left the range
+      const auto fractions =
+          generate<K>([&](int k) { return live(k) ? fraction_of(batch[k], exponent) : batch[k]; });
+      product = ProductOf<T>::of(fractions, live, position);
+    }
+    const T fraction = fraction_of(product, exponent);
     return {fraction, exponent};
   }
 

@@ -33,24 +33,21 @@ INLINE T scaled(T x, F factor) {
   }
 }
 
-// x * factor + term, rounded once in each part.
-template <class T, class F>
-INLINE T scaled_plus(T x, F factor, T term) {
-  if constexpr (is_complex<T>) {
-    return {scaled_plus(x.re, factor, term.re), scaled_plus(x.im, factor, term.im)};
-  } else if constexpr (same<T, float>) {
-    return ieee_fma(x, factor, term);
-  } else {
-    return fma(x, factor, term);
-  }
-}
-
 template <class T, class F>
 INLINE T divided(T x, F divisor) {
   if constexpr (is_complex<T>) {
     return {x.re / divisor, x.im / divisor};
   } else {
     return x / divisor;
+  }
+}
+
+template <class T>
+INLINE bool is_finite(T x) {
+  if constexpr (is_complex<T>) {
+    return is_finite(x.re) && is_finite(x.im);
+  } else {
+    return magnitude(x) < bit_cast<float>(0x7f800000);
   }
 }
 
@@ -75,25 +72,25 @@ struct GuardedSum {
   static constexpr bool idempotent = false;
   static constexpr Real scale = 0x1p-64;
   struct State {
-    T sum, scaled;
+    T sum, small;
   };
 
   static INLINE State identity() { return {}; }
 
   template <int K, class Live, class Position>
   static INLINE State of(const Pack<T, K>& batch, Live live, Position position) {
-    T small = {};
-    UNROLL for (int k = 0; k < K; ++k) small = scaled_plus(live(k) ? batch[k] : T{}, scale, small);
-    return {SumOf<T>::of(batch, live, position), small};
+    const T sum = SumOf<T>::of(batch, live, position);
+    if (is_finite(sum)) return {sum, scaled(sum, scale)};
+    return {sum, SumOf<T>::of(each(batch, [](T x) { return scaled(x, scale); }), live, position)};
   }
 
   static INLINE State combine(State a, State b) {
-    return {Add()(a.sum, b.sum), Add()(a.scaled, b.scaled)};
+    return {Add()(a.sum, b.sum), Add()(a.small, b.small)};
   }
 
   // `plain` if that is finite, and otherwise `small` at its full size.
   static INLINE T either(T plain, T small) {
-    const auto part = [](Real x, Real y) { return is_nan(x - x) ? y * (1 / scale) : x; };
+    const auto part = [](Real x, Real y) { return is_finite(x) ? x : y * (1 / scale); };
     if constexpr (is_complex<T>) {
       return {part(plain.re, small.re), part(plain.im, small.im)};
     } else {
@@ -102,10 +99,10 @@ struct GuardedSum {
   }
 
   static INLINE T over(State state, Real divisor) {
-    return either(divided(state.sum, divisor), divided(state.scaled, divisor));
+    return either(divided(state.sum, divisor), divided(state.small, divisor));
   }
 
-  static INLINE T result(State state, Index) { return either(state.sum, state.scaled); }
+  static INLINE T result(State state, Index) { return either(state.sum, state.small); }
 };
 
 // `Sum` is one of those two.

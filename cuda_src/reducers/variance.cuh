@@ -12,6 +12,18 @@ INLINE T either_number(T a, T b) {
   }
 }
 
+// x * factor + term, rounded once in each part.
+template <class T, class F>
+INLINE T scaled_plus(T x, F factor, T term) {
+  if constexpr (is_complex<T>) {
+    return {scaled_plus(x.re, factor, term.re), scaled_plus(x.im, factor, term.im)};
+  } else if constexpr (same<T, float>) {
+    return ieee_fma(x, factor, term);
+  } else {
+    return fma(x, factor, term);
+  }
+}
+
 // sum + dot(a, b)
 template <class F>
 INLINE F plus_dot(F sum, F a, F b) {
