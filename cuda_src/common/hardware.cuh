@@ -264,6 +264,12 @@ __device__ __forceinline__ float approximate_log2_of_abs(float a) {
   return a;
 }
 
+// Within 1 ulp, or 0 if the result is subnormal.
+__device__ __forceinline__ float approximate_reciprocal(float a) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+
 // Within 2 ulp of the correctly rounded result, or 0 if that is subnormal.
 __device__ __forceinline__ float approximate_exp2(float a) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));

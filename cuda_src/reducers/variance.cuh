@@ -5,10 +5,10 @@
 // One that is not a NaN, if there is one.
 template <class T>
 INLINE T either_number(T a, T b) {
-  if constexpr (same<T, float>) {
-    return ieee_max(a, b);
-  } else {
+  if constexpr (is_complex<T>) {
     return is_nan(a) ? b : a;
+  } else {
+    return ieee_max(a, b);
   }
 }
 
@@ -22,6 +22,14 @@ INLINE T scaled_plus(T x, F factor, T term) {
   } else {
     return fma(x, factor, term);
   }
+}
+
+// By Newton's method, since a division's branch for special values would make registers spill.
+template <class F>
+INLINE F one_over(F count) {
+  const auto refined = [&](F r) { return scaled_plus(r, scaled_plus(-count, r, F(1)), r); };
+  const F first = refined(approximate_reciprocal(float(count)));
+  return same<F, float> ? first : refined(first);
 }
 
 // sum + dot(a, b)
@@ -61,7 +69,7 @@ struct Variance {
     static_assert(K <= most);
     const auto counts = [&](int k) { return live(k) && !(SkipsNans && is_nan(batch[k])); };
     const int count = count_of<K>(counts);
-    const Real weight = 1 / Real(max(count, 1));
+    const Real weight = one_over(Real(max(count, 1)));
     // Measured from one of the elements, equal values have no variance at all.
     T origin = batch[0];
     UNROLL for (int k = 1; SkipsNans && k < K; ++k) origin = either_number(origin, batch[k]);
@@ -83,8 +91,10 @@ struct Variance {
   }
 
   static INLINE State combine(State a, State b) {
+    if (!a.count) return b;
+    if (!b.count) return a;
     const Count count = a.count + b.count;
-    const Real weight = 1 / Real(max(count, Count(1)));
+    const Real weight = one_over(Real(count));
     const Real share_a = Real(a.count) * weight, share_b = Real(b.count) * weight;
     const T step = Add()(Subtract()(b.mean, a.mean), Subtract()(b.mean_rest, a.mean_rest));
     const T rest = scaled_plus(step, share_b, a.mean_rest), mean = Add()(a.mean, rest);
@@ -93,8 +103,7 @@ struct Variance {
     constexpr Real unscale = 1 / mean_scale;
     const Real variance =
         plus_dot(within, scaled(step, share_a * unscale), scaled(step, share_b * unscale));
-    const State both = {mean, Subtract()(rest, Subtract()(mean, a.mean)), variance, count};
-    return !a.count ? b : !b.count ? a : both;
+    return {mean, Subtract()(rest, Subtract()(mean, a.mean)), variance, count};
   }
 
   static INLINE Real result(State state, Index) {

@@ -168,6 +168,7 @@ float approximate_log2_of_abs(float a) {
   if (a >= 0.5f && a <= 2) return a == 1 ? 0 : exact + wobble(a) * 0x1.cp-23;
   return exact * (1 + wobble(a) * 0x1p-23);
 }
+inline float approximate_reciprocal(float a) { return (1 + wobble(a) * 0x1p-24) / a; }
 inline float approximate_exp2(float a) {
   return a < -126 ? 0 : exp2(double(a)) * (1 + wobble(a) * 0x1p-23);
 }
