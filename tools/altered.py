@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-_PARTS = "cupyops", "cuda_src", "examples", "tests", "tools"
+_PARTS = "cupyops", "cuda_src", "docs", "examples", "tests", "tools"
 _SECONDS = 600  # after which the tests are taken to be in an endless loop
 
 

@@ -20,6 +20,8 @@ from .altered import ROOT, fails_tests
 _FUSE_TESTS = "fuse_rules fuse_guards fuse_memory fuse_meaning fuse_source fuse run_fused"
 _HOOK_TESTS = "hook_rules cupy_ufuncs accelerate admission versions joins run"
 _REDUCTION_TESTS = "reductions variance"
+# The test that is left out reads the source, and so would notice a mutant that behaves the same.
+_SELECTION = "-m", "not gpu or slow", "-k", "not up_to_date"
 # By the files to mutate, the tests with the likeliest first.
 _AREAS = {
     "_fuse/**/*.py": (_FUSE_TESTS, "versions snapshot"),
@@ -57,7 +59,7 @@ def all_mutants() -> list[Mutant]:
         for path in sorted((ROOT / "cupyops").glob(pattern)):
             file = path.relative_to(ROOT).as_posix()
             module, mutations, *_ = create_mutations(file, path.read_text())
-            found += [Mutant(file, [*tests, "-m", "not gpu or slow"], module, x) for x in mutations]
+            found += [Mutant(file, [*tests, *_SELECTION], module, x) for x in mutations]
     return found
 
 
