@@ -50,6 +50,13 @@ def rebound_and_never_read():
     return y, gpu(np.stack([X] * 8))
 
 
+def replaced_by_a_smaller_array():
+    x, w = gpu(np.stack([X] * 16)), gpu(np.stack([X] * 8))
+    x = x[0] * 2
+    y = w * 2 + 1
+    return x, y
+
+
 def updates():
     x, y, z, w, rate = (gpu(X) for _ in range(5))
     x = x + 0.1 * rate
@@ -84,7 +91,14 @@ def narrowed_first():
 
 @pytest.mark.parametrize(
     "function",
-    [rebound_and_never_read, updates, results_of_the_last_turn, chain_with_cuts, narrowed_first],
+    [
+        rebound_and_never_read,
+        replaced_by_a_smaller_array,
+        updates,
+        results_of_the_last_turn,
+        chain_with_cuts,
+        narrowed_first,
+    ],
 )
 def test_its_peak_is_no_higher(function):
     assert peak_of(cupyops.fuse(function)) <= peak_of(function)

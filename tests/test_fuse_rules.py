@@ -152,6 +152,7 @@ ONE_KERNEL = [
     "return x * on_host[1] + on_host.size + len(on_host)",
     "t = x * 2; t += y; t *= t; return t",
     "m = k + 1; t = x * m; m -= 5; return t + m, m",
+    "m = 1; t = x * 2; m += 1; return t * m",
     "t, k = x * 2, k + 1; return [t, t[1:], (k, y)], t + 1",
     "t = x * 2; u = t; return u + 1, u, t",
     "x += y * 2",
@@ -163,6 +164,7 @@ ONE_KERNEL = [
     "return (x - x.mean(1, keepdims=True)) / x.std(1)[:, None]",
     "m = x.max(1, keepdims=True); return xp.exp(x - m) / xp.sqrt(m)",
     "return x.sum(0), x.max(0), (x * y).min(0)",
+    "return x.sum(0), x.mean(0), (x * y).sum(0)",
     "t = x + y; return t[1:] - t[:-1]",
 ]
 
@@ -215,6 +217,7 @@ ADVANCED, ARGUMENTS = (
     "an array is indexed by an array or a list",
     "has arguments that cannot be fused",
 )
+SHARED_NAME = "`t` is changed in place, and shares memory with another name"
 LEFT = {
     "return x[n] * 2": ADVANCED,
     "return x[[0, 1]] * 2": ADVANCED,
@@ -261,9 +264,10 @@ LEFT = {
     "return x * (y * 2).shape[0]": (
         "it needs the shape or dtype of an array that it has yet to make"
     ),
-    "t = x * 2; u = t; t += 1; return u * t": (
-        "`t` is changed in place, and shares memory with another name"
-    ),
+    **{
+        f"t = x * 2; u = {alias}; t += 1; return u * t": SHARED_NAME
+        for alias in ("t", "t[0]", "t.real", "t.conj()", "t.conj().real", "t.conj()[0]")
+    },
     "t = x * 2; u = y; u += 1; return t * u": "it goes on after a write to an existing array",
     "return x * (1 / (k - 2))": "it raises an error",
     "return x[:0] * 2": "an array is empty",

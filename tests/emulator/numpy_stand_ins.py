@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import cupy
 import numpy as np
+import pytest
 
 from cupyops._backends.cupy import internals, reductions
 from cupyops._backends.cupy.arrays import CUPY
@@ -28,7 +29,15 @@ from tools.reductions import expected
 from ..helpers import gpu
 
 _REDUCTIONS = "sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all"
-_RENAMED = {"copy": lambda x: x, "where": np.where, "clip": np.clip}
+
+
+def _power(base, exponent):
+    """For a scalar 0.5 NumPy takes a square root, which differs from a power at -0.0 and -inf."""
+    differs = (exponent == 0.5) & ((base == 0) | (base == -np.inf))
+    return np.power(np.where(differs, abs(base), base) if differs.any() else base, exponent)
+
+
+_RENAMED = {"copy": lambda x: x, "where": np.where, "clip": np.clip, "power": _power}
 
 
 def _seen(x):
@@ -192,11 +201,14 @@ def plans_by_numpy():
     """Those of fused groups and of CuPy's reductions."""
     cache.clear()
     with (
+        pytest.MonkeyPatch.context() as monkeypatch,
         patch.object(schedule, "Builder", _Builder),
         patch.object(reductions, "Builder", _Builder),
         patch.object(launcher, "Launcher", _Launcher),
         patch.object(entry, "is_ready", lambda *_: True),
         patch.object(values, "operation_of", partial(_operation_of, values.operation_of)),
     ):
+        power = OPERATIONS["power"]._replace(numpy=lambda _, x, y: _power(x, y))
+        monkeypatch.setitem(OPERATIONS, "power", power)
         yield
     cache.clear()
