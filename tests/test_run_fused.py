@@ -68,7 +68,7 @@ for function in loop, quadratic:
 
 
 def test_numba_gets_the_function_as_written(run):
-    pytest.importorskip("numba")
+    pytest.importorskip("numba", exc_type=ImportError)  # it refuses the newest NumPy
     code = "import numba\nprint(numba.njit(helper.affine)(2.0, 3))"
     assert run(code, "--fuse") == (0, "7.0\n", "")
 
@@ -115,7 +115,7 @@ print(y.get()[0], cupy.fuse(helper.affine)(x, 2).get()[0])
 
 
 def test_numba_gets_the_right_one_of_the_lambdas_on_a_line(run):
-    pytest.importorskip("numba")
+    pytest.importorskip("numba", exc_type=ImportError)  # it refuses the newest NumPy
     code = """import numba
 square, cube = (lambda x: x * x), (lambda x: x * x * x)
 open(__file__, "w").close()

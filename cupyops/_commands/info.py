@@ -37,7 +37,8 @@ def _gpu_lines() -> dict[str, str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    versions = {package.name: package.version for package in distributions()}
+    # Of two copies of a package, Python imports the first on its path.
+    versions = {package.name: package.version for package in reversed([*distributions()])}
     cupy = [
         f"{version} ({name})" for name, version in versions.items() if name.split("-")[0] == "cupy"
     ]

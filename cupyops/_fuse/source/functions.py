@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import WRAPPER_ASSIGNMENTS
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from . import compilers, quiet, scopes, written
@@ -95,7 +95,7 @@ def rewritten(code: CodeType, function: FunctionType) -> CodeType:
     """To run with that function's globals."""
     if written.is_rewritten(code):
         return code
-    if function.__builtins__ is not vars(builtins):  # type: ignore[attr-defined]
+    if cast(Any, function).__builtins__ is not vars(builtins):
         raise NoSourceError("it has builtins of its own")
     compilers.watch_for_numba()
     by_file, file = _rewritten.setdefault(code, {}), vars(function).get(FILE, code.co_filename)
