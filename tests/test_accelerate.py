@@ -63,7 +63,7 @@ CALLS = [
     needs_gpu("copy", "pad", lambda xp, x: xp.pad(x, 2)),
     needs_gpu("copy", "tensordot", lambda xp, x: xp.tensordot(x, x, ([1], [1]))),
     needs_gpu("copy", "einsum", lambda xp, x: xp.einsum("abc,dbe->aced", x, x)),
-    needs_gpu("copy", "matmul", lambda xp, x: x[:, ::2] @ x.transpose(0, 2, 1)),
+    needs_gpu("copy", "matmul", lambda xp, x: x[..., ::2] @ x[:, ::2, ::2].mT),
     needs_gpu("copy", "fft", lambda xp, x: xp.fft.fft(x.astype("c16"), axis=0).astype("c8")),
     ("power", "**", lambda xp, x: x.T**x.T),
     ("power", "** 2", lambda xp, x: x**2),

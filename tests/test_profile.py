@@ -46,6 +46,13 @@ def test_each_line_of_a_program_has_its_fate(tmp_path):
         assert f"program.py:{line}  {fate}" in done.stderr
 
 
+@pytest.mark.parametrize("module", ["cupy.fft", "nvmath.fft.fft", "cuda.core"])
+def test_work_belongs_to_a_librarys_caller_wherever_the_library_lies(module):
+    library = {"__name__": module, "sys": sys, "origin_of": attribution.origin_of}
+    exec(compile("work = lambda: origin_of(sys._getframe())", "/src/own.py", "exec"), library)
+    assert library["work"]().file == __file__
+
+
 def test_without_the_flag_none_of_it_is_loaded(tmp_path):
     (script := tmp_path / "program.py").write_text("import cupy, sys; print(*sys.modules)")
     modules = python("-m", "cupyops", "run", script).stdout

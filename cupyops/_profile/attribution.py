@@ -15,7 +15,8 @@ _LAUNCHES = "cupyops._runtime.launcher", "run"
 _FUSED_KERNEL = re.compile(r"_Z\d(map|reduce|sweep)I.*7PlannedI")
 _LEAVES = [(f"cupyops._backends.cupy.{x}", "_leave") for x in ("ufunc_hook", "reduction_hooks")]
 _ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
-_ARRAY_LIBRARIES = {"cupy", "cupyx", "cupyops", "numpy", "torch"}
+# CuPy 14.3 makes its FFTs through nvmath, which rests on the `cuda` packages.
+_ARRAY_LIBRARIES = {"cuda", "cupy", "cupyx", "cupyops", "numpy", "nvmath", "torch"}
 # By words in a kernel's name.
 _KINDS_OF_WORK = {
     "matrix products": "gemm|gemv|cutlass|nvjet|cublas|xmma",
