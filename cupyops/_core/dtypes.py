@@ -30,6 +30,10 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+def real_dtype(dtype: DType) -> DType:
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
 def anonymous(itemsize: int) -> DType:
     """Bytes with no meaning, which can only be copied."""
     return np.dtype(f"V{itemsize}")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import DType
+from .._core.dtypes import DType, real_dtype
 
 BOOL = np.dtype(bool)
 
@@ -37,10 +37,6 @@ class Operation(NamedTuple):
     # Another library's C++, for a row that is added at run time. It has no NumPy form.
     # It comes in pieces, so that those which two rows share are compiled once.
     borrowed: tuple[str, ...] = ()
-
-
-def real_dtype(dtype: DType) -> DType:
-    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
 
 
 def _alike(count: int) -> Callable[[DType], Sequence[DType]]:

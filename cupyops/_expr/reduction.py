@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import DType
+from .._core.dtypes import DType, real_dtype
 from .._core.layout import round_up
 from .graph import Expression, Graph
-from .operations import real_dtype
 
 INDEX, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _SUMS, _INTEGERS, _EXTREMES = (f"reducers/{name}.cuh" for name in ("sums", "integers", "extremes"))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import CONVERTIBLE, FLOAT8, DType, Kind, native
+from .._core.dtypes import CONVERTIBLE, FLOAT8, DType, Kind, native, real_dtype
 from .._core.layout import Layout, Shape
 from . import promotion
 from .copying import resolve_transpose
@@ -38,16 +38,12 @@ def _promoted(operation: Callable[..., Any], *kinds: Kind) -> DType:
     return np.dtype(operation(*samples).dtype)
 
 
-def _part_bytes(dtype: DType) -> int:
-    return dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-
-
 def widened(compute_dtype: DType, dtype: DType | None) -> DType:
     """Arithmetic that could wrap or leave its range is done in a dtype that holds `dtype` too."""
     if dtype is None:
         return compute_dtype
     is_short = compute_dtype.kind in "biu" or compute_dtype.name in FLOAT8
-    if not (is_short or _part_bytes(compute_dtype) < _part_bytes(dtype)):
+    if not (is_short or real_dtype(compute_dtype).itemsize < real_dtype(dtype).itemsize):
         return compute_dtype
     promotion.check_conversion(native(compute_dtype), native(dtype))
     # This is result_type, and works for the floats of ml_dtypes too.

@@ -11,11 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..._accelerate import overrides
 from ..._accelerate.overrides import require
-from ..._core.dtypes import DType
+from ..._core.dtypes import DType, real_dtype
 from ..._core.layout import Layout, Shape, contiguous
 from ..._expr import formulas
 from ..._expr.graph import Expression
-from ..._expr.operations import BOOL, real_dtype
+from ..._expr.operations import BOOL
 from ..._expr.reduction import INDEX, MAX_INTEGER_VARIANCE_LENGTH, Reduction
 from ..._expr.statistics import TRUTH_TESTS, statistic
 from ..._ops.builder import Builder

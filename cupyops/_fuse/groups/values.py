@@ -19,11 +19,10 @@ from ..._backends.cupy.ufuncs import (
     is_just_its_loop,
     needs_cupys_conversion,
 )
-from ..._core.dtypes import DType
+from ..._core.dtypes import DType, real_dtype
 from ..._core.layout import Layout, contiguous, dense_like
 from ..._core.views import host_view
 from ..._expr.graph import Graph
-from ..._expr.operations import real_dtype
 from ..._ops.builder import Builder
 from ..._ops.plan import Buffer, Scalar, Spec
 from ..._rules import promotion, shapes

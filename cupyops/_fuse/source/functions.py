@@ -15,7 +15,7 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from . import compilers, quiet, scopes, written
-from .rewriter import Rewriter
+from .rewriter import Rewriter, failure_in_words
 from .templates import copied
 
 # cloudpickle drops the name of a code's file, so a function that is pickled has it as an attribute.
@@ -44,8 +44,7 @@ def _units(tree: ast.Module, code: CodeType) -> Iterator[ast.Module]:
     """What may have been compiled together. A notebook compiles each statement alone."""
     yield tree
     for statement in tree.body:
-        lines = [statement.lineno, *(x.lineno for x in getattr(statement, "decorator_list", ()))]
-        if min(lines) <= code.co_firstlineno <= (statement.end_lineno or 0):
+        if written.first_line_of(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
             yield ast.Module([statement], [])
 
 
@@ -84,7 +83,7 @@ def _rewrite(code: CodeType, names: dict[str, Any]) -> CodeType:
         try:
             found = _rewrite_from(source, code, names)
         except Exception as error:  # such as for syntax that is newer than the rewriter
-            raise NoSourceError(f"it could not be rewritten ({error!r:.200})") from error
+            raise NoSourceError(failure_in_words(error)) from error
         if found:
             return found
         reason = "its source has changed"

@@ -12,7 +12,7 @@ from types import CodeType, ModuleType
 from zipimport import zipimporter
 
 from . import compilers, quiet, scopes, written
-from .rewriter import Rewriter
+from .rewriter import Rewriter, failure_in_words
 from .templates import copied, filled
 
 
@@ -33,7 +33,7 @@ def _fused(source: bytes | str, code: CodeType) -> CodeType:
         _rewriter_of(tree, code).module(tree, vars(builtins))
         return quiet.compiled(tree, file)
     except Exception as error:  # such as for syntax that is newer than the rewriter
-        _warn_of(file, f"it could not be rewritten ({error!r:.200})")
+        _warn_of(file, failure_in_words(error))
         return code
 
 
@@ -66,7 +66,7 @@ def rewrite_cell(cell: ast.Module, file: str, defined: Collection[str]) -> ast.M
             tree.body.append(filled(f"{name.id} = {name.id}", name))
         quiet.compiled(tree, file)
     except Exception as error:
-        _warn_of(file, f"it could not be rewritten ({error!r:.200})")
+        _warn_of(file, failure_in_words(error))
         return cell
     return tree
 

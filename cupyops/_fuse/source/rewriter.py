@@ -38,6 +38,10 @@ TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
 _COMPILERS = re.compile(r"jit|compile|script|vectorize|stencil|kernel|cfunc|(cp|cupy)\.fuse")
 
 
+def failure_in_words(error: Exception) -> str:
+    return f"it could not be rewritten ({error!r:.200})"
+
+
 @dataclass
 class _Scope:
     bound: set[str]  # the names that surely have a value at this point

@@ -59,9 +59,9 @@ def sites_within(code: CodeType) -> list[Site]:
     return [SITES[key] for key in keys]
 
 
-def _start_of(node: Function) -> tuple[str, int]:
-    lines = [node.lineno, *(x.lineno for x in getattr(node, "decorator_list", ()))]
-    return getattr(node, "name", "<lambda>"), min(lines)
+def first_line_of(node: ast.stmt | ast.expr) -> int:
+    """As its code counts it, which is from the first decorator."""
+    return min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
 
 
 def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | None:
@@ -85,7 +85,7 @@ def codes_of(tree: ast.Module, module: CodeType) -> dict[Function, CodeType]:
     nodes = defaultdict[tuple[str, int], list[Function]](list)
     for node in ast.walk(tree):
         if isinstance(node, Function):
-            nodes[_start_of(node)].append(node)
+            nodes[getattr(node, "name", "<lambda>"), first_line_of(node)].append(node)
     found = {}
     for code in all_within(module):
         alike = nodes[code.co_name, code.co_firstlineno]
