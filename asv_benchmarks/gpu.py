@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cupyops._bench import (
+from cupyops._cli.bench import (
     chains,
     expression_cases,
     expressions,
@@ -26,7 +26,7 @@ from cupyops._bench import (
     streaming,
     suites,
 )
-from cupyops._bench.run import run
+from cupyops._cli.bench.run import run
 from cupyops._runtime.driver import runtime
 
 SAVED_RUN = "CUPYOPS_BENCH_JSON"  # names a file from `bench --json`, to use in place of measuring

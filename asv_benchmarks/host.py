@@ -3,7 +3,7 @@
 import numpy as np
 
 import cupyops
-from cupyops._bench import data, suites
+from cupyops._cli.bench import data, suites
 
 
 class Planner:

@@ -1,7 +1,7 @@
 // The one element-wise kernel: any functor, under any traversal, with an accessor for each operand.
 //
 // The operands are the functor's outputs, its inputs, and then the mask if there is one.
-// cupyops/_codegen writes the functor, which has the constants that Map reads, `prepare()` and
+// cupyops/_graph writes the functor, which has the constants that Map reads, `prepare()` and
 // `apply(inputs...)`. A traversal calls Map's `for_staged`, `prepare` and `process`.
 #pragma once
 #include "common/accessors.cuh"

@@ -12,7 +12,7 @@ def _main() -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # The others import NumPy, which the program under `run` must be the first to do.
     for name in ["run"] if sys.argv[1:2] == ["run"] else _COMMANDS:
-        module = import_module(f"cupyops._commands.{name}")
+        module = import_module(f"cupyops._cli.commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._accelerate import admission, overrides
-from cupyops._runtime import background, cache, launcher
-from tools.policies import AT_ONCE, policy
+from cupyops._accelerate import overrides
+from cupyops._runtime import admission, background, cache, launcher
 
 from . import emulator
+from .generators.policies import AT_ONCE, policy
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A shell's background job starts with Ctrl-C ignored, and some tests send it.

@@ -6,29 +6,29 @@ from unittest.mock import patch
 import numpy as np
 
 import cupyops
+from cupyops._accelerate.cupy.reductions import prepare_reduction
 from cupyops._api.explain import plans_of
 from cupyops._backends import stand_ins
-from cupyops._backends.cupy.reductions import prepare_reduction
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
-from cupyops._expr import formulas
-from cupyops._expr.graph import MAX_INPUTS, Graph
-from cupyops._expr.reduction import Sweep
-from cupyops._expr.statistics import statistic
-from cupyops._ops.partials import prepare_partials
-from cupyops._ops.plan import Spec
-from cupyops._plan.folds import plan_at
-from cupyops._plan.in_place import InPlacePermute
-from cupyops._plan.iteration import Iteration
-from cupyops._plan.joins import plan_join
-from cupyops._plan.launch import specialised
-from cupyops._plan.map import plan_map
-from cupyops._plan.policy import Policy, Target
-from cupyops._plan.reduce import plan_reduce
-from cupyops._plan.sweep import plan_sweep
-from tools.policies import TRANSPOSING
+from cupyops._graph import formulas
+from cupyops._graph.expression import MAX_INPUTS, Graph
+from cupyops._graph.reduction import Sweep
+from cupyops._graph.statistics import statistic
+from cupyops._schedule.functions.partials import prepare_partials
+from cupyops._schedule.plan import Spec
+from cupyops._traversals.folds import plan_at
+from cupyops._traversals.in_place import InPlacePermute
+from cupyops._traversals.iteration import Iteration
+from cupyops._traversals.joins import plan_join
+from cupyops._traversals.launch import specialised
+from cupyops._traversals.map import plan_map
+from cupyops._traversals.policy import Policy, Target
+from cupyops._traversals.reduce import plan_reduce
+from cupyops._traversals.sweep import plan_sweep
 
+from .generators.policies import TRANSPOSING
 from .helpers import BFLOAT16
 
 

@@ -46,7 +46,7 @@ def notebook(**variables):
     run.shell = shell
     with pytest.MonkeyPatch.context() as patch:
         if EMULATED:  # the stand-ins are where the hooks would go
-            patch.setattr("cupyops._backends.cupy.hooks.hooks", dict)
+            patch.setattr("cupyops._accelerate.cupy.hooks.hooks", dict)
         run("%load_ext cupyops")
         try:
             yield run

@@ -6,7 +6,7 @@ from cuda.pathfinder import find_nvidia_header_directory
 from cupy._core import core
 from cupy.cuda import nvrtc
 
-from cupyops._codegen import sources
+from cupyops._runtime import sources
 
 Compiled = namedtuple("Compiled", "cubin ptx log")
 

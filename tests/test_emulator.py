@@ -8,10 +8,9 @@ import pytest
 import cupyops
 from cupyops._api.explain import plans_of
 from cupyops._backends.cupy.arrays import CUPY
-from cupyops._codegen import sources
-from cupyops._ops.plan import WORKSPACE, Buffer
-from cupyops._runtime import launcher
+from cupyops._runtime import launcher, sources
 from cupyops._runtime.driver import runtime
+from cupyops._schedule.plan import WORKSPACE, Buffer
 
 from .conftest import EMULATED
 from .emulator import KernelError

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 import pytest
 
-from cupyops._bench import report, survey
+from cupyops._cli.bench import report, survey
 from tools.record import RESULTS, measured_rows
 from tools.recorded import Recorded
 from tools.tables import HEADLINE_SUITES, PROGRAM_GROUPS, results_page, speed_ups, survey_cell

@@ -12,7 +12,7 @@ import pytest
 
 import cupyops
 from asv_benchmarks import gpu as dashboard
-from cupyops._bench import report
+from cupyops._cli.bench import report
 from tools.interface import interface
 
 from .helpers import ROOT, assert_same, gpu

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupyops._plan.parameters import cpp_type
+from cupyops._traversals.parameters import cpp_type
 
 from .probes import probe
 

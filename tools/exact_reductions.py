@@ -11,10 +11,10 @@ from multiprocessing import get_context
 import cupy
 import numpy as np
 
-from cupyops._backends.cupy.reductions import is_exact
+from cupyops._accelerate.cupy.reductions import is_exact
 from cupyops._core.dtypes import NUMBERS, DType
+from tests.generators.reductions import FUNCTIONS, LeftError, taken
 
-from .reductions import FUNCTIONS, LeftError, taken
 from .ufuncs import hard_values
 
 CASES = [(name, x) for name in FUNCTIONS for x in NUMBERS if is_exact(name, np.dtype(x), None)]

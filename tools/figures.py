@@ -11,8 +11,8 @@ from statistics import geometric_mean
 import matplotlib
 from matplotlib.figure import Figure
 
-from cupyops._bench import latency, report
-from cupyops._bench.report import Table
+from cupyops._cli.bench import latency, report
+from cupyops._cli.bench.report import Table
 
 from .recorded import Recorded
 from .tables import HEADLINE_SUITES, results_page

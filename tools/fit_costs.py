@@ -1,4 +1,4 @@
-"""Time tilings on a GPU and fit the costs in _plan/overheads.py: python -m tools.fit_costs KIND
+"""Time tilings on a GPU, to fit _traversals/overheads.py: python -m tools.fit_costs KIND
 
 The shapes are the named suites', and random ones from seeds that the benchmark does not report.
 """
@@ -10,12 +10,12 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.optimize import minimize
 
-from cupyops._bench import suites
-from cupyops._bench.expression_cases import ExpressionCase, random_ufuncs
-from cupyops._plan.overheads import ARITHMETIC_COSTS, LIMITS, SPECIALISED_COSTS, Overheads
-from cupyops._plan.policy import Effort, policy_for
-from cupyops._plan.tile import cost
+from cupyops._cli.bench import suites
+from cupyops._cli.bench.expression_cases import ExpressionCase, random_ufuncs
 from cupyops._runtime.driver import device_facts
+from cupyops._traversals.overheads import ARITHMETIC_COSTS, LIMITS, SPECIALISED_COSTS, Overheads
+from cupyops._traversals.policy import Effort, policy_for
+from cupyops._traversals.tile import cost
 
 from .tilings import Sample, measure
 

@@ -5,8 +5,8 @@ import sys
 from .altered import ROOT, fails_tests
 
 _CUPY, _TORCH = "_backends/cupy/arrays.py", "_backends/torch/state.py"
-_REGISTRY, _RESIDENT = "_backends/registry.py", "_backends/resident.py"
-_GROWTH = "_plan/growth.py"
+_REGISTRY, _RESIDENT = "_backends/registry.py", "_runtime/calls.py"
+_GROWTH = "_traversals/growth.py"
 
 # A guard: its file, its text, what takes its place, and words that pick the tests.
 GUARDS = {
@@ -65,7 +65,7 @@ GUARDS = {
 
 def is_tested(file: str, text: str, instead: str, words: str) -> bool:
     source = (ROOT / "cupyops" / file).read_text().replace(text, instead)
-    tests = ["tests/test_guards.py", "-k", f"({words}) and not up_to_date"]
+    tests = ["tests/runtime/test_guards.py", "-k", f"({words}) and not up_to_date"]
     return fails_tests(f"cupyops/{file}", source, tests)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import cupyops
 from cupyops._accelerate.switch import Acceleration
-from cupyops._accelerate.tally import Report, Row
 from cupyops._api import namespace
 from cupyops._api.explanation import Explanation, LaunchExplanation
 from cupyops._api.fuse import Fused
-from cupyops._commands import bench, demo, info, run
+from cupyops._cli.commands import bench, demo, info, run
 from cupyops._fuse import report as fuse_report
+from cupyops._runtime.tally import Report, Row
 
 
 def _parameters(function: Any) -> list[str]:

@@ -15,8 +15,8 @@ from multiprocessing import get_context
 from typing import Any
 
 import cupyops
-from cupyops._accelerate import admission, overrides
-from cupyops._runtime import background
+from cupyops._accelerate import overrides
+from cupyops._runtime import admission, background
 
 # Those that the hooks take or stand in for, and some that reach them from inside PyTorch.
 OPERATORS = (

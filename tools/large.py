@@ -7,12 +7,11 @@ import cupy
 import numpy as np
 
 import cupyops
-from cupyops._bench.data import differ, random_array
-from cupyops._bench.suites import Values
+from cupyops._cli.bench.data import differ, random_array
+from cupyops._cli.bench.suites import Values
 from cupyops._core.layout import Shape
-from cupyops._rules.shapes import inverse
-
-from .policies import AT_ONCE, HEURISTIC, policy
+from cupyops._core.rules.shapes import inverse
+from tests.generators.policies import AT_ONCE, HEURISTIC, policy
 
 
 def check_large_transpose(shape: Shape, perm: Shape, dtype: Any, step: int = 1) -> None:

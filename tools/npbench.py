@@ -18,8 +18,8 @@ import cupy
 import numpy as np
 
 import cupyops
-from cupyops._bench.throughput import in_workers, release_memory
-from cupyops._bench.timing import settle_accelerated, wait_for_device
+from cupyops._cli.bench.throughput import in_workers, release_memory
+from cupyops._cli.bench.timing import settle_accelerated, wait_for_device
 from cupyops._fuse.source.modules import compile_fused
 
 PROGRAMS = json.loads(Path(__file__).with_suffix(".json").read_text())

@@ -7,11 +7,11 @@ import numpy as np
 from cupyops._backends.cupy.arrays import CUPY
 from cupyops._core.dtypes import DType
 from cupyops._core.layout import ceil_div
-from cupyops._ops.plan import Buffer, Step
-from cupyops._plan.launch import Traversal, launch_of
-from cupyops._plan.parameters import Struct
 from cupyops._runtime import launcher
 from cupyops._runtime.driver import runtime
+from cupyops._schedule.plan import Buffer, Step
+from cupyops._traversals.launch import Traversal, launch_of
+from cupyops._traversals.parameters import Struct
 
 SOURCE = str(Path(__file__).with_suffix(".cu"))
 _THREADS = 128

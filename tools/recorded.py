@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any
 
 from asv_benchmarks import gpu
-from cupyops._bench import suites
-from cupyops._bench.report import Table
+from cupyops._cli.bench import suites
+from cupyops._cli.bench.report import Table
 
 from .record import RESULTS, is_figure
 

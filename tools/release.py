@@ -15,9 +15,9 @@ import numpy as np
 import cupyops
 from asv_benchmarks.gpu import missing_parts
 from cupyops._api import namespace
-from cupyops._bench import report
-from cupyops._bench.run import PARTS
-from cupyops._commands.files import replacing
+from cupyops._cli.bench import report
+from cupyops._cli.bench.run import PARTS
+from cupyops._cli.commands.files import replacing
 
 from . import saved_programs, user_functions
 from .interface import interface

@@ -9,8 +9,8 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from cupyops._bench import report, throughput
-from cupyops._bench.suites import Case, PowerCase, TransposeCase, Values, random_shape
+from cupyops._cli.bench import report, throughput
+from cupyops._cli.bench.suites import Case, PowerCase, TransposeCase, Values, random_shape
 from cupyops._core.layout import Shape
 
 ELEMENTS = 2**24  # enough that neither library's time is the host's

@@ -14,13 +14,13 @@ import cupy
 
 from cupyops._api.explain import plans_of
 from cupyops._api.explanation import explanation_of
-from cupyops._backends import resident
-from cupyops._bench import data, expression_cases, expressions, suites
+from cupyops._cli.bench import data, expression_cases, expressions, suites
 from cupyops._core.device import H100
 from cupyops._fuse.groups import program
-from cupyops._ops.plan import Plan, Spec
-from cupyops._plan.parameters import SmallDivisor
-from cupyops._plan.policy import Target
+from cupyops._runtime import calls
+from cupyops._schedule.plan import Plan, Spec
+from cupyops._traversals.parameters import SmallDivisor
+from cupyops._traversals.policy import Target
 
 SNAPSHOT = Path(__file__).parents[1] / "tests" / "plans.txt"
 
@@ -49,14 +49,14 @@ def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
     plans = []
 
     def only_plan(prepare: Any, options: Any, operands: Any, *_: Any) -> None:
-        described = tuple(map(resident.described, operands))
+        described = tuple(map(calls.described, operands))
         plans.append(prepare(Spec(options, described, {}, Target.of(H100))))
         raise _PlannedError
 
     nowhere = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(1 << 40, 1 << 36, None, 0), 0)
     arrays = [cupy.ndarray(x.shape, x.dtype, nowhere) for x in case.arrays.values()]
     with (
-        patch.object(resident, "run", only_plan),
+        patch.object(calls, "run", only_plan),
         patch.object(program, "current_device", int),
         suppress(_PlannedError),
     ):

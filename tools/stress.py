@@ -20,11 +20,20 @@ import psutil
 import cupyops
 from cupyops._backends import placement
 from cupyops._backends.operations import PARTIALS
-from cupyops._bench.suites import random_shape
+from cupyops._cli.bench.suites import random_shape
 from cupyops._core.dtypes import NUMBERS
+from tests.generators import cases, expressions, reductions
+from tests.generators.policies import (
+    AT_ONCE,
+    BOXED,
+    HEURISTIC,
+    NO_HALOS,
+    SMALL_WORKSPACE,
+    TRANSPOSING,
+    policy,
+)
 
-from . import cases, expressions, large, lifetimes, reductions
-from .policies import AT_ONCE, BOXED, HEURISTIC, NO_HALOS, SMALL_WORKSPACE, TRANSPOSING, policy
+from . import large, lifetimes
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.

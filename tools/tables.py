@@ -6,8 +6,8 @@ from functools import partial
 from operator import truediv
 from statistics import geometric_mean
 
-from cupyops._bench import report
-from cupyops._bench.report import Table
+from cupyops._cli.bench import report
+from cupyops._cli.bench.report import Table
 
 from .recorded import Recorded
 

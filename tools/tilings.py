@@ -10,22 +10,22 @@ from unittest.mock import patch
 import numpy as np
 
 import cupyops
-from cupyops._bench import data, expressions
-from cupyops._bench.expression_cases import ExpressionCase
-from cupyops._bench.suites import Case
-from cupyops._bench.survey import replayed
-from cupyops._bench.throughput import in_workers, release_memory
-from cupyops._ops import builder
-from cupyops._plan.map import plan_map
-from cupyops._plan.overheads import Overheads
-from cupyops._plan.policy import Effort, Target, TileShape
-from cupyops._plan.tile import cost, search, traversal
-from cupyops._plan.tile.banks import Arrangement, arrangements
-from cupyops._plan.tile.sizes import block_threads
-from cupyops._plan.tile.tiling import Tiling
+from cupyops._cli.bench import data, expressions
+from cupyops._cli.bench.expression_cases import ExpressionCase
+from cupyops._cli.bench.suites import Case
+from cupyops._cli.bench.survey import replayed
+from cupyops._cli.bench.throughput import in_workers, release_memory
 from cupyops._runtime import background, launcher
 from cupyops._runtime.driver import runtime
 from cupyops._runtime.launcher import Launcher
+from cupyops._schedule import builder
+from cupyops._traversals.map import plan_map
+from cupyops._traversals.overheads import Overheads
+from cupyops._traversals.policy import Effort, Target, TileShape
+from cupyops._traversals.tile import cost, search, traversal
+from cupyops._traversals.tile.banks import Arrangement, arrangements
+from cupyops._traversals.tile.sizes import block_threads
+from cupyops._traversals.tile.tiling import Tiling
 
 _DRAWS = {Effort.COST_MODEL: 100, Effort.SPECIALISED: 20}  # each of the latter is a compile
 _THREAD_SHARES = 0.6, 0.8, 1, 1, 1, 1.25, 1.6  # of the policy's bytes for a thread

@@ -22,9 +22,9 @@ import numpy as np
 
 import cupyops
 from cupyops._core.dtypes import NUMBERS, DType
+from tests.generators.policies import AT_ONCE, policy
 
 from .judges import take_everything
-from .policies import AT_ONCE, policy
 
 SHAPE = 131, 257  # odd, and large enough for a tile of bytes
 _MIXED = (

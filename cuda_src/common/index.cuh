@@ -1,6 +1,6 @@
 // Index arithmetic on run-time shapes, with no division instruction.
 // Every field of every parameter struct is one Index wide, so the planner packs a list of words.
-// It names the fields as they are named here, and tests/test_parameters.py compares the offsets.
+// It names the fields as they are named here, and a test compares the offsets.
 #pragma once
 #include "common/specialised.cuh"
 

@@ -4,7 +4,7 @@
 #pragma once
 #include "common/index.cuh"
 
-// cupyops/_plan/boxes/bits.py has the same two limits.
+// cupyops/_traversals/boxes/bits.py has the same two limits.
 constexpr int box_threads = 256, max_box_turns = 32;
 
 struct BitSteps {

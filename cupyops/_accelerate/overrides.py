@@ -8,10 +8,11 @@ import numpy as np
 
 from .._core.dtypes import FLOAT8, NUMBERS, DType
 from .._core.layout import Layout
-from .._ops import copies, joins, powers
-from .._ops.plan import FallbackError, Plan, Spec
-from .._rules import promotion, shapes
-from .._rules.elementwise import PowerOptions
+from .._core.rules import promotion, shapes
+from .._core.rules.elementwise import PowerOptions
+from .._schedule import joins
+from .._schedule.functions import copies, powers
+from .._schedule.plan import FallbackError, Plan, Spec
 
 # PyTorch launches from C++, so it takes a large copy to repay a visit to Python.
 MIN_TENSOR_BYTES = 8 << 20

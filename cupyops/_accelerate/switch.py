@@ -10,7 +10,8 @@ from importlib.util import find_spec
 from threading import RLock
 from typing import Any, Self
 
-from . import tally, versions
+from .._runtime import tally
+from . import versions
 from .imports import ImportWatch
 
 LIBRARIES = tuple(versions.TESTED_MAJORS)
@@ -38,7 +39,7 @@ class _Hooks:
         try:
             if why := versions.why_untested(library):
                 raise RuntimeError(why)
-            hooks = import_module(f"cupyops._backends.{library}.hooks").hooks()
+            hooks = import_module(f"cupyops._accelerate.{library}.hooks").hooks()
         except (AttributeError, ImportError, RuntimeError) as error:
             return versions.warn(library, f"cupyops leaves {name} as it is: {error}")
         missing = {}

@@ -13,7 +13,7 @@ from .._backends.stand_ins import StandIn
 from .._backends.wrappers import containers, labelled, lazy
 from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._rules.axpby import AxpbyOptions, widened
+from .._core.rules.axpby import AxpbyOptions, widened
 from .dispatch import Route, run
 
 _ON_THE_HOST = (int, float, complex, np.generic, np.ndarray)  # PyTorch 2.8 cannot trace a union

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._backends import placement, resident
+from .._backends import placement
 from .._backends.operations import Operation
 from .._backends.registry import Wrapper, is_jax, is_torch, torch_adapter, wrapper_of
 from .._backends.stand_ins import StandIn, plans_for
+from .._runtime import calls
 
 _TORCH_FRONT = "cupyops._backends.torch.front"  # which a first call on a tensor imports
 
@@ -33,7 +34,7 @@ def run(route: Route, options: tuple[Any, ...], operands: Sequence[Any], device:
             return front.run(route.operation, options, operands, device)
         return torch.compiler.disable(_run_anew)(route, options, operands, device)
     if device is None:
-        result = resident.run(route.operation.prepare, options, operands)
+        result = calls.run(route.operation.prepare, options, operands)
         if result is NotImplemented and (
             train := getattr(sys.modules.get(_TORCH_FRONT), "train", None)
         ):

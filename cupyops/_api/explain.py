@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._backends.stand_ins import StandIn
-from .._ops.plan import Plan
+from .._schedule.plan import Plan
 from .copies import ascontiguousarray, asfortranarray, copyto
 from .explanation import Explanation, explanation_of
 from .powers import float_power, power

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._ops.plan import Plan, Step
+from .._schedule.plan import Plan, Step
 
 
 def _table(lines: dict[str, str]) -> str:

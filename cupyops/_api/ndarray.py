@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backends.cupy.arrays import CUPY, download
 from .._backends.registry import wrapper_of
-from .._rules import shapes
+from .._core.rules import shapes
 from .._runtime.driver import import_cupy
 from .asarray import asarray
 from .copies import copyto, gpu_copy

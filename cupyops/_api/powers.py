@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from .._backends.operations import POWER
 from .._backends.registry import Wrapper, as_dtype
 from .._backends.wrappers import labelled, lazy
-from .._rules.elementwise import PowerOptions
+from .._core.rules.elementwise import PowerOptions
 from .arguments import Casting, as_mask, required, single_out, warn_of_where_without_out
 from .dispatch import Route, run
 from .ufunc import UfuncMethods

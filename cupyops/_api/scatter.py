@@ -15,9 +15,9 @@ from .._backends.loans import with_borrowed
 from .._backends.operations import AT
 from .._core.dtypes import native
 from .._core.layout import contiguous
-from .._rules import promotion, shapes
-from .._rules.elementwise import PowerOptions, compute_dtype_for
-from .._rules.folds import scattered_layout
+from .._core.rules import promotion, shapes
+from .._core.rules.elementwise import PowerOptions, compute_dtype_for
+from .._core.rules.folds import scattered_layout
 from .._runtime.driver import gpu_array_type, runtime
 from .copies import copyto
 from .indexing import MANY_INDICES, byte_offsets

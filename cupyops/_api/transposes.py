@@ -14,7 +14,7 @@ from .._backends.wrappers import containers, labelled, lazy
 from .._backends.wrappers.containers import is_pandas, is_sparse
 from .._core.dtypes import DType
 from .._core.layout import Shape
-from .._rules import shapes
+from .._core.rules import shapes
 from .arguments import required
 from .axpby import axpby
 from .dispatch import Route, run

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .._backends.operations import ACCUMULATE, REDUCE
 from .._backends.registry import as_dtype, wrapper_of
-from .._rules.folds import FoldOptions
+from .._core.rules.folds import FoldOptions
 from .arguments import as_mask, required, single_out, warn_of_where_without_out
 from .dispatch import Route, run
 from .scatter import power_at

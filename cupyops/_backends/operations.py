@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._ops import axpby, copies, folds, partials, powers
-from .._ops.plan import Plan, Spec
+from .._schedule.functions import axpby, copies, folds, partials, powers
+from .._schedule.plan import Plan, Spec
 from .host import arrays as host
 from .host import axpby as host_axpby
 from .host import folds as host_folds

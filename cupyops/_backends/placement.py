@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._ops.plan import RESULT
+from .._runtime import calls
 from .._runtime.driver import runtime
-from . import resident
+from .._schedule.plan import RESULT
 from .base import common_device
 from .cupy import arrays as cupy_arrays
 from .loans import with_borrowed
@@ -71,7 +71,7 @@ def _run_on_arrays(
         by_value = slot in operation.scalar_slots
         if not (backend or x is None or (by_value and is_scalar(x))):
             arrays[slot] = _from_host(np.asanyarray(x), by_value, backends, index)
-    return resident.run(operation.prepare, options, arrays, vetted=True)
+    return calls.run(operation.prepare, options, arrays, vetted=True)
 
 
 def _from_host(array: np.ndarray, by_value: bool, backends: Sequence[Any], device: int) -> Any:

@@ -8,11 +8,11 @@ import numpy as np
 from .._core.device import H100
 from .._core.dtypes import kind_of
 from .._core.views import host_layout
-from .._ops.plan import RESULT, Plan, Spec
-from .._plan.policy import Effort, Target, policy_for
+from .._runtime import calls
 from .._runtime.driver import device_facts
 from .._runtime.entry import distances_of, hazards_of
-from . import resident
+from .._schedule.plan import RESULT, Plan, Spec
+from .._traversals.policy import Effort, Target, policy_for
 from .base import common_device
 from .cupy import arrays as cupy_arrays
 from .host import arrays as host
@@ -83,7 +83,7 @@ def plans_for(operation: Operation, options: tuple[Any, ...], given: Sequence[An
         values.append(value)
     device = device_facts(common_device(gpus)) if gpus else H100
     distances = distances_of(hazards_of(operation.prepare, described), values)
-    now = resident.effort_now(operation.prepare, options, operands) if gpus else Effort.HEURISTIC
+    now = calls.effort_now(operation.prepare, options, operands) if gpus else Effort.HEURISTIC
 
     def plan(effort: Effort) -> Plan:
         spec = Spec(options, tuple(described), distances, Target.of(device, effort))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .._backends.cupy.requirements import obstacle_to_fusing
+from .._accelerate.cupy.requirements import obstacle_to_fusing
 from .tracing import is_watched
 
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import Semaphore, Thread, main_thread
 from typing import Any
 
-from .._plan.launch import Kernel
+from .._traversals.launch import Kernel
 from .driver import compiled, runtime
 
 _PATIENCE_SECONDS = 0.02  # enough to load a kernel that is in the disk cache

@@ -14,10 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._codegen import sources
 from .._core.device import Device
-from .._plan.launch import Kernel
-from . import graphs
+from .._traversals.launch import Kernel
+from . import graphs, sources
 from .signals import signals_deferred
 
 Array: TypeAlias = Any  # a cupy.ndarray; CuPy is optional, and has no annotations for it

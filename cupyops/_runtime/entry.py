@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from .._core.layout import Layout
-from .._ops.plan import ELEMENTWISE, RESULT, FallbackError, NotYetError, Plan, Prepare, Spec
-from .._plan.policy import Effort, Target, policy_for
-from .._rules.overlap import danger_zone, may_overlap_itself
+from .._core.rules.overlap import danger_zone, may_overlap_itself
+from .._schedule.plan import ELEMENTWISE, RESULT, FallbackError, NotYetError, Plan, Prepare, Spec
+from .._traversals.policy import Effort, Target, policy_for
 from . import cache
 from .background import compile_together, is_ready, speculate
 from .driver import device_facts, runtime

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._ops.plan import RESULT, WORKSPACE, Buffer, Plan, Scalar
-from .._plan.growth import Growth
+from .._schedule.plan import RESULT, WORKSPACE, Buffer, Plan, Scalar
+from .._traversals.growth import Growth
 from . import launcher
 from .driver import runtime
 from .keeper import keeper

@@ -9,10 +9,10 @@ from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from .._core.limits import check_limit
-from .._expr.graph import MAX_INPUTS, MAX_OUTPUTS
-from .._ops.plan import Buffer, Step
-from .._plan.growth import Growth
-from .._plan.linear import grid_for
+from .._graph.expression import MAX_INPUTS, MAX_OUTPUTS
+from .._schedule.plan import Buffer, Step
+from .._traversals.growth import Growth
+from .._traversals.linear import grid_for
 from .driver import compiled, runtime
 
 MAX_ARGUMENTS = MAX_INPUTS + MAX_OUTPUTS + 1  # after a kernel's parameters; the last is a mask

@@ -17,10 +17,9 @@ from types import SimpleNamespace
 import cupy
 import numpy as np
 
-from cupyops._codegen import sources
 from cupyops._core.device import H100
-from cupyops._ops.plan import WORKSPACE, Buffer
-from cupyops._runtime import driver, launcher
+from cupyops._runtime import driver, launcher, sources
+from cupyops._schedule.plan import WORKSPACE, Buffer
 
 from ..helpers import gpu, host
 from . import streams

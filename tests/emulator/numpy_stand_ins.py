@@ -14,18 +14,19 @@ import cupy
 import numpy as np
 import pytest
 
-from cupyops._backends.cupy import internals, reductions
+from cupyops._accelerate.cupy import internals, reductions
+from cupyops._accelerate.cupy.loops import loop_of
 from cupyops._backends.cupy.arrays import CUPY
-from cupyops._backends.cupy.loops import loop_of
 from cupyops._core.views import host_view
-from cupyops._expr.operations import OPERATIONS
-from cupyops._expr.reduction import Reduction
-from cupyops._fuse.groups import schedule, values
-from cupyops._ops.builder import Builder
-from cupyops._ops.plan import Buffer, Step
+from cupyops._fuse.groups import values
+from cupyops._graph.operations import OPERATIONS
+from cupyops._graph.reduction import Reduction
 from cupyops._runtime import cache, entry, launcher
-from tools.reductions import expected
+from cupyops._schedule import schedule
+from cupyops._schedule.builder import Builder
+from cupyops._schedule.plan import Buffer, Step
 
+from ..generators.reductions import expected
 from ..helpers import gpu
 
 _REDUCTIONS = "sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all"

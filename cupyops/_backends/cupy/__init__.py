@@ -1,1 +1,1 @@
-"""CuPy's arrays, and the hooks into its ufuncs, operators and joins."""
+"""CuPy's arrays."""

@@ -10,7 +10,7 @@ import numpy as np
 from ..._core.device import SECTOR
 from ..._core.dtypes import NUMBERS, DType, native
 from ..._core.layout import Layout, Shape, contiguous
-from ..._rules.promotion import check_storable
+from ..._core.rules.promotion import check_storable
 from ..._runtime.driver import Array, gpu_array_type, runtime
 from ..._runtime.keeper import keeper
 from ..base import Backend

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._core.dtypes import PYTHON_SCALARS, DType, kind_of, native
 from ..._core.layout import Layout, Shape
+from ..._core.rules import promotion
+from ..._core.rules.copying import resolve_transpose
+from ..._core.rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, resolve_power
+from ..._core.rules.overlap import clobbers
 from ..._core.views import host_layout
-from ..._rules import promotion
-from ..._rules.copying import resolve_transpose
-from ..._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, resolve_power
-from ..._rules.overlap import clobbers
 from ..._runtime import cache
 from ..._runtime.signals import signals_deferred
 from .in_place import permute_in_place

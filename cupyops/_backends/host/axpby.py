@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._core.dtypes import DType, native, native_kind_of
 from ..._core.layout import Layout
+from ..._core.rules import promotion
+from ..._core.rules.axpby import AxpbyOptions, Steps, resolve_axpby
 from ..._core.views import host_layout
-from ..._expr import formulas
-from ..._rules import promotion
-from ..._rules.axpby import AxpbyOptions, Steps, resolve_axpby
+from ..._graph import formulas
 from . import arrays as host
 
 

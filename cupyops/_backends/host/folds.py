@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.rules import promotion
+from ..._core.rules.elementwise import PowerOptions
+from ..._core.rules.folds import FoldOptions, Folds, resolve_accumulate, resolve_reduce
 from ..._core.views import host_layout
-from ..._rules import promotion
-from ..._rules.elementwise import PowerOptions
-from ..._rules.folds import FoldOptions, Folds, resolve_accumulate, resolve_reduce
 from . import arrays as host
 
 

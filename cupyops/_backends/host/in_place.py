@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import owned_spans
+from ..._core.rules.overlap import reorders
 from ..._core.views import host_layout, host_view
-from ..._plan.in_place import InPlacePermute, Move, workspace_bound
-from ..._plan.policy import POLICIES
-from ..._rules.overlap import reorders
 from ..._runtime.signals import signals_deferred
+from ..._traversals.in_place import InPlacePermute, Move, workspace_bound
+from ..._traversals.policy import POLICIES
 
 
 def _exchange(permute: InPlacePermute, in_array: np.ndarray, overflow: np.ndarray) -> None:

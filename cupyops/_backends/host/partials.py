@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._expr import formulas
-from ..._rules.promotion import as_compute_dtype
+from ..._core.rules.promotion import as_compute_dtype
+from ..._graph import formulas
 
 
 def partials(wanted: tuple[Any, ...], operands: Sequence[Any]) -> Any:

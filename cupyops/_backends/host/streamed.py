@@ -10,17 +10,17 @@ import numpy as np
 
 from ..._core.dtypes import kind_of
 from ..._core.layout import Layout, Shape, ceil_div, memory_order
+from ..._core.rules import promotion, shapes
+from ..._core.rules.axpby import AxpbyOptions
+from ..._core.rules.elementwise import PowerOptions
 from ..._core.views import host_layout
-from ..._ops.axpby import prepare_chunk
-from ..._ops.copies import prepare_copyto
-from ..._ops.plan import Plan, Spec
-from ..._ops.powers import prepare_power
-from ..._rules import promotion, shapes
-from ..._rules.axpby import AxpbyOptions
-from ..._rules.elementwise import PowerOptions
 from ..._runtime.driver import runtime
 from ..._runtime.entry import entry_for
 from ..._runtime.signals import signals_deferred
+from ..._schedule.functions.axpby import prepare_chunk
+from ..._schedule.functions.copies import prepare_copyto
+from ..._schedule.functions.powers import prepare_power
+from ..._schedule.plan import Plan, Spec
 from . import arrays as host
 from . import axpby as host_axpby
 from . import lanes

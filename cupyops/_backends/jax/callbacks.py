@@ -10,9 +10,9 @@ from jax.experimental.buffer_callback import buffer_callback
 from ..._core.device import SECTOR
 from ..._core.layout import Layout, contiguous
 from ..._core.views import host_view
-from ..._plan.policy import Effort
 from ..._runtime.driver import runtime
 from ..._runtime.entry import entry_for
+from ..._traversals.policy import Effort
 from .. import placement
 from ..dlpack import capsules
 from ..operations import Operation

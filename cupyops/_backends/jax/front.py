@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from ..._core.dtypes import PYTHON_SCALARS, DType, native, native_kind_of
-from ..._rules import promotion, shapes
-from ..._rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
-from ..._rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, compute_dtype_for
+from ..._core.rules import promotion, shapes
+from ..._core.rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
+from ..._core.rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, compute_dtype_for
 from .. import placement
 from ..cupy.arrays import check_unmasked
 from ..operations import Operation

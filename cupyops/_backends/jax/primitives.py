@@ -11,9 +11,9 @@ from jax.interpreters import ad, batching, mlir
 
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
-from ..._rules.axpby import NAMES, AxpbyOptions, steps_for
-from ..._rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions
-from ..._rules.shapes import behind_batch, inverse
+from ..._core.rules.axpby import NAMES, AxpbyOptions, steps_for
+from ..._core.rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions
+from ..._core.rules.shapes import behind_batch, inverse
 from .. import calculus
 from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
 from ..operations import AXPBY, PARTIALS, POWER, TRANSPOSE

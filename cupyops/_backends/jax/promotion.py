@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from ..._core.dtypes import PYTHON_SCALARS, DType, Kind, kind_of, native
-from ..._rules import copying, promotion
-from ..._rules.axpby import AxpbyOptions, steps_for
-from ..._rules.elementwise import PowerOptions, compute_dtype_for
+from ..._core.rules import copying, promotion
+from ..._core.rules.axpby import AxpbyOptions, steps_for
+from ..._core.rules.elementwise import PowerOptions, compute_dtype_for
 from ..loans import lend
 from ..operations import Operation
 from ..registry import as_dtype, is_jax, producer_of

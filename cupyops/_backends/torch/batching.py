@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..._rules.shapes import behind_batch
+from ..._core.rules.shapes import behind_batch
 from .operators import WRITERS, library, ops
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._rules.shapes import inverse
+from ..._core.rules.shapes import inverse
 from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
 from .operators import axpby_dtype, either, ops, run_partials, terms_of
 from .state import PLAIN, is_watched

@@ -8,10 +8,11 @@ import torch
 from torch.autograd import forward_ad
 
 from ..._core.dtypes import PYTHON_SCALARS
-from ..._rules import shapes
-from ..._rules.elementwise import COUNT_NEEDS_OUT
+from ..._core.rules import shapes
+from ..._core.rules.elementwise import COUNT_NEEDS_OUT
+from ..._runtime import calls
 from ..._runtime.driver import gpu_array_type
-from .. import placement, resident
+from .. import placement
 from ..cupy.arrays import as_uploaded
 from ..loans import lend, with_borrowed
 from ..operations import POWER, Operation
@@ -26,7 +27,7 @@ from .tensors import TORCH, check_dense, torch_dtype
 
 _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
 
-for _function in (resident.run, placement.run, with_borrowed, lend):
+for _function in (calls.run, placement.run, with_borrowed, lend):
     state.hide_from_compiler(_function)
 
 

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from ..._core.layout import Layout
-from ..._rules import shapes
-from ..._rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
-from ..._rules.elementwise import PowerOptions, compute_dtype_for
-from .. import calculus, placement, resident
+from ..._core.rules import shapes
+from ..._core.rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
+from ..._core.rules.elementwise import PowerOptions, compute_dtype_for
+from ..._runtime import calls
+from .. import calculus, placement
 from ..operations import AXPBY, COPYTO, PARTIALS, POWER, TRANSPOSE, Operation
 from . import state
 from .tensors import TORCH, numpy_dtype, torch_dtype
@@ -228,7 +229,7 @@ def _nothing(*arguments: Any) -> None:
 def run(
     operation: Operation, options: tuple[Any, ...], operands: Sequence[Any], device: Any = None
 ) -> Any:
-    result = NotImplemented if device else resident.run(operation.prepare, options, operands)
+    result = NotImplemented if device else calls.run(operation.prepare, options, operands)
     if result is not NotImplemented:
         return result
     plain = [

@@ -1,6 +1,6 @@
 """What PyTorch knows of a tensor and of the calling thread, through its internal interfaces.
 
-tests/test_torch.py fails if one of them stops telling. Tried on PyTorch 2.11 and 2.13.
+tests/backends/test_torch.py fails if one of them stops telling. Tried on PyTorch 2.11 and 2.13.
 """
 
 from collections.abc import Callable, Sequence

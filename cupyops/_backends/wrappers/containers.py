@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.dtypes import DType
 from ..._core.layout import Shape
-from ..._rules import shapes
+from ..._core.rules import shapes
 from ..base import is_instance
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core.layout import Shape
-from ..._rules import shapes
+from ..._core.rules import shapes
 from ..base import is_instance
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._core.dtypes import DType, native, native_kind_of
 from ..._core.layout import Shape
-from ..._rules import shapes
-from ..._rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
-from ..._rules.elementwise import PowerOptions, compute_dtype_for
+from ..._core.rules import shapes
+from ..._core.rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
+from ..._core.rules.elementwise import PowerOptions, compute_dtype_for
 from ..._runtime.driver import gpu_array_type
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..._ops.plan import RESULT
+from ..._schedule.plan import RESULT
 from .program import Host, Program
 from .recipe import Given, Node, NodeKind, frozen
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._backends.cupy.internals import cupy, is_scalar
-from ..._backends.cupy.reductions import is_exact
+from ..._accelerate.cupy.internals import cupy, is_scalar
+from ..._accelerate.cupy.reductions import is_exact
 from ..source.syntax import REDUCTIONS, VIEWS
 from .arrays import Array, Arrays, DeclinedError
 from .program import Host, Program

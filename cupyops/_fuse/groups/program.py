@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._accelerate.tally import TAKEN, tally
-from ..._backends import resident
-from ..._backends.cupy.first_calls import run_first
-from ..._backends.cupy.internals import SCALARS, current_device, fusion, ndarray
-from ..._backends.cupy.reductions import uses_cub
-from ..._ops.plan import FallbackError, NotYetError, Prepare
+from ..._accelerate.cupy.first_calls import run_first
+from ..._accelerate.cupy.internals import SCALARS, current_device, fusion, ndarray
+from ..._accelerate.cupy.reductions import uses_cub
+from ..._runtime import calls
 from ..._runtime.launcher import HeldCalls
+from ..._runtime.tally import TAKEN, tally
+from ..._schedule.plan import FallbackError, NotYetError, Prepare
 from ..sites import Outcome, Postponed, Variant
 from .recipe import Recipe, frozen, is_basic_index
 
@@ -39,7 +39,7 @@ def launch(
         return "cupy.fuse is tracing"
     options = recipe, uses_cub(), current_device(), given
     try:
-        result = resident.run(prepare, options, operands, False, held)
+        result = calls.run(prepare, options, operands, False, held)
         if result is NotImplemented:
             result = run_first(prepare, options, operands, not recipe.has_cupys_bits, later, held)
     except NotYetError as fallback:

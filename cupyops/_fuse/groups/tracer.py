@@ -15,14 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._backends.cupy.internals import SCALARS, cupy, is_scalar, ndarray
+from ..._accelerate.cupy.internals import SCALARS, cupy, is_scalar, ndarray
+from ..._schedule.schedule import prepare_elementwise_group, prepare_group
 from ..sites import FIRST, NO_ARRAYS, RETURNED, SWITCHBOARD, Source, Variant
 from .arrays import Array, Arrays, DeclinedError
 from .functions import Functions, name_of, ufunc_of
 from .memory import releases_of
 from .program import Host, Program, after_launching, launch
 from .recipe import Call, Recipe, Release, is_basic_index
-from .schedule import prepare_elementwise_group, prepare_group
 
 _OPERATORS: dict[type, tuple[str, Any]] = {
     ast.Add: ("+", cupy.add),

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._accelerate import overrides
-from ..._accelerate.overrides import require
-from ..._backends.cupy import reductions
-from ..._backends.cupy.internals import cupy
-from ..._backends.cupy.loops import loop_of, operation_of
-from ..._backends.cupy.ufuncs import (
+from ..._accelerate.cupy import reductions
+from ..._accelerate.cupy.internals import cupy
+from ..._accelerate.cupy.loops import loop_of, operation_of
+from ..._accelerate.cupy.ufuncs import (
     COPY,
     POWER,
     check_conversions,
@@ -19,14 +18,15 @@ from ..._backends.cupy.ufuncs import (
     is_just_its_loop,
     needs_cupys_conversion,
 )
+from ..._accelerate.overrides import require
 from ..._core.dtypes import DType, real_dtype
 from ..._core.layout import Layout, contiguous, dense_like
+from ..._core.rules import promotion, shapes
+from ..._core.rules.elementwise import PowerOptions, resolve_power
 from ..._core.views import host_view
-from ..._expr.graph import Graph
-from ..._ops.builder import Builder
-from ..._ops.plan import Buffer, Scalar, Spec
-from ..._rules import promotion, shapes
-from ..._rules.elementwise import PowerOptions, resolve_power
+from ..._graph.expression import Graph
+from ..._schedule.builder import Builder
+from ..._schedule.plan import Buffer, Scalar, Spec
 from .recipe import Call, Given, Node, Options, Recipe, thawed
 
 _ANY_ADDRESS = 1 << 62

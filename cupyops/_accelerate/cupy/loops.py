@@ -1,0 +1,213 @@
+"""Makes an operation of a ufunc's own scalar code, which is read from CuPy at run time."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..._core.dtypes import DType, Kind
+from ..._core.layout import Layout
+from ..._core.rules.promotion import is_complex
+from ..._graph.expression import Expression, Graph
+from ..._graph.operations import OPERATIONS, Cost, Operation
+from ..._traversals.parameters import cpp_type
+from .internals import cupy
+
+UP_TO_THE_COMPILER = "its last bits are up to the compiler"
+BY_POSITION = "it depends on each element's position"
+
+_PRELUDE = """struct {name} {{
+  {types}
+  template <class T>
+  static __device__ __forceinline__ T read(const void* from) {{
+    T value;
+    memcpy(&value, from, sizeof(T));
+    return value;
+  }}
+  static __device__ __forceinline__ void run(const void* const* _from, void* const* _to) {{
+    {before}
+    {routine};
+    {after}
+  }}
+}};
+"""
+
+_CALL = re.compile(r"(\w+)\s*\(")
+_ONE_INSTRUCTION = re.compile(
+    r"if|is(nan|inf|finite)|signbit|copysign|f?absf?|f?min|f?max|floor|ceil|trunc|rint"
+    r"|real|imag|conj|float|double|\w+_type"
+)
+_POSITIONAL = re.compile(r"\b(i|_ind|_raw_\w+|return|continue)\b")  # as `arange` is
+_MAY_COMPARE = re.compile(r"[<>!&|(]|==")
+# These look as if they might, but their PTX compares nothing.
+_STRAIGHT = re.compile(
+    r"out0 = ((fabsf|sqrt|exp)\(in0\)|static_cast<\w+>\(in0\) / static_cast<\w+>\(in1\))"
+)
+_SERIES = re.compile(r"\b(log|log1p|exp|expm1|pow|sqrt|sin|cos|lgamma)f?\(|xsf")
+_OF_COMPLEX = re.compile(r"\b(complex|thrust|real|imag|conj|arg)\b")
+_FLUSHED = "bfloat16", "float32", "complex64"  # their subnormals, in arithmetic
+_SHORT_PREAMBLE = 1000  # characters; a longer one is a special function's series
+_CHEAP, _LIBRARY_CALL, _LONG = Cost(2), Cost(30), Cost(300)
+
+
+class Loop(NamedTuple):
+    """A ufunc's code for one signature."""
+
+    name: str
+    preamble: str
+    routine: str
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+
+    @property
+    def rounds(self) -> bool:
+        return any(x.kind not in "biu" for x in self.inputs + self.outputs)
+
+    def reason_to_leave(self, scalars: Sequence[Kind]) -> str:
+        if _POSITIONAL.search(self.routine):
+            return BY_POSITION
+        # CuPy's own kernel may flush one operand's subnormals here, and not the other's.
+        joins_truths = re.search(r"in\d (&&|\|\|) in\d", self.routine)
+        if joins_truths and any(x.name in _FLUSHED for x in self.inputs):
+            return UP_TO_THE_COMPILER
+        # How much of a long calculation on scalars alone is moved out of a loop depends on the
+        # registers that are free; and a product is fused only with a sum on the same side.
+        is_long = _SERIES.search(self.preamble) or any(map(is_complex, scalars))
+        if scalars and self.rounds and self.cost != _CHEAP and is_long:
+            return UP_TO_THE_COMPILER
+        return ""
+
+    @property
+    def cost(self) -> Cost:
+        """A guess from the text."""
+        calls, has_complex = _CALL.findall(self.routine), any(map(is_complex, self.inputs))
+        cheap = all(map(_ONE_INSTRUCTION.fullmatch, calls)) and "/" not in self.routine
+        if cheap and not (has_complex and "abs" in calls):
+            return _CHEAP
+        is_long = len(self.preamble) > _SHORT_PREAMBLE or "xsf" in self.preamble
+        return _LONG if is_long or has_complex else _LIBRARY_CALL
+
+
+def is_positional(ufunc: Any) -> bool:
+    return all(_POSITIONAL.search(op.routine or "") for op in ufunc._ops.ops)
+
+
+def loop_of(ufunc: Any, inputs: Sequence[Any], dtype: DType | None) -> Loop:
+    """The one that CuPy picks for these layouts and kinds of scalar; or its error."""
+    # An array promotes as a NumPy scalar of its dtype does.
+    kinds: list[Any] = [x.dtype if isinstance(x, Layout) else x for x in inputs]
+    samples = [cupy._core._scalar.CScalar(getattr(kind, "type", kind)(0)) for kind in kinds]
+    chosen = ufunc._ops.guess_routine(ufunc.name, {}, samples, dtype, ufunc._out_ops)
+    dtypes = chosen.resolve_dtypes(samples, [])
+    return Loop(ufunc.name, ufunc._preamble, chosen.routine, *dtypes)
+
+
+def _cast(value: str, source: DType, target: DType) -> str:
+    """What CuPy writes where C++ has no conversion, or several."""
+    if source.kind == "b" != target.kind:
+        return f"({value} ? 1 : 0)"
+    if source.kind == "c" != target.kind:
+        return f"({value} != decltype({value})())" if target.kind == "b" else f"{value}.real()"
+    return value
+
+
+def _headers(loop: Loop, dtypes: Sequence[DType]) -> list[str]:
+    """That of complex numbers is half of the parsing, which NVRTC's threads take turns at."""
+    built_in = all(
+        x.kind in "biu" or x.char in "fd" for x in (*dtypes, *loop.inputs, *loop.outputs)
+    )
+    is_plain = built_in and not loop.preamble and not _OF_COMPLEX.search(loop.routine)
+    return [x for x in cupy._core.core._cupy_header_list if not (is_plain and "complex" in x)]
+
+
+def _prelude(
+    name: str, loop: Loop, given: Sequence[DType], stored: Sequence[DType]
+) -> tuple[str, ...]:
+    declarations: set[str] = set()
+
+    def spelt(dtype: DType) -> str:
+        return cupy._core._scalar.get_typename(dtype, declarations)
+
+    types, before, after = [], [], []
+    for i, (source, dtype) in enumerate(zip(given, loop.inputs)):
+        # A bool too is read as it is, since CuPy's code may tell its true bytes apart.
+        read = f"read<{spelt(source)}>(_from[{i}])"
+        types.append(f"using in{i}_type = {spelt(dtype)};")
+        before.append(f"const {spelt(source)} _given{i} = {read};")
+        before.append(f"const in{i}_type in{i}({_cast(f'_given{i}', source, dtype)});")
+    for i, (dtype, target) in enumerate(zip(loop.outputs, stored)):
+        types.append(f"using out{i}_type = {spelt(dtype)};")
+        before.append(f"out{i}_type out{i};")
+        after.append(f"{spelt(target)} _stored{i};")
+        after.append(f"_stored{i} = {_cast(f'out{i}', dtype, target)};")
+        after.append(f"memcpy(_to[{i}], &_stored{i}, sizeof(_stored{i}));")
+    headers = [f"#include <{header}>" for header in _headers(loop, [*given, *stored])]
+    routine = _PRELUDE.format(
+        name=name,
+        types="\n  ".join(types),
+        before="\n    ".join(before),
+        routine=loop.routine,
+        after="\n    ".join(after),
+    )
+    return *(f"{text}\n" for text in (*headers, *sorted(declarations), loop.preamble)), routine
+
+
+def _surroundings(
+    loop: Loop, arrays: Sequence[DType | None], stored: Sequence[DType]
+) -> tuple[list[str], bool]:
+    """For borrowed.cuh: each argument's Origin, and whether the code gets a loop of its own."""
+    dtypes = [*(x for x in arrays if x is not None), *loop.inputs, *loop.outputs, *stored]
+    may_fuse = loop.rounds and (loop.cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
+    is_straight = _STRAIGHT.fullmatch(loop.routine) and all(x.char in "fd" for x in loop.inputs)
+    may_compare = bool(_MAY_COMPARE.search(loop.routine)) and not is_straight
+    may_compare |= any(x.kind == "b" for x in stored)
+    # CuPy's loop has what depends on scalars alone moved out of it, where nothing can fuse with it.
+    hoists = may_fuse and any(x is None for x in arrays)
+    rolled = (
+        loop.cost == _LONG or hoists or (may_compare and any(x.name in _FLUSHED for x in dtypes))
+    )
+
+    def origin(given: DType | None, own: DType) -> str:
+        if given is None:
+            return "LAUNCH"
+        if not may_fuse:
+            return "ANYWHERE"
+        return "MEMORY_BY_PARTS" if given.kind == "c" and given != own else "MEMORY"
+
+    return list(map(origin, arrays, loop.inputs)), rolled
+
+
+@lru_cache(maxsize=1024)
+def operation_of(loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]) -> str:
+    """The name of its row in the table.
+
+    `arrays` has None for a scalar, which the host converts. The results are `stored` so.
+    """
+    given = [own if x is None else x for x, own in zip(arrays, loop.inputs)]
+    # CuPy's disk cache sees only this text, and not the headers that it includes.
+    facts = repr((cupy.__version__, loop, arrays, stored)).encode()
+    stem = re.sub(r"\W", "_", loop.name)
+    name, cost = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}", loop.cost
+    origins, rolled = _surroundings(loop, arrays, stored)
+    template = ", ".join([f"{name}_routine", str(rolled).lower(), *map(cpp_type, stored)])
+    arguments = ", ".join(f"argument<Origin::{own}>({{{i}}})" for i, own in enumerate(origins))
+    OPERATIONS[name] = Operation(
+        takes=lambda _: given,
+        cpp=f"Borrowed<{template}>::apply({arguments})",
+        header="math/borrowed.cuh",
+        numpy=None,
+        cost=lambda dtype, uniform: cost,
+        gives=lambda _: stored,
+        borrowed=_prelude(f"{name}_routine", loop, given, stored),
+    )
+    return name
+
+
+@lru_cache(maxsize=1024)
+def expression_of(
+    loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]
+) -> Expression:
+    graph = Graph([own if x is None else x for x, own in zip(arrays, loop.inputs)])
+    name = operation_of(loop, arrays, stored)
+    return graph.finish(*graph.apply_many(name, loop.outputs[0], *range(len(arrays))))

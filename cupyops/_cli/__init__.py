@@ -1,0 +1,1 @@
+"""The command line: its commands, the profiler and the benchmark."""

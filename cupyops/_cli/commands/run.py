@@ -1,0 +1,130 @@
+"""Run a script or a module as python would, under cupyops.accelerate()."""
+
+import argparse
+import atexit
+import builtins
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import get_importer
+from types import ModuleType
+
+from ..._accelerate.imports import ImportWatch
+from ..._accelerate.switch import Acceleration
+from ..._fuse.report import report_of
+from ..._fuse.sites import SITES
+from ..._fuse.source import modules
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags = "[-h] [--torch] [--fuse] [--report] [--profile]"
+    parser.usage = f"%(prog)s {flags} (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.add_argument("--torch", action="store_true", help="accelerate PyTorch too")
+    parser.add_argument(
+        "--fuse", action="store_true", help="fuse the script and the modules beside it"
+    )
+    parser.add_argument(
+        "--report", action="store_true", help="print the calls taken and left, at exit"
+    )
+    parser.add_argument(
+        "--profile", action="store_true", help="print GPU time by source line, at exit"
+    )
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments"
+    )
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
+
+
+def _starter(arguments: argparse.Namespace, main: ModuleType) -> Callable[[], object]:
+    """Sets argv and the import path, and returns what starts the program."""
+    # What `python -m` itself calls. runpy's public functions put __main__ back as they return,
+    # which is too soon for threads and exit handlers.
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
+    fuse_imports_from = modules.fuse_imports_from if arguments.fuse else lambda folder: None
+    if arguments.module:
+        sys.argv = ["-m", *arguments.module[1:], *arguments.script]
+        fuse_imports_from(os.getcwd())
+        return partial(run_module, arguments.module[0])
+    if arguments.module is not None or not arguments.script:
+        raise ValueError("give a script, or -m and a module")
+    sys.argv, path = arguments.script, os.path.abspath(arguments.script[0])
+    own_entries = 0 if sys.flags.safe_path else 1
+    if get_importer(path):  # a folder or a zip file
+        sys.path[:own_entries] = [path]
+        fuse_imports_from(path)
+        return partial(run_module, "__main__", alter_argv=False)
+    source = Path(path).read_bytes()
+    sys.path[:own_entries] = [os.path.dirname(os.path.realpath(path))][:own_entries]
+    main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
+    fuse_imports_from(os.path.dirname(os.path.realpath(path)))
+    if arguments.fuse:
+        return lambda: exec(modules.compile_fused(source, path), vars(main))
+    return lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(main))
+
+
+def _start(start: Callable[[], object], main: ModuleType) -> None:
+    sys.modules["__main__"] = main
+    try:
+        start()
+    except SystemExit:
+        raise
+    except BaseException as error:
+        # Shown without our frames. It is then raised again in silence, for Python's exit status.
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, modules.__name__):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        sys.excepthook = lambda *_: None
+        raise
+
+
+def _report(use: Acceleration, has_torch: bool, fuses: bool) -> None:
+    print(use.report(), file=sys.stderr)
+    if fuses:
+        print(report_of(SITES.values()), file=sys.stderr)
+    if sys.modules.get("torch") and not has_torch:
+        print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
+
+
+def _profile() -> None:
+    from ..profile import attribution, cupti, report
+
+    work = attribution.Attribution()
+    tracer = cupti.Tracer(work.queued, work.finished)
+
+    def start() -> None:
+        try:
+            tracer.start()
+        except RuntimeError as error:  # which must not fail the program's import
+            print(f"cupyops {error}", file=sys.stderr)
+
+    ImportWatch("cupy", start)  # by then the program has chosen its GPUs
+
+    @atexit.register
+    def finish() -> None:
+        if cupy := sys.modules.get("cupy"):
+            with suppress(RuntimeError):  # after a kernel's fault, the work before it still counts
+                cupy.cuda.runtime.deviceSynchronize()
+        tracer.stop()
+        print(report.text(work.totals()), file=sys.stderr)
+
+
+def run(arguments: argparse.Namespace) -> Callable[[], None]:
+    """Returns the program, whose errors are not this command's to explain."""
+    if arguments.torch and not find_spec("torch"):
+        raise ValueError("--torch needs PyTorch, which is not installed")
+    use = Acceleration(["cupy", "torch"] if arguments.torch else ["cupy"])
+    main = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    start = _starter(arguments, main)
+    if arguments.profile:
+        _profile()
+    if arguments.report:
+        atexit.register(_report, use, arguments.torch, arguments.fuse)
+    return partial(_start, start, main)

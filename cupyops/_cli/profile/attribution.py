@@ -1,0 +1,93 @@
+"""Which line of the program queued each piece of GPU work, and whose kernel it was."""
+
+import re
+import sys
+from array import array
+from collections import Counter, defaultdict
+from types import FrameType
+from typing import NamedTuple
+
+from .cupti import MEMCPY, TRANSFER
+
+TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
+_LAUNCHES = "cupyops._runtime.launcher", "run"
+# The launches of a group that writes are made from the program's own frame, so they go by name.
+_FUSED_KERNEL = re.compile(r"_Z\d(map|reduce|sweep)I.*7PlannedI")
+_LEAVES = [(f"cupyops._accelerate.cupy.{x}", "_leave") for x in ("ufunc_hook", "reduction_hooks")]
+_ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
+# CuPy 14.3 makes its FFTs through nvmath, which rests on the `cuda` packages.
+_ARRAY_LIBRARIES = {"cuda", "cupy", "cupyx", "cupyops", "numpy", "nvmath", "torch"}
+# By words in a kernel's name.
+_KINDS_OF_WORK = {
+    "matrix products": "gemm|gemv|cutlass|nvjet|cublas|xmma",
+    "FFTs": "fft",
+    "reductions": r"reduce|cupy_(cub_|nan)?(sum|prod|mean|var|(arg)?(min|max)|any|all)(?![a-z])",
+    "transfers to or from the host": TRANSFER,
+    "contiguous copies and fills": MEMCPY,
+}
+
+
+class Origin(NamedTuple):
+    file: str
+    line: int
+    fate: str
+    reason: str = ""
+
+
+def origin_of(frame: FrameType | None) -> Origin:
+    """The innermost line outside installed packages; or failing that, outside array libraries."""
+    fate, reason, found = NOT_OURS, "", ("<no Python line>", 0)
+    while frame:
+        module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        package = module.partition(".")[0]
+        if fate == NOT_OURS and (module, code.co_name) == _LAUNCHES:
+            fate = TAKEN
+        elif fate == NOT_OURS and (module, code.co_name) in _LEAVES:
+            fate, reason = LEFT, frame.f_locals["reason"]
+        elif package not in _ARRAY_LIBRARIES and code.co_name != _ON_THE_WAY_TO_CUPY:
+            if "-packages" not in code.co_filename and package not in sys.stdlib_module_names:
+                return Origin(code.co_filename, frame.f_lineno, fate, reason)
+            found = found if found[1] else (code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return Origin(*found, fate, reason)
+
+
+def kind_of_work(kernel: str) -> str:
+    matching = (kind for kind, words in _KINDS_OF_WORK.items() if re.search(words, kernel, re.I))
+    return next(matching, "other kernels")
+
+
+class Attribution:
+    """Takes a Tracer's two kinds of call."""
+
+    def __init__(self) -> None:
+        self._numbers = {origin_of(None): 0}
+        self._by_correlation = array("I")  # a dict would outgrow a long program's own memory
+        self._seconds = defaultdict[tuple[int, str], float](float)
+        self._launches = Counter[tuple[int, str]]()
+
+    def queued(self, correlation: int) -> None:
+        known, numbers = self._by_correlation, self._numbers
+        if correlation >= len(known):
+            known.frombytes(bytes(known.itemsize * (correlation + 1)))
+        known[correlation] = numbers.setdefault(origin_of(sys._getframe()), len(numbers))
+
+    def finished(self, correlation: int, kernel: str, seconds: float) -> None:
+        known = self._by_correlation
+        key = known[correlation] if correlation < len(known) else 0, kernel
+        self._seconds[key] += seconds
+        self._launches[key] += 1
+
+    def totals(self) -> dict[Origin, tuple[float, int]]:
+        """Seconds and launches. For work that was never ours, the reason is its kind."""
+        origins = {number: origin for origin, number in self._numbers.items()}
+        found: dict[Origin, tuple[float, int]] = {}
+        for (number, kernel), seconds in self._seconds.items():
+            origin = origins[number]
+            if _FUSED_KERNEL.match(kernel):
+                origin = origin._replace(fate=TAKEN, reason="")
+            elif origin.fate == NOT_OURS:
+                origin = origin._replace(reason=kind_of_work(kernel))
+            so_far, launches = found.get(origin, (0, 0))
+            found[origin] = so_far + seconds, launches + self._launches[number, kernel]
+        return found

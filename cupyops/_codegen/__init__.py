@@ -1,1 +1,0 @@
-"""The few lines of CUDA that put an expression under a traversal."""

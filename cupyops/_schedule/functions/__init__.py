@@ -1,0 +1,1 @@
+"""The graphs of cupyops' own functions, each from a Spec to a Plan."""

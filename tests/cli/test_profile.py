@@ -1,0 +1,196 @@
+"""`run --profile`."""
+
+import ctypes
+import operator
+import struct
+import sys
+from unittest.mock import Mock
+
+import cupy
+import pytest
+
+import cupyops
+from cupyops._accelerate import overrides
+from cupyops._cli.profile import attribution, cupti, interrupts, report
+from cupyops._cli.profile.attribution import LEFT, NOT_OURS, TAKEN, Origin
+from cupyops._runtime import cache
+from cupyops._runtime.driver import runtime
+
+from ..helpers import gpu, numbers, outcome, python
+
+PROGRAM = """import cupy
+x = cupy.ones((2048, 2048), "f4")
+for _ in range(9):
+    y = x**2.5
+    z = y @ y
+    s = z.sum(0)
+    f = cupy.fft.fft(z)
+    x[1:] += x[:-1]
+x.get()
+"""
+
+
+@pytest.mark.gpu
+def test_each_line_of_a_program_has_its_fate(tmp_path):
+    (script := tmp_path / "program.py").write_text(PROGRAM)
+    done = python("-m", "cupyops", "run", "--profile", script)
+    assert done.returncode == 0, done.stderr
+    for line, fate in {
+        4: "taken",
+        5: "never ours: matrix products",
+        6: "taken",
+        7: "never ours: FFTs",
+        8: f"left: {overrides.OVERLAP}",
+        9: "never ours: transfers",
+    }.items():
+        assert f"program.py:{line}  {fate}" in done.stderr
+
+
+@pytest.mark.parametrize("module", ["cupy.fft", "nvmath.fft.fft", "cuda.core"])
+def test_work_belongs_to_a_librarys_caller_wherever_the_library_lies(module):
+    library = {"__name__": module, "sys": sys, "origin_of": attribution.origin_of}
+    exec(compile("work = lambda: origin_of(sys._getframe())", "/src/own.py", "exec"), library)
+    assert library["work"]().file == __file__
+
+
+def test_without_the_flag_none_of_it_is_loaded(tmp_path):
+    (script := tmp_path / "program.py").write_text("import cupy, sys; print(*sys.modules)")
+    modules = python("-m", "cupyops", "run", script).stdout
+    assert "cupyops._accelerate.cupy.hooks" in modules
+    assert "cupyops._cli.profile" not in modules
+
+
+@pytest.mark.usefixtures("every_call_taken")
+def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
+    work, numbers_left = attribution.Attribution(), iter(range(1, 9))
+
+    class Watched(cupy.ufunc):
+        def __call__(self, *arguments):
+            work.queued(next(numbers_left))
+
+    monkeypatch.setattr(runtime(), "launch_kernel", lambda *_: work.queued(next(numbers_left)))
+    monkeypatch.setattr(attribution, "_ARRAY_LIBRARIES", {"cupy", "cupyops", "tests"})
+    names = {"x": gpu(numbers(9)), "own": Watched("own", 1, 1, cupy.exp._ops), "work": work}
+    program = "x**2.5\nsuper(type(own), own).__call__(None)\nwork.queued(5000)"
+    with cupyops.accelerate("cupy"):
+        exec(compile(program, "program.py", "exec"), names)
+    cache.clear()
+    for correlation, name in ((1, "map"), (2, "own"), (5000, "sm90_gemm"), (5000, "nvjet")):
+        work.finished(correlation, name, 0.5)
+    work.finished(10**6, "cupy_cub_sum_pass1", 0.5)
+    assert work.totals() == {
+        Origin("program.py", 1, TAKEN): (0.5, 1),
+        Origin("program.py", 2, LEFT, overrides.NOT_PLAIN): (0.5, 1),
+        Origin("program.py", 3, NOT_OURS, "matrix products"): (1, 2),
+        Origin("<no Python line>", 0, NOT_OURS, "reductions"): (0.5, 1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("kernel", "kind"),
+    [
+        ("cupy_max", "reductions"),
+        ("cupy_argmin", "reductions"),
+        ("cupy_maximum__float32_float_float32", "other kernels"),
+        ("_Z10vector_fftILj2048E", "FFTs"),
+    ],
+)
+def test_kinds_of_work(kernel, kind):
+    assert attribution.kind_of_work(kernel) == kind
+
+
+def test_records_are_read_as_cupti_lays_them_out():
+    name = ctypes.create_string_buffer(b"kernel")
+    records = {
+        struct.pack("=I12x2Q60xI8xQ", 10, 500, 2500, 7, ctypes.addressof(name)): "kernel",
+        struct.pack("=IB11x2Q12xI", 1, 2, 500, 2500, 7): cupti.TRANSFER,
+        struct.pack("=IB11x2Q12xI", 1, 8, 500, 2500, 7): cupti.MEMCPY,
+    }
+    for record, wanted in records.items():
+        memory = ctypes.create_string_buffer(record)
+        assert cupti.parse(ctypes.addressof(memory)) == (7, wanted, 2e-6)
+
+
+def test_a_missing_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
+    assert "pip install" in outcome(cupti.load)[1]
+
+
+@pytest.mark.parametrize(
+    ("fate", "reason", "launches", "advice"),
+    [
+        (TAKEN, "", 1, "can take much"),
+        (TAKEN, "", 10**6, "Python sets the pace"),
+        (LEFT, "its kernel was still compiling", 1, "The next run"),
+        (LEFT, overrides.OVERLAP, 1, "Much was left"),
+        (NOT_OURS, "FFTs", 1, "can take little"),
+        (NOT_OURS, "transfers to or from the host", 1, "Keep the arrays on the GPU"),
+    ],
+)
+def test_the_report_says_what_to_do(fate, reason, launches, advice):
+    lesser = {Origin("other.py", 1, NOT_OURS, "other kernels"): (0.1, 1)}
+    text = report.text(lesser | {Origin(__file__, 1, fate, reason): (0.9, launches)})
+    first, source = map(operator.methodcaller("split"), text.splitlines()[1:3])
+    assert first[:4] == ["900.00", "90%", f"{launches:,}", "test_profile.py:1"]
+    assert " ".join(source) == f'"""{__doc__}"""'
+    assert advice in text
+
+
+def test_a_fused_kernel_that_the_programs_own_frame_launched_is_taken():
+    work = attribution.Attribution()
+    work.queued(1)
+    work.finished(1, "_Z3mapI12add_0f1e2d3c6LinearILi4EEJ5DenseIfEEEv7PlannedIT0_JDpT1_EE", 0.5)
+    assert [origin.fate for origin in work.totals()] == [TAKEN]
+
+
+def test_a_function_that_the_driver_lacks_is_not_watched(monkeypatch):
+    def named(api, number, name):
+        name._obj.value = b"cuLaunchKernel"
+        return number > 2
+
+    enabled, library = [], Mock(cuptiGetCallbackName=named)
+    library.cuptiEnableCallback = lambda *given: given[-1] == 2 or enabled.append(given[-1])
+    for function in ("Subscribe", "ActivityRegisterCallbacks", "ActivityEnable"):
+        getattr(library, f"cupti{function}").return_value = 0
+    monkeypatch.setattr(cupti, "load", lambda: library)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    cupti.Tracer(print, print).start()
+    assert enabled == [0, 1] * 2
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), SystemExit(3)], ids=repr)
+def test_what_a_signal_handler_raises_in_a_callback_reaches_the_program(error, monkeypatch):
+    def callback():
+        raise error
+
+    def program():
+        pointer()
+        for _ in range(2):
+            pass
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    interrupts.raise_after_callbacks(callback)
+    pointer = ctypes.CFUNCTYPE(None)(callback)
+    with pytest.raises(type(error)) as raised:
+        program()
+    assert raised.value.args == error.args
+
+
+@pytest.mark.gpu
+def test_ctrl_c_stops_a_program_that_is_profiled(tmp_path):
+    (script := tmp_path / "program.py").write_text("""import cupy, signal, time
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+x, heard = cupy.zeros(9), 0
+x.sort()
+for turn in range(40):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        end = time.monotonic() + 0.3
+        while time.monotonic() < end:
+            x.data.memset_async(0, 8)
+    except KeyboardInterrupt:
+        heard += 1
+print(heard)
+""")
+    done = python("-m", "cupyops", "run", "--profile", script)
+    assert (done.stdout, "ignored" in done.stderr) == ("40\n", False), done.stderr

@@ -1,0 +1,423 @@
+"""The fuser's rules, one by one: what joins a group, what cuts one, and what is left, and why.
+
+A fault in one of these often leaves the answer right, since the group then runs as written. So each
+case also says what the report must show.
+"""
+
+import math
+import warnings
+from collections import namedtuple
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import cupy
+import numpy as np
+import pytest
+
+import cupyops
+from cupyops._accelerate import overrides
+from cupyops._fuse.sites import SITES
+from cupyops._fuse.source.written import is_rewritten
+from cupyops._schedule import kernel, schedule
+from tools import fuzz
+
+from ..helpers import gpu, host, numbers, outcome
+
+pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
+Pair = namedtuple("Pair", "first second")
+
+
+@dataclass(slots=True)
+class Slotted:
+    scale: int = 3
+
+
+class Settings:
+    rate = 0.5
+
+    @classmethod
+    def sqrt(cls, x):
+        return x
+
+    @property
+    def worked_out(self):
+        return 2
+
+
+class Forwarding:
+    def __getattr__(self, name):
+        return 2
+
+
+class Watching:
+    scale = 2
+
+    def __getattribute__(self, name):
+        return object.__getattribute__(self, name)
+
+
+def variables(place, xp):
+    values = numbers((6, 6), "f8")
+    with_nans = np.where(values > 2.5, np.nan, values)
+    arrays = {
+        "x": values,
+        "y": numbers((6, 6), "f8", seed=1),
+        "n": numbers((6, 6), "i4", 1, 9),
+        "z": values + 1j * values.T,
+        "gaps": with_nans,
+        "cube": numbers((2, 3, 6), "f8"),
+        "row": numbers(6, "f4"),
+    }
+    placed = {name: place(array) for name, array in arrays.items()}
+    holders = {
+        "pair": Pair(2, placed["y"]),
+        "table": {"k": 2, 3: placed["y"]},
+        "items": [1.5, placed["y"]],
+        "space": SimpleNamespace(u=placed["y"]),
+        "slotted": Slotted(),
+        "settings": Settings(),
+        "forwarding": Forwarding(),
+        "watching": Watching(),
+        "on_host": np.arange(3.0),
+    }
+    others = {"k": 2, "axes": (1, 0), "Settings": Settings, "math": math, "cupyops": cupyops}
+    return placed | holders | others | {"xp": xp}
+
+
+def program_of(body):
+    lines = "\n    ".join(body.split("; "))
+    source = f"def program({', '.join(variables(np.array, np))}):\n    {lines}\n"
+    return fuzz.function_of(source, f"<rule {len(SITES)}: {body}>", [])
+
+
+def flattened(results):
+    if type(results) in (tuple, list):
+        return [type(results), *(x for result in results for x in flattened(result))]
+    return [results]
+
+
+def check_fused(body):
+    """Against NumPy. Returns the one group."""
+    fused = cupyops.fuse(program := program_of(body))
+    got = fused(**(given := variables(gpu, cupy)))
+    with warnings.catch_warnings(action="ignore"):
+        wanted = program(**(own := variables(np.array, np)))
+    for ours, theirs in zip(
+        flattened([got, given["x"]]), flattened([wanted, own["x"]]), strict=True
+    ):
+        if isinstance(ours, cupy.ndarray):
+            np.testing.assert_allclose(host(ours), theirs, 1e-6, strict=True)
+        else:
+            assert (type(ours), ours) == (type(theirs), theirs)
+    (group,) = fused.report().groups
+    assert (group.calls, group.left) == (1, ())
+    return group
+
+
+REDUCTIONS = "sum prod mean var std max min amax amin ptp argmax argmin any all count_nonzero"
+ONE_KERNEL = [
+    *(f"return (x {symbol} y) + 1" for symbol in "+ - * / // % ** < <= > >= == !=".split()),  # noqa: SIM905
+    *(f"return (n {symbol} n.T) + 1" for symbol in ("<<", ">>", "&", "|", "^")),
+    *(f"return {power} + 1" for power in ("x**2", "x**0.5", "x**-1.0", "x**2.5", "2**x", "x**k")),
+    *(f"return {power} + 1" for power in ("n**2", "n**0.5", "n**2.0", "z**2", "z**-1.0", "n**3")),
+    "return -x + ~n + abs(y)",
+    *(f"return xp.{name}(x * 2, 1) * y[0]" for name in REDUCTIONS.split()),
+    *(f"return xp.nan{name}(gaps * 2, axis=0) + 1" for name in REDUCTIONS.split()[:5]),
+    *(f"return (x * 2).{name}(axis=0, keepdims=True)" for name in ("sum", "mean", "argmin", "all")),
+    "return np.sum(x * 2) + np.max(x * 2)",
+    *(f"return (row * 2).{name}(dtype='f8') + 1" for name in ("sum", "prod", "mean", "var", "std")),
+    "return (x * 2).var(axes, ddof=k) + 1",
+    "return (x * 2).std(np.int64(1), dtype=np.float64) + 1",
+    "return xp.linalg.norm(x - y, axis=1) + 1",
+    "return np.linalg.norm(x - y) + 1",
+    "return xp.where(x > 1, y, 0) + np.where(n, 1.5, x)",
+    "return xp.clip(x * 2, 2, y + 2) + x.clip(1, 2)",
+    "return np.maximum(x, y) + xp.arctan2(x, 2)",
+    "return (x * 9).astype(int) + n.astype(dtype='f4') + n.astype(x.dtype)",
+    "return (x + 1).copy().T + x.T.copy()",
+    "return z.real * z.imag + np.real(z * 2) + xp.imag(z.conj()) + (z * 2).conjugate()",
+    "return x.conj() * x.real + z.real.conj()",
+    "return np.transpose(x * 2) + x.transpose(1, 0) + xp.transpose(y, axes) + y.transpose()",
+    "return (cube * 2).swapaxes(0, 2) + np.moveaxis(cube, 0, -1).swapaxes(0, 1)",
+    "return xp.moveaxis(cube * 2, 0, k)",
+    "return xp.moveaxis(cube, 0, 2) * 2, xp.moveaxis(cube, 2, 0)",
+    "return cupyops.transpose(cube * 2, (2, 0, 1), dtype='f4') + 1",
+    "return cupyops.power(x * 2, y) + cupyops.power(2, x)",
+    "return (x * 2)[k:, None, ::-1] + y[k, ...] + y[np.int32(1)]",
+    "return x * x.shape[0] + x.size / len(x) - x[1:].ndim + len(items) + len(x[1:])",
+    "return x * math.sqrt(k) + max(k, 3) - min(k, 3) + abs(-k) + float(k) + np.sqrt(k) + math.pi",
+    "return x * np.float32(k) + (k < 3) + -k + 7 // k",
+    "return pair.second * pair.first + axes[0] + table[3] * table['k'] + items[1] * items[0]",
+    "return space.u * slotted.scale + Settings.rate + settings.rate",
+    "return x * on_host[1] + on_host.size + len(on_host)",
+    "t = x * 2; t += y; t *= t; return t",
+    "m = k + 1; t = x * m; m -= 5; return t + m, m",
+    "m = 1; t = x * 2; m += 1; return t * m",
+    "t, k = x * 2, k + 1; return [t, t[1:], (k, y)], t + 1",
+    "t = x * 2; u = t; return u + 1, u, t",
+    "x += y * 2",
+    "x[k:] *= y[k:] + 1",
+    "x[...] = n * 2",
+    "x.T[1] = y[0] + 1",
+    "t = y[0] * 2; x[::2] = t",
+    "x.real[1] += 1",
+    "return (x - x.mean(1, keepdims=True)) / x.std(1)[:, None]",
+    "m = x.max(1, keepdims=True); return xp.exp(x - m) / xp.sqrt(m)",
+    "return x.sum(0), x.max(0), (x * y).min(0)",
+    "return x.sum(0), x.mean(0), (x * y).sum(0)",
+    "t = x + y; return t[1:] - t[:-1]",
+]
+
+
+@pytest.mark.parametrize("body", ONE_KERNEL)
+def test_what_runs_as_one_kernel(body):
+    group = check_fused(body)
+    assert (group.kernels, group.cuts) == (1, ())
+
+
+MANY_SCALARS = " + ".join(f"x * {n}" for n in range(2, 20))
+CUT = {
+    "return x - x.mean(0)": (2, kernel.REDUCED),
+    "return x - x.mean(1)": (2, kernel.REDUCED),
+    "return x.sum(0) + y.sum(0)": (2, kernel.REDUCED),
+    "return x.sum(0) + x.sum(1)": (2, kernel.REDUCED),
+    "return (x - x.max()).sum(0)": (2, kernel.REDUCED),
+    "return x.argmax(0) + x.max(0)": (2, kernel.REDUCED),
+    "return x.var(0) + (x * 2).var(0)": (2, kernel.REDUCED),
+    "x[0] = x.sum(0) + 1": (2, kernel.REDUCED),
+    "x[1:] = x[:-1] * 2": (2, schedule.OVERLAPS),
+    "t = x * 2; return t, t.T + 1": (2, schedule.KEPT),
+    "t = xp.sin(xp.cos(xp.exp(x))); return t[1:] - t[:-1]": (2, schedule.SHARED),
+    "t = x + y + gaps; return t[1:] - t[:-1]": (2, schedule.SHARED),
+    f"return {MANY_SCALARS}": (2, kernel.AT_A_LIMIT),
+    "return " + "-" * 70 + "x": (2, kernel.AT_A_LIMIT),
+    "return " + ", ".join(f"x * {n}" for n in range(9)): (2, kernel.AT_A_LIMIT),
+    "return x * 2, row + 1": (2,),
+    "; ".join(["x = x - x.max(1, keepdims=True) * y"] * 7) + "; return x + 0": (
+        8,
+        kernel.AT_A_LIMIT,
+        kernel.REDUCED,
+    ),
+}
+
+
+@pytest.mark.parametrize("body", CUT)
+def test_what_cuts_a_group(body):
+    group = check_fused(body)
+    assert (group.kernels, *group.cuts) == CUT[body]
+
+
+@pytest.mark.parametrize(("body", "kernels"), [("xp.exp(row) * x", 2), ("-row * x", 1)])
+def test_costly_work_is_not_repeated_across_a_large_broadcast(body, kernels, monkeypatch):
+    monkeypatch.setattr(kernel, "MIN_REPEATED_ELEMENTS", 36)
+    assert check_fused(f"return {body}").cuts == (kernel.BROADCAST,) * (kernels - 1)
+
+
+ADVANCED, ARGUMENTS = (
+    "an array is indexed by an array or a list",
+    "has arguments that cannot be fused",
+)
+SHARED_NAME = "`t` is changed in place, and shares memory with another name"
+LEFT = {
+    "return x[n] * 2": ADVANCED,
+    "return x[[0, 1]] * 2": ADVANCED,
+    "return x[axes,] * 2": ADVANCED,
+    "return x[True] * 2": ADVANCED,
+    "return x[n[0, 0] :] * 2": "a slice's bound is an array",
+    "return x * on_host": "an operand is a numpy.ndarray",
+    "return xp.add(x, [1]) * 2": "an operand is a builtins.tuple",
+    "return x * settings.worked_out": ".worked_out is not a plain attribute",
+    "return x * forwarding.scale": ".scale is not a plain attribute",
+    "return x * watching.scale": ".scale is not a plain attribute",
+    "return x * on_host.real": ".real is not a plain attribute",
+    "return x * x.itemsize": ".itemsize is not a plain attribute",
+    "return Settings.sqrt(x) * 2": ".sqrt is not a plain attribute",
+    "return x * pair[0]": "what is indexed is no CuPy array or plain container",
+    "return x * items[k - 1 :][0]": "what is indexed is no CuPy array or plain container",
+    "items[0] = x * 2": "it assigns to an item of something that is no CuPy array",
+    "x[0] = k * 2": "what it assigns to an array is no CuPy array",
+    "return +x * 2": "CuPy treats this use of + specially",
+    "return (np.float32(2) < x) * 2": "CuPy treats this use of < specially",
+    "return xp.add(x, y, x) * 2": "cupy_add is given an out",
+    "return xp.add(x, y, dtype='f4') * 2": "this call of xp.add cannot be fused",
+    "return x * float(y[0, 0])": "this call of float cannot be fused",
+    "return x * table.copy()['k']": ".copy is not a plain attribute",
+    "return x.sqrt() * 2": "arrays have no method sqrt that can be fused",
+    "return xp.where(x > 1)[0] * 2": f"where {ARGUMENTS}",
+    "return xp.where(k, x, y) * 2": "a function that needs an array was given none",
+    "return x.astype('f4', copy=False) * 2": f"astype {ARGUMENTS}",
+    "return x.astype(k) * 2": "a dtype is given in an unusual form",
+    "return (x * 2).sum(0, 'f4')": f"sum {ARGUMENTS}",
+    "return (x * 2).sum(0, axis=0)": f"sum {ARGUMENTS}",
+    "return (x * 2).sum(0, ddof=1)": f"sum {ARGUMENTS}",
+    "return (x * 2).sum(0, keepdims=1)": f"sum {ARGUMENTS}",
+    "return (x * 2).sum(0.0)": f"sum {ARGUMENTS}",
+    "return (x * 2).max(0, dtype='f4')": f"max {ARGUMENTS}",
+    "return (x * 2).var(0, ddof=0.5)": f"var {ARGUMENTS}",
+    "return xp.count_nonzero(x * 2, keepdims=True)": f"count_nonzero {ARGUMENTS}",
+    "return xp.linalg.norm(x * 2, 1)": f"norm {ARGUMENTS}",
+    "return xp.linalg.norm(x * 2, axis=axes)": f"norm {ARGUMENTS}",
+    "return (x * 2).sum(items)": "an axis or a dtype is given in an unusual form",
+    "return (x * 2).sum(n)": "an array stands where a plain value is needed",
+    "return x.sum()": "a lone reduction of a whole array has nothing to be fused with",
+    "t = x * 2": "nothing reads what it works out",
+    "return x * (y * 2).shape[0]": (
+        "it needs the shape or dtype of an array that it has yet to make"
+    ),
+    **{
+        f"t = x * 2; u = {alias}; t += 1; return u * t": SHARED_NAME
+        for alias in ("t", "t[0]", "t.real", "t.conj()", "t.conj().real", "t.conj()[0]")
+    },
+    "t = x * 2; u = y; u += 1; return t * u": "it goes on after a write to an existing array",
+    "return x * (1 / (k - 2))": "it raises an error",
+    "return x[:0] * 2": "an array is empty",
+    "return x + cube": overrides.UNUSUAL,
+    "return x[9] * 2": overrides.UNUSUAL,
+    "n += x * 2": overrides.UNUSUAL,
+    "row += x * 2": overrides.UNUSUAL,
+    "x[0] = y * 2": overrides.UNUSUAL,
+    "x[...] = z * 2": overrides.UNUSUAL,
+    "return x.imag * 2": overrides.UNUSUAL,
+    "return (x * 2).conj()": schedule.UNKNOWN_STRIDES,
+    "return (x * 2)[:1].astype('f4')": schedule.UNKNOWN_STRIDES,
+    "return cupyops.power(n, 2) + 1": "cupyops.power's result is not real floating-point",
+    "return x / 1j + 1": "cupy_true_divide: its last bits are up to the compiler",
+}
+
+
+@pytest.mark.parametrize("body", LEFT)
+def test_what_is_left_and_why(body):
+    def seen(function):
+        found = outcome(lambda: function(**variables(gpu, cupy)), on_warning="ignore")
+        return host(found).tobytes() if isinstance(found, cupy.ndarray) else found
+
+    fused = cupyops.fuse(program := program_of(body))
+    assert seen(fused) == seen(program)
+    whole = max(fused.report().groups, key=lambda group: group.last_line - group.first_line)
+    assert (whole.calls, whole.kernels, whole.cuts) == (0, 0, ())
+    assert whole.left == ((LEFT[body], 1),)
+
+
+ENDINGS = {
+    "t = x * 2; print(end=''); return t": "the call of print on line 3",
+    "t = x * 2; u = id(t) + 1; return t": "the call of id on line 3",
+    "t = x * 2; u = t if k else x @ x; return t": "`t if k else x @ x` on line 3",
+    "t = x * 2; u = on_host @ on_host; return t": "a matrix product on line 3",
+    "t = x * 2; for _ in (): pass; return t": "`for _ in ():` on line 3",
+    "t = x * 2; u = k; del u; return t": "`del u` on line 4",
+    "if k: u = 1; t = x * 2; v = u; return t": "`u`, which may be unbound on line 4",
+    "t = x * 2; t[0] = y[0] + 1; return t": "the write to a part of a new array on line 3",
+    "t = x * 2; items[0] = 1; return t": "the assignment on line 3",
+    "if k: t = x * 2; return t": "the end of its block",
+    "x += 1; return x": "its write to an existing array",
+    "return x * 2": "its return",
+    "return id(x * 2 + 1)": "the end of its expression",
+}
+
+
+@pytest.mark.parametrize("body", ENDINGS)
+def test_what_ends_a_group(body):
+    (fused := cupyops.fuse(program_of(body)))(**variables(gpu, cupy))
+    assert fused.report().groups[0].ended_by == ENDINGS[body]
+
+
+# Each has so many calls of groups that are fused.
+PLACES = {
+    "try: t = x * 2 + 1; finally: u = y * 2 + 1; return t, u": 2,
+    "try: 1 / 0; except ArithmeticError: return x * 2 + 1": 1,
+    "try: pass; except ArithmeticError: pass; else: return x * 2 + 1": 1,
+    "with quiet(): return x * 2 + 1": 1,
+    "stream = quiet(); with stream: t = y; u = t * 2; v = u + 1; return v": 1,
+    "with quiet(): t = y; u = t * 2 + 1; v = u + 1; return v": 2,
+    "match k:;  case 2: return x * 2 + 1": 1,
+    "while k:;  x = x * 2 + 1;  k -= 1; else: return x * 2": 3,
+    "for t in x, y:;  u = t * 2 + 1; return u": 2,
+    "if (x * 2 + 1).ndim: return 1": 1,
+    "while not (x * 2 + 1).ndim: pass": 1,
+    "t: int = x * 2 + 1; return t": 1,
+    "return {t: x * t + 1 for t in (1, 2)}": 2,
+    "return [*(x * t + 1 for t in (1, 2))]": 2,
+    "return note(x) ** 2.5": 1,
+    "return note(x).sum(0)": 1,
+    "return note(x) + 1": 0,
+    "return note(note(x) * 2 + 1) * y + 1": 2,
+    "def inner(t):;  return t * k + 1; return inner(x)": 1,
+    "def jit(f): return f; @jit; def inner(t):;  return t * k + 1; return inner(x)": 0,
+    "class Inner:;  t = x * 2 + 1;  def f(self): return x * 2 + 1; return Inner().f()": 1,
+    "import math as m; return x * m.e + 1": 1,
+    "copy = note; t = x * 2; u = copy(t); return u * 2 + 1": 2,
+    "sum = any = all = note; t = x * 2; u = sum(t); v = any(u * 2); return all(v * 2)": 3,
+    "return len(x), x.T, xp.transpose(x), float(k)": 0,
+    "return f'{(x * 2 + 1).ndim}'": 0,
+}
+
+
+@pytest.mark.parametrize("body", PLACES)
+def test_where_groups_are_found(body):
+    (fused := cupyops.fuse(program_of(body)))(**variables(gpu, cupy))
+    assert sum(group.calls for group in fused.report().groups) == PLACES[body]
+
+
+# In each, `t` is read again in a way that is easy to miss.
+READ_LATER = [
+    "for _ in 1, 2:;  if _ == 2: return t;  t = x * 2;  u = t + 1",
+    "for _ in 1, 2:;  t = x * 2;  u = t + 1;  break; return t",
+    "for _ in (): pass; else:;  t = x * 2;  u = t + 1; return t",
+    "try:;  t = x * 2;  u = t + 1;  1 / 0;  t = None; except ArithmeticError: return t",
+    "t = None; with quiet():;  t = x * 2;  u = t + 1;  [][0];  t = None; return t",
+    "f = lambda: t; t = x * 2; u = t + 1; return f()",
+    "t = x * 2; u = t + 1; return eval('t')",
+    "t = x * 2; u = t + 1; return __import__('sys')._getframe().f_locals[chr(116)]",
+    "t = x * 2; u = t + 1; with quiet(): pass; return t",
+    "t = x * 2; u = t + 1; with quiet(*[note(t)][:0]): return x * 2",
+    "t = x * 2; u = t + 1; try: pass; finally: return t",
+    "t = x * 2; u = t + 1; while not k: pass; return t",
+    "t = x * 2; u = t + 1; for v in [t]: return v",
+    "t = x * 2; u = t + 1; if t.ndim: return x * 2",
+    "t = x * 2; u = t + 1; match k:;  case 2: return t",
+    "t = x * 2; u = t + 1; if k: pass; else: t = None; return t",
+    "t = x * 2; u = t + 1; note(u); t += 0; return t",
+]
+
+
+@pytest.mark.parametrize("body", READ_LATER)
+def test_a_variable_that_is_read_later_is_assigned(body):
+    fused, given = cupyops.fuse(program_of(body)), variables(gpu, cupy)
+    np.testing.assert_array_equal(host(fused(**given)), host(given["x"]) * 2)
+    assert fused.report().groups[0].calls
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return xp.transpose(x)",
+        "return x.real, x[1:]",
+        "return max(x.ndim, k)",
+        "m = 2; return m * 3",
+    ],
+)
+def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
+    assert not is_rewritten(cupyops.fuse(program_of(body)).func.__code__)
+
+
+def test_an_array_and_its_transpose_are_read_once(monkeypatch):
+    twins, own = [], schedule._put_mirror_first
+    monkeypatch.setattr(schedule, "_put_mirror_first", lambda x: twins.append(own(x)))
+    for body in "x + x.T", "y * x.T + x", "x + y.T", "x[1:, 1:] + x[:-1, :-1].T", "x + x[::-1]":
+        check_fused(f"return {body}")
+    assert twins[:4] == [1, 2, None, None]
+
+
+def test_the_report_counts_calls_in_words():
+    @cupyops.fuse
+    def work(x, other):
+        return x * other + 1
+
+    x = gpu(numbers(3))
+    for _ in range(1000):
+        work(x, 2)
+    outcome(work, x, None)
+    assert str(work.report()).splitlines()[1:] == [
+        "  1,000 calls ran as 1 kernel, up to its return",
+        "  1 call ran as written: an operand is a builtins.NoneType",
+    ]

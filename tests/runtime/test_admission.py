@@ -1,0 +1,69 @@
+"""Which calls accelerate() spends a plan on."""
+
+import operator
+
+import pytest
+
+import cupyops
+from cupyops._runtime import admission, background, cache
+
+from ..helpers import gpu, numbers, outcome
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr(admission, "monotonic", lambda: now[0])
+    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
+    cache.clear()
+    return now
+
+
+def fate(function, *arguments):
+    with cupyops.accelerate("cupy") as use:
+        outcome(function, *arguments)
+    left = use.report().left
+    return left[0].reason if left else "taken"
+
+
+def test_a_small_call_is_taken_once_it_repeats():
+    x = gpu(numbers((9, 9)))
+    fates = [fate(operator.add, x, x) for _ in range(4)]
+    assert fates == [admission.NOT_REPEATED] * 2 + ["taken"] * 2
+
+
+def test_a_large_result_and_a_power_are_taken_at_once():
+    x = gpu(numbers((600, 1)))
+    assert fate(operator.add, x, x.T) == fate(operator.pow, x, 1.5) == "taken"
+
+
+def test_plans_are_rationed(monkeypatch, clock):
+    monkeypatch.setattr(admission, "SMALL_BYTES", 0)
+    monkeypatch.setattr(admission, "plans", admission.TokenBucket(2, 4))
+    arrays = [gpu(numbers((9, width))) for width in (3, 5, 7, 3)]
+    fates = [fate(operator.neg, x) for x in arrays]
+    assert fates == ["taken", "taken", admission.TOO_MANY, "taken"]
+    clock[0] += 0.25
+    assert fate(operator.neg, arrays[2]) == "taken"
+
+
+@pytest.mark.parametrize("grows", [False, True], ids=["unplanned", "new extents"])
+def test_small_calls_are_left_unseen_while_shapes_keep_changing(monkeypatch, grows):
+    monkeypatch.setattr(admission, "CALLS_IN_A_PAUSE", 2)
+    x, column = gpu(numbers(99)), gpu(numbers((1 << 18, 1)))
+    for _ in range(3 * grows):
+        fate(operator.neg, x)
+    monkeypatch.setattr(admission, "misses", admission.TokenBucket(3, 1))
+    fates = [fate(operator.neg, x[:n]) for n in range(10, 14)]
+    assert fate(operator.neg, column) == fate(operator.pow, x, 1.5) == "taken"
+    fates += [fate(operator.neg, x[:n]) for n in range(14, 17)]
+    seen = "taken" if grows else admission.NOT_REPEATED
+    assert fates == [seen] * 4 + [admission.PAUSED] * 2 + [seen]
+
+
+def test_each_distance_between_interleaved_arrays_must_repeat():
+    x = gpu(numbers((9, 9)))
+    for _ in range(6):
+        first = fate(operator.iadd, x[:, 0], x[:, 1])
+    fates = [fate(operator.iadd, x[:, 0], x[:, 2]) for _ in range(3)]
+    assert [first, *fates] == ["taken", admission.NOT_REPEATED, admission.NOT_REPEATED, "taken"]
