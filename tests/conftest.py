@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._runtime import admission, background, cache, launcher
 
 from . import emulator
@@ -60,9 +60,9 @@ def launches(monkeypatch):
             super().__init__(step, places, device)
             self.name = step.launch.kernel.name
 
-        def run(self, values, stream, held=None):
+        def run(self, *arguments):
             names.append(self.name)
-            super().run(values, stream, held)
+            super().run(*arguments)
 
     monkeypatch.setattr(launcher, "Launcher", Recording)
     cache.clear()
@@ -75,8 +75,8 @@ def emulated_tensors(monkeypatch):
     """CPU tensors pass for those of the emulator's GPU."""
     import torch
 
-    from cupyops._backends.torch import state as torch_state
-    from cupyops._backends.torch.tensors import TORCH
+    from cupyops._backends.tensors import state as torch_state
+    from cupyops._backends.tensors.adapter import TORCH
 
     monkeypatch.setattr(TORCH, "gpu_of", lambda tensor: 0)
     monkeypatch.setattr(TORCH, "device", lambda index: torch.device("cpu"))
@@ -91,7 +91,7 @@ def every_call_taken(monkeypatch):
     """accelerate() takes calls of any size, and waits for their kernels."""
     monkeypatch.setattr(admission, "SMALL_BYTES", 0)
     monkeypatch.setattr(admission, "plans", admission.TokenBucket(10**9, 1))
-    monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 0)
+    monkeypatch.setattr(refusals, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     monkeypatch.setattr(background, "_overdue", None)
     monkeypatch.setattr(background, "_last_group", None)

@@ -6,16 +6,17 @@ from unittest.mock import patch
 import numpy as np
 
 import cupyops
-from cupyops._accelerate.cupy.reductions import prepare_reduction
+from cupyops._accelerate.cupy.lowering import prepare_function
 from cupyops._api.explain import plans_of
 from cupyops._backends import stand_ins
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._core.views import host_view
 from cupyops._graph import formulas
-from cupyops._graph.expression import MAX_INPUTS, Graph
+from cupyops._graph.expression import MAX_INPUTS, apply, apply_many, expression_of, leaves_of, seal
 from cupyops._graph.reduction import Sweep
-from cupyops._graph.statistics import statistic
+from cupyops._graph.statistics import Statistic, reduction_of
+from cupyops._graph.table import FUNCTIONS
 from cupyops._schedule.functions.partials import prepare_partials
 from cupyops._schedule.plan import Spec
 from cupyops._traversals.folds import plan_at
@@ -40,6 +41,16 @@ def launch_of(function, *arguments, step=0, **keywords):
     return plans_of(function, *arguments, **keywords)[0].steps[step].launch
 
 
+def reduction_plan(function, source, axes=None, dtype=None, ddof=0, target=None):
+    options = function, (axes, dtype, ddof, False), True, 0
+    return prepare_function(Spec(options, (None, source), {}, target or Target.of(H100)))
+
+
+def reduced_by(function, leaves, value):
+    statistic = Statistic(FUNCTIONS[function].reducing, (1,), True, value.dtype, value.dtype)
+    return reduction_of(statistic, expression_of(leaves, value))
+
+
 @cache
 def families(device=H100):
     with patch.object(stand_ins, "H100", device):  # which `explain` plans for
@@ -50,6 +61,7 @@ def _families(target):
     power, transpose = cupyops.power, cupyops.transpose
     flat, half, wide = (contiguous((300, 300), np.dtype(name)) for name in ("f4", "f2", "c16"))
     square, odd, cube = array("c8", (300, 300)), array("u1", (301, 301)), array("f4", (99,) * 3)
+    three = leaves_of([flat.dtype] * 3)
 
     def partials(wanted, *operands):
         return prepare_partials(Spec(wanted, operands, {}, target)).steps[0].launch
@@ -57,39 +69,37 @@ def _families(target):
     def reduced(function, dtype, shape, axes, step=0, strides=None):
         source = contiguous(shape, np.dtype(dtype))
         source = source._replace(strides=strides or source.strides)
-        spec = Spec((function, axes, None, 0, False, True, 0), (None, source), {}, target)
-        return prepare_reduction(spec).steps[step].launch
+        return reduction_plan(function, source, axes, target=target).steps[step].launch
 
     def swept(length):
         single = np.dtype("f4")
-        rows, graph = contiguous((900, length), single), Graph([single] * 2)
-        mean = statistic("mean", graph.finish(0), single, single, 0, False)
-        sweep = Sweep(1, ((1, mean),), graph.finish(graph.apply("subtract", single, 0, 1)))
+        rows, leaves = contiguous((900, length), single), leaves_of([single] * 2)
+        centred = expression_of(leaves, apply("subtract", single, *leaves))
+        sweep = Sweep(1, ((1, reduced_by("mean", leaves, leaves[0])),), centred)
         return plan_sweep(sweep, [rows], [rows, None], target)
 
+    def sum_of_products(leaves, values):
+        double = values[0].dtype
+        total = reduced_by("sum", leaves, reduce(partial(apply, "multiply", double), values))
+        rows, sums = (contiguous((900, length), double) for length in (1024, 1))
+        return plan_reduce(total, [sums], [rows] * len(leaves), target)[0].launch
+
     def crowded():
-        double = np.dtype("f8")
-        rows, graph = contiguous((900, 1024), double), Graph([double] * MAX_INPUTS)
-        product = reduce(partial(graph.apply, "multiply", double), range(MAX_INPUTS))
-        total = statistic("sum", graph.finish(product), double, double, 0, False)
-        sums = contiguous((900, 1), double)
-        return plan_reduce(total, [sums], [rows] * MAX_INPUTS, target)[0].launch
+        leaves = leaves_of([np.dtype("f8")] * MAX_INPUTS)
+        return sum_of_products(leaves, leaves)
 
     def lengthy():
-        double = np.dtype("f8")
-        rows, graph, values = contiguous((900, 1024), double), Graph([double] * 2), [0]
+        x, y = leaves_of([double := np.dtype("f8")] * 2)
+        values = [x]
         for _ in range(24):
-            scaled = graph.apply("multiply", double, values[-1], 0)
-            values.append(graph.seal(graph.apply("add", double, scaled, 1)))
-        product = reduce(partial(graph.apply, "multiply", double), values[::-1])
-        total = statistic("sum", graph.finish(product), double, double, 0, False)
-        return plan_reduce(total, [contiguous((900, 1), double)], [rows] * 2, target)[0].launch
+            values.append(seal(apply("add", double, apply("multiply", double, values[-1], x), y)))
+        return sum_of_products((x, y), values[::-1])
 
     def stencil(name, points, pitch=301):
         dtype = np.dtype(name)
-        out, graph = contiguous((200, 298), dtype), Graph([dtype] * points)
+        out, leaves = contiguous((200, 298), dtype), leaves_of([dtype] * points)
         view = out._replace(strides=(pitch * dtype.itemsize, dtype.itemsize))
-        total = graph.finish(reduce(partial(graph.apply, "add", dtype), range(points)))
+        total = expression_of(leaves, reduce(partial(apply, "add", dtype), leaves))
         return plan_map(total, Iteration(out.shape, (out,), (view,) * points), target)
 
     return {
@@ -131,7 +141,7 @@ def _families(target):
             power, cube.transpose(2, 0, 1), cube.transpose(1, 2, 0), order="C"
         ),
         "outputs in two orders": plan_map(
-            formulas.partials([flat.dtype] * 3, flat.dtype, (True, True)),
+            expression_of(three, *apply_many("power_partials", flat.dtype, *three)),
             Iteration(flat.shape, (flat, flat.reversed()), (flat, flat, None)),
             target,
         ),

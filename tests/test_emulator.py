@@ -19,6 +19,12 @@ from .helpers import gpu, host, numbers
 pytestmark = pytest.mark.skipif(not EMULATED, reason="a GPU is in use")
 
 
+def launch(step, buffers, addresses):
+    step = step._replace(arguments=tuple(buffers))
+    own = launcher.Launcher(step, [0, 1], 0)
+    own.run(addresses, 0, own.geometry_of(step))
+
+
 @pytest.mark.parametrize(
     ("out_view", "in_view", "fault"),
     [
@@ -32,22 +38,19 @@ def test_bad_accesses_are_trapped(out_view, in_view, fault):
     (step,) = plans_of(cupyops.transpose, x)[0].steps
     given = out[out_view], x[in_view]
     buffers = [Buffer(slot, CUPY.layout(array)) for slot, array in enumerate(given)]
-    launch = launcher.Launcher(step._replace(arguments=tuple(buffers)), [0, 1], 0)
     with pytest.raises(KernelError, match=fault):
-        launch.run([array.data.ptr for array in given], 0)
+        launch(step, buffers, [array.data.ptr for array in given])
 
 
 def test_a_read_of_unwritten_workspace_is_trapped():
     x, spare = gpu(numbers(64)), gpu(numbers(64))
     (step,) = plans_of(cupyops.transpose, x)[0].steps
     array, workspace = Buffer(0, CUPY.layout(x)), Buffer(WORKSPACE, CUPY.layout(spare))
-    read = launcher.Launcher(step._replace(arguments=(array, workspace)), [0, 1], 0)
-    write = launcher.Launcher(step._replace(arguments=(workspace, array)), [1, 0], 0)
     addresses = [x.data.ptr, spare.data.ptr]
     with pytest.raises(KernelError, match="unwritten"):
-        read.run(addresses, 0)
-    write.run(addresses, 0)
-    read.run(addresses, 0)
+        launch(step, (array, workspace), addresses)
+    launch(step, (workspace, array), addresses[::-1])
+    launch(step, (array, workspace), addresses)
 
 
 @pytest.mark.parametrize("wait", ["__syncthreads();", "finish_copies();"])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cupyops._traversals.parameters import cpp_type
+from cupyops._core.dtypes import cpp_type
 
 from .probes import probe
 

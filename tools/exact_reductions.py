@@ -11,13 +11,19 @@ from multiprocessing import get_context
 import cupy
 import numpy as np
 
-from cupyops._accelerate.cupy.reductions import is_exact
+from cupyops._accelerate.cupy.reductions import has_library_bits
 from cupyops._core.dtypes import NUMBERS, DType
+from cupyops._graph import table
 from tests.generators.reductions import FUNCTIONS, LeftError, taken
 
 from .ufuncs import hard_values
 
-CASES = [(name, x) for name in FUNCTIONS for x in NUMBERS if is_exact(name, np.dtype(x), None)]
+CASES = [
+    (name, x)
+    for name in FUNCTIONS
+    for x in NUMBERS
+    if has_library_bits(table.FUNCTIONS[name], np.dtype(x), None)
+]
 
 
 def _rows_of_few_values(dtype: DType) -> np.ndarray:

@@ -15,7 +15,7 @@ from multiprocessing import get_context
 from typing import Any
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._runtime import admission, background
 
 # Those that the hooks take or stand in for, and some that reach them from inside PyTorch.
@@ -27,7 +27,7 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 
 def take_everything() -> None:
-    admission.SMALL_BYTES = overrides.MIN_TENSOR_BYTES = 0
+    admission.SMALL_BYTES = refusals.MIN_TENSOR_BYTES = 0
     admission.plans.at_once = sys.maxsize
     background._PATIENCE_SECONDS = 60
 

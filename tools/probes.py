@@ -26,6 +26,7 @@ def probe(subject: str, rows: np.ndarray, outcome: DType) -> np.ndarray:
     walk = Struct("Rows", {"count": len(rows)})
     traversal = Traversal("flat", walk, 1, {}, layouts, (16, 16), grid, _THREADS)
     launch = launch_of(traversal, SOURCE, "probe", [subject], {})
-    kernel = launcher.Launcher(Step(launch, buffers), [0, 1], runtime().current_device())
-    kernel.run([array.data.ptr for array in arrays], 0)
+    step = Step(launch, buffers)
+    kernel = launcher.Launcher(step, [0, 1], runtime().current_device())
+    kernel.run([array.data.ptr for array in arrays], 0, kernel.geometry_of(step))
     return np.asarray(arrays[0].get()).view(outcome)[:, 0]

@@ -14,9 +14,10 @@ import cupy
 
 from cupyops._api.explain import plans_of
 from cupyops._api.explanation import explanation_of
+from cupyops._backends import registry
 from cupyops._cli.bench import data, expression_cases, expressions, suites
 from cupyops._core.device import H100
-from cupyops._fuse.groups import program
+from cupyops._fuse.groups import launching
 from cupyops._runtime import calls
 from cupyops._schedule.plan import Plan, Spec
 from cupyops._traversals.parameters import SmallDivisor
@@ -49,7 +50,7 @@ def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
     plans = []
 
     def only_plan(prepare: Any, options: Any, operands: Any, *_: Any) -> None:
-        described = tuple(map(calls.described, operands))
+        described = tuple(map(registry.described, operands))
         plans.append(prepare(Spec(options, described, {}, Target.of(H100))))
         raise _PlannedError
 
@@ -57,7 +58,7 @@ def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
     arrays = [cupy.ndarray(x.shape, x.dtype, nowhere) for x in case.arrays.values()]
     with (
         patch.object(calls, "run", only_plan),
-        patch.object(program, "current_device", int),
+        patch.object(launching, "current_device", int),
         suppress(_PlannedError),
     ):
         expressions.function_of(case.code, tuple(case.arrays), "cupyops")(*arrays)

@@ -17,7 +17,7 @@ from cupyops._cli.bench.survey import replayed
 from cupyops._cli.bench.throughput import in_workers, release_memory
 from cupyops._runtime import background, launcher
 from cupyops._runtime.driver import runtime
-from cupyops._runtime.launcher import Launcher
+from cupyops._runtime.launcher import Geometry, Launcher
 from cupyops._schedule import builder
 from cupyops._traversals.map import plan_map
 from cupyops._traversals.overheads import Overheads
@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 class _Trials(NamedTuple):
     wastes: list[Overheads]
-    launchers: list[Launcher]
+    launchers: list[tuple[Launcher, Geometry]]
     bytes_moved: int
 
 
@@ -98,7 +98,8 @@ def _prepare(case: Case | ExpressionCase, effort: Effort) -> None:
             launch = plan()
         if launch.traversal.variant == "tile":
             trials.wastes.append(cost.overheads(*tiles, shape, target))
-            trials.launchers.append(Launcher(step._replace(launch=launch), places, device))
+            own = step._replace(launch=launch)
+            trials.launchers.append((Launcher(own, places, device), Launcher.geometry_of(own)))
 
 
 def _each_once(calls: list[Callable[[], Any]]) -> np.ndarray:
@@ -112,8 +113,8 @@ def _each_once(calls: list[Callable[[], Any]]) -> np.ndarray:
     return np.array([cuda.get_elapsed_time(*pair) for pair in pairwise(events)])
 
 
-def _run(own: Launcher, values: list[Any]) -> None:
-    own.run(values, runtime().current_stream(0).ptr)
+def _run(own: Launcher, geometry: Geometry, values: list[Any]) -> None:
+    own.run(values, runtime().current_stream(0).ptr, geometry)
 
 
 def _sample(case: Case | ExpressionCase, effort: Effort) -> Sample | None:
@@ -121,7 +122,7 @@ def _sample(case: Case | ExpressionCase, effort: Effort) -> Sample | None:
         return None
     values, arrays = _call(case)
     copy = partial(cupyops.copyto, *runtime().cupy.empty((2, trials.bytes_moved // 64, 32), "u1"))
-    calls: list[Callable[[], Any]] = [copy, *(partial(_run, x, values) for x in trials.launchers)]
+    calls: list[Callable[[], Any]] = [copy, *(partial(_run, *x, values) for x in trials.launchers)]
     if effort is Effort.SPECIALISED:
         runtime().synchronize(0)  # the graphs have streams of their own
         times = np.array([replayed(call, _GRAPH_CALLS) for call in calls])

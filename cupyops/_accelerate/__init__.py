@@ -1,1 +1,1 @@
-"""accelerate()'s switch and report, and the rules that every library's hooks share."""
+"""accelerate(): its switch, the hooks into each library, and the rules of their calls."""

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import cupyops
+
 from .._backends.cupy.arrays import CUPY, download
 from .._backends.registry import wrapper_of
 from .._core.rules import shapes
 from .._runtime.driver import import_cupy
-from .asarray import asarray
 from .copies import copyto, gpu_copy
 from .powers import float_power, power
 from .transposes import matrix_transpose, transpose
@@ -73,7 +74,7 @@ class ndarray(_CupyArray):  # type: ignore[misc]  # noqa: N801
         return power(self, other, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return asarray, (download(self.copy("K")),)
+        return cupyops.asarray, (download(self.copy("K")),)
 
     def copy(self, order: str = "C") -> "ndarray":
         """A copy on the array's own device, laid out as NumPy's `order` says."""

@@ -14,7 +14,7 @@ from .base import common_device
 from .cupy import arrays as cupy_arrays
 from .loans import with_borrowed
 from .operations import Operation
-from .registry import backend_of, is_scalar
+from .registry import backend_of, is_scalar, vet
 
 
 def run(
@@ -71,7 +71,7 @@ def _run_on_arrays(
         by_value = slot in operation.scalar_slots
         if not (backend or x is None or (by_value and is_scalar(x))):
             arrays[slot] = _from_host(np.asanyarray(x), by_value, backends, index)
-    return calls.run(operation.prepare, options, arrays, vetted=True)
+    return calls.run(operation.prepare, options, arrays, vet)
 
 
 def _from_host(array: np.ndarray, by_value: bool, backends: Sequence[Any], device: int) -> Any:

@@ -1,17 +1,19 @@
 """Finds the adapter for an object."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._core.dtypes import PYTHON_SCALARS, DType
-from .._runtime.driver import gpu_array_type
-from .base import UNCACHEABLE, Backend, Producer, is_instance
+from .._core.dtypes import PYTHON_SCALARS, DType, kind_of
+from .._runtime.backend import Backend, Place, Vetted
+from .._runtime.driver import gpu_array_type, runtime
+from .base import Producer, common_device, is_instance
 from .cupy.arrays import CUPY
+from .dlpack.jax_arrays import JAX
 from .dlpack.producers import DlpackProducer, InterfaceProducer
-from .jax.arrays import JAX
 from .wrappers.containers import is_pandas, is_sparse
 
 Wrapper: TypeAlias = Literal["xarray", "dask", "container", "foreign"]
@@ -20,7 +22,7 @@ _DLPACK, _INTERFACE = DlpackProducer(), InterfaceProducer()
 
 
 def torch_adapter() -> Any:
-    from .torch.tensors import TORCH
+    from .tensors.adapter import TORCH
 
     return TORCH
 
@@ -58,32 +60,34 @@ def producer_of(x: Any) -> Producer | None:
 
 def as_dtype(dtype: Any) -> DType:
     if is_instance(dtype, "torch", "dtype"):
-        from .torch.tensors import numpy_dtype
+        from .tensors.adapter import numpy_dtype
 
         return numpy_dtype(dtype)
     return np.dtype(dtype)
 
 
-class _Describers(dict[type, Callable[[Any], tuple[object, Any]]]):
-    """By type, a function from an operand to its part of a cache key and its value in a launch."""
-
-    def __missing__(self, kind: type) -> Callable[[Any], tuple[object, Any]]:
-        describe: Callable[[Any], tuple[object, Any]]
-        if issubclass(kind, gpu_array_type()):
-            describe = CUPY.describe
-        elif kind.__module__.startswith("torch") and kind.__name__ in ("Tensor", "Parameter"):
-            describe = torch_adapter().describe
-        elif kind in PYTHON_SCALARS:
-            describe = lambda scalar: (kind, scalar)  # noqa: E731
-        elif issubclass(kind, np.generic):
-            describe = lambda scalar: (scalar.dtype, scalar)  # noqa: E731
-        else:
-            return lambda other: (UNCACHEABLE, None)
-        self[kind] = describe
-        return describe
+def described(x: Any) -> Any:
+    """An operand as a Spec has it."""
+    backend = backend_of(x)
+    return backend.layout(x) if backend else None if x is None else kind_of(x)
 
 
-DESCRIBERS = _Describers()
+def vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
+    """For scalars, None, and arrays that have a backend and that nothing is watching."""
+    backends, plain = [*map(backend_of, operands)], gpu_array_type()
+    device = common_device({own.gpu_of(x) or 0 for own, x in zip(backends, operands) if own})
+    # Beside CuPy's arrays PyTorch is the backend, and the two streams wait on each other.
+    backend = next((own for own in backends if own and own is not CUPY), CUPY)
+    place = Place(device, backend, backend.stream_finder(device), guard=backend.guard(operands))
+    if backend is not CUPY and CUPY in backends:
+        place.find_stream = partial(torch_adapter().follow_cupy, device)
+        place.finish = torch_adapter().lead_cupy
+    if runtime().device_count > 1:
+        place.current_device = runtime().current_device
+    subclasses = (type(x) for x in operands if isinstance(x, plain) and type(x) is not plain)
+    place.subclass = next(subclasses, None)
+    values = [own.address(x) if own else x for own, x in zip(backends, operands)]
+    return Vetted(place, tuple(map(described, operands)), values)
 
 
 def _overrides(x: Any, protocol: str) -> bool:

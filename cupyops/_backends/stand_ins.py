@@ -10,9 +10,9 @@ from .._core.dtypes import kind_of
 from .._core.views import host_layout
 from .._runtime import calls
 from .._runtime.driver import device_facts
-from .._runtime.entry import distances_of, hazards_of
+from .._runtime.hazards import distances_of, hazards_of
 from .._schedule.plan import RESULT, Plan, Spec
-from .._traversals.policy import Effort, Target, policy_for
+from .._traversals.policy import Effort, Target
 from .base import common_device
 from .cupy import arrays as cupy_arrays
 from .host import arrays as host
@@ -82,17 +82,13 @@ def plans_for(operation: Operation, options: tuple[Any, ...], given: Sequence[An
         described.append(description)
         values.append(value)
     device = device_facts(common_device(gpus)) if gpus else H100
-    distances = distances_of(hazards_of(operation.prepare, described), values)
     now = calls.effort_now(operation.prepare, options, operands) if gpus else Effort.HEURISTIC
-
-    def plan(effort: Effort) -> Plan:
-        spec = Spec(options, tuple(described), distances, Target.of(device, effort))
-        return operation.prepare(spec)
-
-    best = plan(max(now, Effort.COST_MODEL))
-    if best.next_effort and policy_for(device).calls_until_hot(best.result.nbytes):
-        best = plan(best.next_effort)
-    plans = [best, plan(now)]
+    spec = Spec(options, tuple(described), {}, Target.of(device, now))
+    plan = operation.prepare(spec)
+    if distances := distances_of(hazards_of(plan, described), values):
+        plan = operation.prepare(spec := spec._replace(distances=distances))
+    best = spec._replace(target=Target.of(device, max(now, Effort.COST_MODEL)))
+    plans = [plan if best == spec else operation.prepare(best), plan]
     for scalar in plans[0].scalars:
         scalar.encode(values[scalar.slot])
     return plans

@@ -1,5 +1,6 @@
 """The dtypes that the kernels compute in, and the bytes that any dtype occupies."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,11 @@ NUMBERS = {
 # Those that can be converted and blended, but not raised to a power.
 FLOAT8 = {"float8_e4m3fn": "E4m3", "float8_e5m2": "E5m2"}
 CONVERTIBLE = NUMBERS | FLOAT8
+
+
+@lru_cache(maxsize=64)  # NumPy works a dtype's name out afresh each time
+def cpp_type(dtype: DType) -> str:
+    return CONVERTIBLE.get(dtype.name) or f"Raw<{dtype.itemsize}>"
 
 
 def native(dtype: DType) -> DType:

@@ -1,12 +1,12 @@
 """Where an array's elements lie, and how its axes coalesce."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 from .device import VECTOR
 from .dtypes import DType
+from .symbols import gcd
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -126,9 +126,10 @@ def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
     ]
 
 
-@lru_cache(maxsize=16)  # a plan asks several times
 def merged(layout: Layout) -> Layout:
     """A coalesced layout, with the axes merged that only other operands kept apart."""
+    if len(layout.shape) == 1:
+        return layout
     extents, strides = [layout.shape[0]], [layout.strides[0]]
     for extent, stride in zip(layout.shape[1:], layout.strides[1:]):
         if stride == extents[-1] * strides[-1]:

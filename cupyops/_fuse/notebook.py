@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from .._accelerate.switch import Acceleration
+from .protocol import FIRST
 from .report import report_of
-from .sites import FIRST, SITES
+from .sites import SITES
 from .source import modules
 
 

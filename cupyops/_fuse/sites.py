@@ -11,33 +11,20 @@ import hashlib
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._accelerate.cupy.requirements import obstacle_to_fusing
+from .protocol import NAME, NO_ARRAYS, Outcome, Postponed, Source, Variant
 from .tracing import is_watched
 
-NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
-FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
 MAX_VARIANTS = 64
-NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_VARIED = f"its values have come in over {MAX_VARIANTS} combinations of types"
 # What the work on the host raises, where the group as written will raise it again.
 HOST_ERRORS = ArithmeticError, LookupError, TypeError, ValueError, AttributeError, MemoryError
 
-# A group's results, as a tuple, are its one item. With no item, the group is to run as written.
-Outcome = Iterable[tuple[Any, ...]]
-# It gives an outcome; or why it declines; or None if the values are not of its own types.
-Variant = Callable[..., Outcome | str | None]
-
 _random = random.Random(0)
-
-
-class Postponed(str):
-    """A reason that will pass, such as a kernel that is still compiling."""
-
-
 WATCHED = Postponed("a debugger or a coverage tool was following its lines")
 
 
@@ -46,29 +33,11 @@ def _is_being_imported(module: ModuleType) -> bool:
     return getattr(module.__spec__, "_initializing", False)
 
 
-class Source(NamedTuple):
-    """All that the rewriter knows of a group."""
-
-    file: str
-    statements: Sequence[ast.stmt]
-    inputs: Sequence[str] = ()
-    results: Sequence[str] = ()
-    unread: Sequence[str] = ()  # the results that nothing reads again
-    replaced: Sequence[str] = ()  # the names that it binds, and that may have a value before it
-    ending: str = ""
-    # Whether it spells a power or a reduction. Fused, those have last bits that are not CuPy's, so
-    # nothing that came before a call may decide whether that call is fused.
-    may_have_own_bits: bool = False
-    has_switch: bool = False
-    parent: str = ""  # for one statement of a group that cannot be fused whole, that group's key
-    refusal: str = ""  # why it is never fused
-
-
 class Site:
     def __init__(self, key: str, source: Source) -> None:
         self.key, self.source, self.switch = key, source, f"on_{key}"
         self.fused, self.left = 0, Counter[str]()
-        self.recipes: dict[Variant, Any] = {}
+        self.graphs: dict[Variant, Any] = {}
         self._variants: tuple[Variant, ...] = ()
         self._parent = SITES.get(source.parent)
         self._has_been_left = self._has_declined = False
@@ -115,13 +84,13 @@ class Site:
             if not self.source.may_have_own_bits:
                 return TOO_VARIED
             # At random, since forgetting the oldest would lose all of a longer cycle.
-            self.recipes.pop(variants.pop(_random.randrange(len(variants))), None)
+            self.graphs.pop(variants.pop(_random.randrange(len(variants))), None)
         from .groups.tracer import trace
 
-        variant, recipe = trace(self.source, values)
+        variant, graph = trace(self.source, values, SWITCHBOARD)
         self._variants = *variants, variant
-        if recipe:
-            self.recipes[variant] = recipe
+        if graph:
+            self.graphs[variant] = graph
         outcome = variant(*values)
         return "its values changed as they were read" if outcome is None else outcome
 

@@ -1,1 +1,1 @@
-"""What a kernel computes for each element: a graph of the operations in one table."""
+"""What a call computes: the table of functions, and graphs of interned nodes."""

@@ -1,30 +1,60 @@
-"""An expression: operations in order, each on values that come before it.
+"""An expression: what one kernel computes for each element, from numbered inputs."""
 
-Values are numbered: first the inputs, and then each node's results.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.dtypes import DType
 from .._core.limits import check_limit
-from .operations import OPERATIONS, Cost
+from .node import Node, in_order
+from .primitives import PRIMITIVES, Borrowed, Cost, primitive_of
 
 MAX_INPUTS, MAX_OUTPUTS, MAX_NODES = 16, 8, 256
 
 
-class Node(NamedTuple):
-    operation: str
-    compute_dtype: DType
-    arguments: tuple[int, ...]
+def leaves_of(dtypes: Iterable[DType]) -> tuple[Node, ...]:
+    return tuple([Node("input", (), dtype, number) for number, dtype in enumerate(dtypes)])
+
+
+def apply_many(primitive: str | Borrowed, dtype: DType, *arguments: Node) -> tuple[Node, ...]:
+    """The results of a primitive that computes in `dtype`."""
+    if isinstance(primitive, str):
+        gives = PRIMITIVES[primitive].gives(dtype)
+        node = Node(primitive, arguments, gives[0], dtype)
+    else:
+        gives = primitive.gives
+        node = Node("borrowed", arguments, gives[0], primitive)
+    if len(gives) == 1:
+        return (node,)
+    return tuple([Node("item", (node,), own, number) for number, own in enumerate(gives)])
+
+
+def apply(primitive: str | Borrowed, dtype: DType, *arguments: Node) -> Node:
+    (result,) = apply_many(primitive, dtype, *arguments)
+    return result
+
+
+def convert(value: Node, dtype: DType, primitive: str = "convert") -> Node:
+    return value if value.dtype == dtype else apply(primitive, dtype, value)
+
+
+def seal(value: Node) -> Node:
+    """The same value, in a form that the compiler cannot merge with the next operation."""
+    can_merge = value.dtype.char in "fdFD" or value.dtype.kind in "iu"
+    return apply("seal", value.dtype, value) if can_merge else value
+
+
+def sealed_if_borrowed(value: Node) -> Node:
+    source = value.arguments[0] if value.operation == "item" else value
+    return seal(value) if source.operation == "borrowed" else value
 
 
 class Expression(NamedTuple):
-    inputs: tuple[DType, ...]
-    nodes: tuple[Node, ...]
-    outputs: tuple[int, ...]
+    inputs: tuple[Node, ...]
+    nodes: tuple[Node, ...]  # the others, each after its arguments
+    outputs: tuple[Node, ...]
 
     @property
     def only_converts(self) -> bool:
@@ -33,97 +63,70 @@ class Expression(NamedTuple):
         return alone and all(node.operation.startswith("convert") for node in self.nodes)
 
     @property
-    def borrowed(self) -> list[str]:
-        """The pieces of another library's C++ that it runs."""
-        return [piece for node in self.nodes for piece in OPERATIONS[node.operation].borrowed]
+    def borrowed(self) -> list[Borrowed]:
+        return [node.detail for node in self.nodes if node.operation == "borrowed"]
 
-    def walk(self, flags: Sequence[bool]) -> Iterator[tuple[Node, list[bool]]]:
-        """Each node, with its arguments' flags. A result has one if all its arguments do."""
-        known = list(flags)
+    def spread(self, flags: Sequence[bool]) -> dict[Node, bool]:
+        """From a flag for each input. A node has one if all of its arguments do."""
+        known = dict(zip(self.inputs, flags))
         for node in self.nodes:
-            own = [known[argument] for argument in node.arguments]
-            known += [all(own)] * len(OPERATIONS[node.operation].gives(node.compute_dtype))
-            yield node, own
+            known[node] = all(map(known.__getitem__, node.arguments))
+        return known
 
-    def cost(self, uniform: Sequence[bool]) -> Cost:
-        """`uniform` says which inputs are the same throughout."""
-        costs = [OPERATIONS[n.operation].cost(n.compute_dtype, u) for n, u in self.walk(uniform)]
+    def cost(self, uniform: Sequence[bool] = ()) -> Cost:
+        """`uniform` says which inputs are the same throughout. By default none is."""
+        known = self.spread(uniform or [False] * len(self.inputs))
+        costs = [
+            primitive_of(node).cost(node.detail, [known[x] for x in node.arguments])
+            for node in self.nodes
+        ]
         costly = [cost for cost in costs if cost.instructions]
         if len(costly) == 1:
             return costly[0]
         return Cost(sum(cost.instructions for cost in costly), any(cost.tables for cost in costly))
 
-    def evaluate(self, inputs: Sequence[Any]) -> list[Any]:
+    def on(self, values: Iterable[Node]) -> list[Node]:
+        """Its outputs, with these values in place of its inputs."""
+        found = dict(zip(self.inputs, values))
+        for node in self.nodes:
+            found[node] = node.on(map(found.__getitem__, node.arguments))
+        return [found[output] for output in self.outputs]
+
+    def evaluate(self, arrays: Sequence[Any]) -> list[Any]:
         """By NumPy, on arrays of the inputs' dtypes."""
-        values = list(inputs)
-        for name, compute_dtype, arguments in self.nodes:
-            if not (function := OPERATIONS[name].numpy):
-                raise NotImplementedError(f"{name} runs only on a GPU")
-            found = function(compute_dtype, *(values[i] for i in arguments))
-            values += map(np.asanyarray, found if isinstance(found, tuple) else (found,))
-        return [values[output] for output in self.outputs]
+        found = dict(zip(self.inputs, arrays))
+        for node in self.nodes:
+            if not (function := primitive_of(node).numpy):
+                raise NotImplementedError(f"{node.operation} code runs only on a GPU")
+            value = function(node.detail, *map(found.__getitem__, node.arguments))
+            found[node] = value if isinstance(value, tuple) else np.asanyarray(value)
+        return [found[output] for output in self.outputs]
 
 
-class Graph:
-    """Builds an expression. The same node is never added twice."""
+def _as_argument(value: Node, dtype: DType | None) -> Node:
+    if dtype is not None and value.dtype != dtype:
+        value = convert(sealed_if_borrowed(value), dtype)
+    return sealed_if_borrowed(value)
 
-    def __init__(self, inputs: Sequence[DType]) -> None:
-        check_limit(len(inputs), MAX_INPUTS, "inputs to an expression")
-        self._inputs = tuple(inputs)
-        self.dtypes = list(inputs)  # of every value
-        self._results: dict[Node, range] = {}
-        self._unsealed: set[int] = set()
 
-    @classmethod
-    def continuing(cls, expression: Expression) -> "Graph":
-        """With that expression's values, under the same numbers."""
-        graph = cls(expression.inputs)
-        graph.inline(expression, range(len(expression.inputs)))
-        return graph
+@lru_cache(maxsize=1024)
+def expression_of(leaves: tuple[Node, ...], *outputs: Node) -> Expression:
+    """The leaves become its inputs, in that order.
 
-    def inline(self, expression: Expression, inputs: Iterable[int]) -> list[int]:
-        """Adds its operations, on these values. Returns its outputs."""
-        values = list(inputs)
-        for node in expression.nodes:
-            values += self._add(node._replace(arguments=tuple([values[i] for i in node.arguments])))
-        return [values[output] for output in expression.outputs]
-
-    def _add(self, node: Node) -> range:
-        if node not in self._results:
-            check_limit(len(self._results) + 1, MAX_NODES, "operations in an expression")
-            row, first = OPERATIONS[node.operation], len(self.dtypes)
-            self.dtypes += row.gives(node.compute_dtype)
-            self._results[node] = results = range(first, len(self.dtypes))
-            if row.borrowed:
-                self._unsealed.update(results)
-        return self._results[node]
-
-    def seal(self, value: int) -> int:
-        """The same, in a form that the compiler cannot fuse with the next operation."""
-        if self.dtypes[value].char not in "fdFD" and self.dtypes[value].kind not in "iu":
-            return value
-        return self._add(Node("seal", self.dtypes[value], (value,)))[0]
-
-    def sealed(self, value: int) -> int:
-        """Sealed if it comes from borrowed code."""
-        return self.seal(value) if value in self._unsealed else value
-
-    def apply_many(self, operation: str, compute_dtype: DType, *values: int) -> range:
-        """The results of an operation. Its arguments are first converted as its row says."""
-        row = OPERATIONS[operation]
-        arguments = tuple(
-            self.sealed(value if dtype is None else self.convert(value, dtype))
-            for value, dtype in zip(values, row.takes(compute_dtype), strict=True)
-        )
-        return self._add(Node(operation, compute_dtype, arguments))
-
-    def apply(self, operation: str, compute_dtype: DType, *values: int) -> int:
-        (result,) = self.apply_many(operation, compute_dtype, *values)
-        return result
-
-    def convert(self, value: int, dtype: DType) -> int:
-        return value if self.dtypes[value] == dtype else self.apply("convert", dtype, value)
-
-    def finish(self, *outputs: int) -> Expression:
-        check_limit(len(outputs), MAX_OUTPUTS, "outputs of an expression")
-        return Expression(self._inputs, tuple(self._results), outputs)
+    Each argument is converted as its primitive asks, and sealed if it comes from borrowed code.
+    """
+    check_limit(len(leaves), MAX_INPUTS, "inputs to an expression")
+    check_limit(len(outputs), MAX_OUTPUTS, "outputs of an expression")
+    numbered = leaves_of(leaf.dtype for leaf in leaves)
+    found = dict(zip(leaves, numbered))
+    for node in in_order(outputs):
+        if node not in found:
+            arguments = [found[x] for x in node.arguments]
+            if node.operation not in ("seal", "item"):
+                wanted = primitive_of(node).takes(node.detail)
+                arguments = [_as_argument(*pair) for pair in zip(arguments, wanted, strict=True)]
+            found[node] = node.on(arguments)
+    results = tuple([found[output] for output in outputs])
+    nodes = tuple([node for node in in_order(results) if node.operation != "input"])
+    check_limit(len(nodes), MAX_NODES, "operations in an expression")
+    return Expression(numbered, nodes, results)

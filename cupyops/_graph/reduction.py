@@ -1,21 +1,21 @@
 """A reduction: an expression of each element, reducers of its outputs, and one of their results."""
 
 from collections.abc import Callable, Mapping
-from itertools import count, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.dtypes import DType, real_dtype
 from .._core.layout import round_up
-from .expression import Expression, Graph
+from .expression import Expression, expression_of, leaves_of, seal
 
 INDEX, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _SUMS, _INTEGERS, _EXTREMES = (f"reducers/{name}.cuh" for name in ("sums", "integers", "extremes"))
 MAX_INTEGER_VARIANCE_LENGTH = 2**34  # for elements of 16 bits
 
 
-class Kind(NamedTuple):
+class ReducerKind(NamedTuple):
     """A row of the table of reducers."""
 
     cpp: str  # {T} is the elements' type, and {Count} one that can count them
@@ -25,43 +25,51 @@ class Kind(NamedTuple):
     indexes: bool = False  # whether it needs each element's position, in C order
 
 
-def _extreme(largest: str) -> Kind:
-    return Kind(f"Extreme<{{T}}, {largest}, {{skips_nans}}>", _EXTREMES, lambda own, _: (own,))
+def _extreme(largest: str) -> ReducerKind:
+    return ReducerKind(
+        f"Extreme<{{T}}, {largest}, {{skips_nans}}>", _EXTREMES, lambda own, _: (own,)
+    )
 
 
-def _first_extreme(largest: str) -> Kind:
+def _first_extreme(largest: str) -> ReducerKind:
     cpp = f"FirstExtreme<{{T}}, {{Count}}, {largest}>"
-    return Kind(cpp, _EXTREMES, lambda own, count: (own, count), indexes=True)
+    return ReducerKind(cpp, _EXTREMES, lambda own, count: (own, count), indexes=True)
 
 
-def _position(largest: str) -> Kind:
+def _position(largest: str) -> ReducerKind:
     cpp = f"PositionOfExtreme<{{T}}, {{Count}}, {largest}, {{skips_nans}}>"
-    return Kind(cpp, _EXTREMES, lambda own, count: (own, count), lambda _: INDEX, indexes=True)
+    return ReducerKind(
+        cpp, _EXTREMES, lambda own, count: (own, count), lambda _: INDEX, indexes=True
+    )
 
 
 REDUCERS = {
-    "sum": Kind("SumOf<{T}>", _SUMS, lambda own, _: (own,)),
-    "prod": Kind("ProductOf<{T}>", _SUMS, lambda own, _: (own,)),
-    "mean": Kind("Mean<PlainSum, {T}>", _SUMS, lambda own, _: (own,)),
-    "nanmean": Kind("NanMean<PlainSum, {T}, {Count}>", _SUMS, lambda own, count: (own, count)),
+    "sum": ReducerKind("SumOf<{T}>", _SUMS, lambda own, _: (own,)),
+    "prod": ReducerKind("ProductOf<{T}>", _SUMS, lambda own, _: (own,)),
+    "mean": ReducerKind("Mean<PlainSum, {T}>", _SUMS, lambda own, _: (own,)),
+    "nanmean": ReducerKind(
+        "NanMean<PlainSum, {T}, {Count}>", _SUMS, lambda own, count: (own, count)
+    ),
     # These are for elements whose partial results could overflow.
-    "guarded_sum": Kind("GuardedSum<{T}>", _SUMS, lambda own, _: (own, own)),
-    "guarded_prod": Kind(
+    "guarded_sum": ReducerKind("GuardedSum<{T}>", _SUMS, lambda own, _: (own, own)),
+    "guarded_prod": ReducerKind(
         "GuardedProduct<{T}>", "reducers/products.cuh", lambda own, _: (own, INDEX)
     ),
-    "guarded_mean": Kind("Mean<GuardedSum, {T}>", _SUMS, lambda own, _: (own, own)),
-    "guarded_nanmean": Kind(
+    "guarded_mean": ReducerKind("Mean<GuardedSum, {T}>", _SUMS, lambda own, _: (own, own)),
+    "guarded_nanmean": ReducerKind(
         "NanMean<GuardedSum, {T}, {Count}>", _SUMS, lambda own, count: (own, own, count)
     ),
-    "var": Kind(
+    "var": ReducerKind(
         "Variance<{T}, {Count}, {skips_nans}, {ddof}>",
         "reducers/variance.cuh",
         lambda own, count: (own, own, real_dtype(own), count),
         real_dtype,
     ),
-    "integer_sum": Kind("IntegerSum<{T}>", _INTEGERS, lambda *_: (INDEX,), lambda _: INDEX),
-    "integer_mean": Kind("IntegerMean<{T}>", _INTEGERS, lambda *_: (INDEX,), lambda _: _FLOAT64),
-    "integer_var": Kind(
+    "integer_sum": ReducerKind("IntegerSum<{T}>", _INTEGERS, lambda *_: (INDEX,), lambda _: INDEX),
+    "integer_mean": ReducerKind(
+        "IntegerMean<{T}>", _INTEGERS, lambda *_: (INDEX,), lambda _: _FLOAT64
+    ),
+    "integer_var": ReducerKind(
         "IntegerVariance<{T}, {ddof}>", _INTEGERS, lambda *_: (INDEX, INDEX), lambda _: _FLOAT64
     ),
     "max": _extreme("true"),
@@ -80,7 +88,7 @@ class Reducer(NamedTuple):
     ddof: int = 0
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ReducerKind:
         return REDUCERS[self.name]
 
 
@@ -103,7 +111,7 @@ class Reduction(NamedTuple):
 
     @property
     def is_heavy(self) -> bool:
-        cost = self.before.cost([False] * len(self.before.inputs))
+        cost = self.before.cost()
         many = len(self.reducers) > 2
         return (
             many or not cost.cheap or any(x.name in ("var", "guarded_prod") for x in self.reducers)
@@ -123,22 +131,20 @@ class Reduction(NamedTuple):
 
 def in_one_pass(parts: Mapping[int, Reduction], after: Expression) -> Reduction:
     """Reductions of the same inputs. Each gives `after` the input that it is listed under."""
-    inputs = next(iter(parts.values())).before.inputs
-    before = Graph(inputs)
-    elements = [
-        x for part in parts.values() for x in before.inline(part.before, range(len(inputs)))
-    ]
+    shared = next(iter(parts.values())).before.inputs
+    elements = [output for part in parts.values() for output in part.before.outputs]
     reducers = tuple([reducer for part in parts.values() for reducer in part.reducers])
 
-    others = [dtype for number, dtype in enumerate(after.inputs) if number not in parts]
-    graph, unused = Graph([x.kind.gives(x.dtype) for x in reducers] + others), count()
-    results = {}
+    others = [leaf.dtype for leaf in after.inputs if leaf.detail not in parts]
+    leaves = leaves_of([x.kind.gives(x.dtype) for x in reducers] + others)
+    unused, results = iter(leaves), {}
     for number, part in parts.items():
-        (result,) = graph.inline(part.after, islice(unused, len(part.reducers)))
-        # Or the compiler could fuse a reducer's last product with the next sum.
-        results[number] = graph.seal(result) if after.borrowed else result
-    given = [results[i] if i in parts else next(unused) for i in range(len(after.inputs))]
-    return Reduction(before.finish(*elements), reducers, graph.finish(*graph.inline(after, given)))
+        (result,) = part.after.on([*islice(unused, len(part.reducers))])
+        # Without a seal, the compiler could merge a reducer's last product with the next sum.
+        results[number] = seal(result) if after.borrowed else result
+    given = [results.get(leaf.detail) or next(unused) for leaf in after.inputs]
+    before = expression_of(shared, *elements)
+    return Reduction(before, reducers, expression_of(leaves, *after.on(given)))
 
 
 class Sweep(NamedTuple):

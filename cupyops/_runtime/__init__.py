@@ -1,1 +1,1 @@
-"""The cache of plans, compiling, launching, and the lifetime of memory on a GPU."""
+"""The way in for every call: its cache and admission, the launch, and memory's lifetime."""

@@ -1,20 +1,24 @@
 """Whether a call that the library could run just as well is worth a plan, or even a look.
 
 A plan takes as long as dozens of small calls, and finding that there is none takes as long as
-three. So a program whose layouts never repeat must not pay either for each.
+three. So a program must not pay either for each of many layouts that no family serves.
 """
 
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from math import prod
 from time import monotonic
+from typing import Any
 
 from .._core import device
-from .._schedule.plan import RESULT, NotYetError, Spec
-from . import cache
+from .._core.layout import Layout
+from .._schedule.plan import NotYetError
 
 SMALL_BYTES = device.SMALL_BYTES  # tests lower this one, to have calls of every size taken
 SMALL_CALLS_LEFT = 2  # before one is planned
 CALLS_IN_A_PAUSE = 512
+PLANS_TO_A_TRACE = 4  # which take about as long
 
 NOT_REPEATED = "under 1 MiB, and its shapes had not yet repeated"
 TOO_MANY = "too many new layouts came at once"
@@ -30,8 +34,8 @@ class TokenBucket:
     def is_empty(self) -> bool:
         return (self.full_at - monotonic()) * self.a_second >= self.at_once
 
-    def take(self) -> None:
-        self.full_at = max(self.full_at, monotonic()) + 1 / self.a_second
+    def take(self, count: int = 1) -> None:
+        self.full_at = max(self.full_at, monotonic()) + count / self.a_second
 
 
 # Each keeps its work to about a fiftieth of a long program's time.
@@ -39,32 +43,38 @@ plans, misses = TokenBucket(256, 50), TokenBucket(2048, 1000)
 paused_calls = 0  # small ones that the hooks are yet to leave, with no look in the cache
 
 
-def count_miss() -> None:
-    """Of the cache, by a call that the library could have run."""
+def admit(operands: Sequence[Any], times_seen: int) -> None:
+    """Raises, if this call is to be left. The operands are as a Spec has them."""
     global paused_calls
     if misses.is_empty():
         paused_calls = CALLS_IN_A_PAUSE
     else:
         misses.take()
-
-
-def admit(kind_of_call: Hashable, size: int) -> None:
-    """Raises, if this call is to be left."""
-    count_miss()
     if plans.is_empty():
         raise NotYetError(TOO_MANY)
-    if size < SMALL_BYTES:
-        key = admit, kind_of_call
-        if cache.remember(key, cache.entries.get(key, 0) + 1) <= SMALL_CALLS_LEFT:
-            raise NotYetError(NOT_REPEATED)
+    arrays = [x for x in operands if isinstance(x, Layout)]
+    size = prod(map(max, zip_longest(*[reversed(x.shape) for x in arrays], fillvalue=1)))
+    if times_seen <= SMALL_CALLS_LEFT and size * arrays[0].dtype.itemsize < SMALL_BYTES:
+        raise NotYetError(NOT_REPEATED)
     plans.take()
 
 
-def admit_overlap(spec: Spec) -> None:
-    """The same, while preparing: each distance between overlapping arrays needs its own plan."""
-    if any(spec.distances.values()):
-        kind_of_call = spec.options, spec.operands, *spec.distances.items()
-        admit(kind_of_call, spec.operands[RESULT].distinct_bytes)
+def admits_trace() -> bool:
+    """A trace counts as several plans."""
+    if plans.is_empty():
+        return False
+    plans.take(PLANS_TO_A_TRACE)
+    return True
+
+
+def pauses(arguments: Sequence[Any], array_type: type[Any]) -> bool:
+    """During a pause, whether to leave this call. It is quick, and so ignores broadcasting."""
+    global paused_calls
+    for x in arguments:
+        if type(x) is array_type and x.nbytes >= SMALL_BYTES:
+            return False
+    paused_calls -= 1
+    return True
 
 
 def refill() -> None:

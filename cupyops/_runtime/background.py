@@ -9,9 +9,7 @@ from .._traversals.launch import Kernel
 from .driver import compiled, runtime
 
 _PATIENCE_SECONDS = 0.02  # enough to load a kernel that is in the disk cache
-MAX_SPECULATED = 512  # kernels in a process, each of which stays loaded and is kept on disk
 
-_speculated = 0
 _threads: dict[tuple[Kernel, int], Thread] = {}
 _overdue: Thread | None = None  # the last that a caller went on without
 _last_group: Thread | None = None  # the last that was started for a fused group
@@ -63,18 +61,6 @@ def is_ready(kernel: Kernel, device: int, is_group: bool = False) -> bool:
             thread.join(_PATIENCE_SECONDS)
         _overdue = thread if thread.is_alive() else _overdue
     return not thread.is_alive()
-
-
-def speculate(kernel: Kernel, device: int) -> bool:
-    """As is_ready, for a kernel that nothing needs. It starts only while no other compiles."""
-    global _speculated
-    if thread := _threads.get((kernel, device)):
-        return not thread.is_alive()
-    may_start = _speculated < MAX_SPECULATED and main_thread().is_alive()
-    if may_start and not any(other.is_alive() for other in list(_threads.values())):
-        _speculated += 1
-        _start(kernel, device, _turns)
-    return False
 
 
 def wait_for_all() -> int:

@@ -1,6 +1,7 @@
 """The one cache, of whatever follows from a call's options and layouts.
 
-Most keys are a function that prepares, its options, and then descriptions of the operands.
+Every key is ``(prepare, options, *descriptions)``: a function, its options, and what it needs to
+know of each operand. Whatever else a plan depends on, such as an overlap, is one more description.
 """
 
 import random

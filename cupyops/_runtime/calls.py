@@ -1,131 +1,59 @@
-"""Runs an operation on a library's arrays that are on a GPU already."""
+"""The one way in, for a call by name, a hooked call and a fused group alike."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from .._backends.base import common_device
-from .._backends.cupy.arrays import CUPY
-from .._backends.registry import DESCRIBERS, backend_of, torch_adapter
-from .._core.dtypes import kind_of
-from .._core.layout import Shape
+from .._core.layout import Layout
 from .._schedule.plan import RESULT, Prepare
-from .._traversals.growth import Growth
 from .._traversals.policy import Effort
-from . import admission, cache
+from . import cache
+from .backend import DESCRIBERS, Place, Vet
 from .driver import runtime
-from .entry import Entry
-from .executable import Executable
-from .launcher import HeldCalls, shallow_copy
+from .entry import Entry, Key, Ready
+from .executable import ALLOCATION, LATER_ALLOCATIONS, WRITTEN_BYTES
+from .families import MAX_RANK, Family, family_key
+from .launcher import HeldCalls
 
 MAX_UNDER_A_KEY = 32  # each costs a later one a failed guard
+Guarded = TypeVar("Guarded", Entry, Family)
 
 
-def described(x: Any) -> Any:
-    """An operand as `prepare` sees it."""
-    backend = backend_of(x)
-    return backend.layout(x) if backend else None if x is None else kind_of(x)
-
-
-class _Binding:
-    """What the cache holds for a call: its entry, and the library that it runs in."""
-
-    def __init__(self, prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> None:
-        backends, devices = set(), set()
-        for x in operands:
-            if backend := backend_of(x):
-                backends.add(backend)
-                devices.add(backend.gpu_of(x) or 0)
-        device = common_device(devices)
-        # Beside CuPy's arrays PyTorch is the backend, and the two streams wait on each other.
-        self.backend, mixed = next(iter(backends - {CUPY}), CUPY), len(backends) > 1
-        stream = self.backend.stream_finder(device)
-        if mixed:
-            stream = partial(torch_adapter().follow_cupy, device)
-        finish = torch_adapter().lead_cupy if mixed else None
-        current_device = runtime().current_device if runtime().device_count > 1 else None
-        self.place = device, current_device, stream, finish
-        self.guard = self.backend.guard(operands)
-        self.next: _Binding | None = None  # under the same key, for operands that fail the guard
-        layouts = tuple(map(described, operands))
-        self.entry = Entry(prepare, options, layouts, device, self.backend.workspace)
-        self.settled: Executable | None = None
-        self.shape: Shape | None = None  # of the result, once a call has shown it
-        self.allocate: Any = None  # from Backend.allocator
-        self.later: list[tuple[Any, Shape]] = []  # the same for the plan's later results
-        self.growth: Growth | None = None
-
-    def grown(self, growth: Growth, extent: int, operands: Sequence[Any]) -> "_Binding":
-        assert self.shape
-        assert self.entry.current
-        other, executable = shallow_copy(self), self.entry.current.grown(growth, extent)
-        if executable.optional:
-            admission.count_miss()
-        other.shape, other.next = (extent, *self.shape[1:]), None
-        if operands[RESULT] is None:
-            other.settled = executable
-        else:
-            other.entry = self.entry.grown(tuple(map(described, operands)), executable)
-            other.settled = None
-        return other
-
-
-def _any_extent(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
-    """The key with the outermost extent left out of its shapes; and that extent, or 0."""
-    rank = extent = 0
-    for part in key[2:]:
-        # Under a tracer, a size is no int.
-        if type(part) is tuple and (shape := part[0]) and type(shape[0]) is int:
-            rank, extent = max((rank, extent), (len(shape), shape[0]))
-    if extent < 2:
-        return key, 0
-    parts = [*key]
-    for place in range(2, len(key)):
-        part = key[place]
-        if type(part) is tuple and len(shape := part[0]) == rank and shape[0] == extent:
-            parts[place] = None, shape[1:], part[1:]
-    return tuple(parts), extent
-
-
-def _keep(key: tuple[Any, ...], binding: _Binding) -> _Binding:
-    binding.next = last = cache.entries.get(key)
+def _keep(key: Key, kept: Guarded) -> Guarded:
+    kept.next = last = cache.entries.get(key)
     if last:
         for _ in range(MAX_UNDER_A_KEY - 2):
             last = last.next or last
         last.next = None
-    return cache.remember(key, binding)
+    return cache.remember(key, kept)
 
 
-def _find(key: tuple[Any, ...], operands: Sequence[Any], vetted: bool = True) -> _Binding | None:
-    binding = cache.entries.get(key)
-    while binding and binding.guard and not binding.guard(operands, vetted):
-        binding = binding.next
-    return binding
+def _find(key: Key, operands: Sequence[Any], is_vetted: bool) -> Any:
+    found = cache.entries.get(key)
+    while found and found.guard and not found.guard(operands, is_vetted):
+        found = found.next
+    return found
 
 
-def _from_another_extent(key: Any, operands: Sequence[Any], vetted: bool) -> _Binding | None:
-    general, extent = _any_extent(key)
-    model = _find(general, operands, vetted) if extent else None
-    if model and model.growth and extent <= model.growth.most:
-        return _keep(key, model.grown(model.growth, extent, operands))
-    return None
-
-
-def _learn(binding: _Binding, executable: Executable, key: Any, operands: Sequence[Any]) -> None:
-    """At a binding's first call. `key` is None if it is not to be cached."""
-    result, device = executable.result, binding.place[0]
-    if operands[RESULT] is None:
-        binding.allocate = binding.backend.allocator(result, operands, device, executable.subok)
-    allocator = binding.backend.allocator
-    binding.later = [(allocator(x, (), device, False), x.shape) for x in executable.later_results]
-    binding.shape = result.shape  # last, since another thread may be looking
-    is_final = executable is binding.entry.current and executable.next_effort is None
-    if key and is_final and (growth := executable.growth):
-        general, extent = _any_extent(key)
-        if extent == result.shape[0] and not _find(general, operands):
-            model = shallow_copy(binding)
-            model.growth = growth
-            _keep(general, model)
+def _on_a_miss(
+    key: Key, operands: Sequence[Any], values: list[Any], vet: Vet | None
+) -> tuple[Place, Ready | Entry] | None:
+    general = family_key(key)
+    family: Family | None = _find(general, operands, vet is not None)
+    found = family and family.find(key, values)
+    if not found:
+        if not vet:
+            return None
+        place, described, _ = vet(key[1], operands)
+        if family and family.learn(key, described):
+            found = family.find(key, values)
+        elif not family and all(
+            len(x.shape) <= MAX_RANK for x in described if isinstance(x, Layout)
+        ):
+            _keep(general, Family(key, place))
+        if not found:
+            return place, _keep(key, Entry(key[0], key[1], described, place))
+    assert family
+    return family.place, _keep(key, found) if type(found) is Entry else found
 
 
 def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
@@ -133,27 +61,27 @@ def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[An
     pairs = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
     descriptions, values = zip(*pairs)
     try:
-        binding = _find((prepare, options, *descriptions), operands)
+        entry = _find((prepare, options, *descriptions), operands, True)
     except TypeError:  # the key cannot be hashed
-        binding = None
-    return binding.entry.effort_now(values) if binding else Effort.HEURISTIC
+        entry = None
+    return entry.effort_now(values) if entry else Effort.HEURISTIC
 
 
 def run(
     prepare: Prepare,
     options: tuple[Any, ...],
     operands: Sequence[Any],
-    vetted: bool = False,
+    vet: Vet | None = None,
     held: HeldCalls | None = None,
 ) -> Any:
-    """The result; or NotImplemented, if no call like this one has been `vetted` yet.
+    """The result, or a tuple of it and any later ones. A FallbackError leaves the call.
 
-    Vetted operands are scalars, None, and arrays that have a backend and that nothing is watching.
-    A plan with later results gives a tuple. Launches that write to a given `out` on the current
-    device may be `held` for the caller to make.
+    With no `vet`, it returns NotImplemented unless a call like this one has been vetted already.
+    Launches that write to a given `out` on the current device may be `held` for the caller to make.
     """
     parts: list[Any] = [prepare, options]
     values: list[Any] = []
+    found: Any
     try:
         for x in operands:
             if x is None:
@@ -163,47 +91,49 @@ def run(
                 description, value = DESCRIBERS[type(x)](x)
                 parts.append(description)
                 values.append(value)
-        key: Any = tuple(parts)
-        binding = cache.entries.get(key)
+        key = tuple(parts)
+        found = cache.entries.get(key)
     except TypeError:  # the key cannot be hashed, or even an operand's class
-        if not vetted:
+        if not vet:
             return NotImplemented
-        key, binding = None, _Binding(prepare, options, operands)
-        values = [backend.address(x) if (backend := backend_of(x)) else x for x in operands]
+        place, described, values = vet(options, operands)
+        found = Entry(prepare, options, described, place)
     else:
-        while binding and binding.guard and not binding.guard(operands, vetted):
-            binding = binding.next  # as in _find, without the time of a call
-        if not binding:
-            if vetted or key not in cache.entries:
-                binding = _from_another_extent(key, operands, vetted)
-            if not (binding or vetted):
-                return NotImplemented
-            binding = binding or _keep(key, _Binding(prepare, options, operands))
+        while found and found.guard and not found.guard(operands, vet is not None):
+            found = found.next  # as in _find, without the time of a call
+        if found:
+            place, found = found.place, found.settled or found
+        elif missed := _on_a_miss(key, operands, values, vet):
+            place, found = missed
+        else:
+            return NotImplemented
 
-    device, current_device, find_stream, finish = binding.place
-    previous = current_device() if current_device else device
+    device = place.device
+    previous = place.current_device() if place.current_device else device
     if device != previous:
         runtime().set_device(device)
     try:
-        stream, executable, result = find_stream(), binding.settled, operands[RESULT]
-        if not executable:
-            executable = binding.entry.executable(values, stream)
-            if executable.returns_input:
-                return operands[1] if operands[1].ndim else operands[1][None]
-            if binding.shape is None:
-                _learn(binding, executable, key, operands)
-            binding.settled = binding.entry.settled
-        if binding.later:
-            later, values[-len(binding.later) :] = zip(*[new(x) for new, x in binding.later])
+        stream, result = place.find_stream(), operands[RESULT]
+        executable, sizes = found if type(found) is tuple else found.ready(values, stream)
+        if executable.returns_input:
+            return operands[1] if operands[1].ndim else operands[1][None]
+        if executable.later:
+            later = []
+            for (slot, allocate), allocation in zip(executable.later, sizes[LATER_ALLOCATIONS]):
+                array, values[slot] = allocate(*allocation)
+                later.append(array)
         if result is None:
-            result, values[RESULT] = binding.allocate(binding.shape)
-            executable.run(values, stream)
+            result, values[RESULT] = executable.allocate(*sizes[ALLOCATION])
+            executable.run(values, stream, sizes)
         else:
-            executable.run(values, stream, held)
-            binding.backend.written(result)
-        if finish:
-            finish(device)
-        return (result, *later) if binding.later else result
+            executable.run(values, stream, sizes, held)
+            place.backend.written(result)
+        if place.finish:
+            place.finish(device)
+        if tally := place.tally:
+            tally.calls += 1
+            tally.bytes += sizes[WRITTEN_BYTES]
+        return (result, *later) if executable.later else result
     finally:
         if device != previous:
             runtime().set_device(previous)

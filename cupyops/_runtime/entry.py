@@ -1,164 +1,151 @@
-"""Which Executable a call gets: it depends on how its arrays overlap, and how often it came."""
+"""What the cache holds for a call. Its Executable depends on overlap, and on how often it came."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
-from .._core.layout import Layout
-from .._core.rules.overlap import danger_zone, may_overlap_itself
-from .._schedule.plan import ELEMENTWISE, RESULT, FallbackError, NotYetError, Plan, Prepare, Spec
+from .._schedule.plan import FallbackError, NotYetError, Plan, Prepare, Spec
 from .._traversals.policy import Effort, Target, policy_for
-from . import cache
-from .background import compile_together, is_ready, speculate
+from . import admission, cache
+from .backend import Place
+from .background import compile_together, is_ready
 from .driver import device_facts, runtime
-from .executable import Allocate, Executable
+from .executable import HAZARDS, WRITTEN_BYTES, Executable, Sizes, sizes_of
+from .hazards import Hazard, distances_of, hazards_of
 
-# An input's slot; the distances to `out` at which the two interleave; and one that is harmless.
-Hazard: TypeAlias = tuple[int, range, int | None]
-
-CALLS_BETWEEN_POLLS = 32  # of a kernel that compiles for a hot layout
-
-
-def hazards_of(prepare: Prepare, operands: Sequence[Any]) -> tuple[Hazard, ...]:
-    if not (out := operands[RESULT]):
-        return ()
-    twin = out if prepare in ELEMENTWISE and not may_overlap_itself(out) else None
-    arrays = [(slot, x) for slot, x in enumerate(operands) if slot and isinstance(x, Layout)]
-    return tuple([(slot, danger_zone(out, x), 0 if x == twin else None) for slot, x in arrays])
+Key: TypeAlias = tuple[Any, ...]
+Ready: TypeAlias = tuple[Executable, Sizes]
 
 
-def distances_of(hazards: Sequence[Hazard], values: Sequence[Any]) -> dict[int, int]:
-    """By slot, for the inputs that are in the way of `out`."""
-    return {
-        slot: distance
-        for slot, zone, harmless in hazards
-        if (distance := values[RESULT] - values[slot]) in zone and distance != harmless
-    }
+def compile_plan(
+    plan: Plan, operands: Sequence[Any], place: Place, waits: bool = False
+) -> Executable:
+    """Unless it `waits`, a call that its library can run meanwhile is left until that is done."""
+    kernels = [step.launch.kernel for step in plan.steps]
+    must_be_ready = kernels if plan.has_library_bits and not waits else ()
+    if not all(is_ready(kernel, place.device, plan.is_group) for kernel in must_be_ready):
+        raise NotYetError("its kernel was still compiling")
+    try:
+        compile_together(kernels, place.device)
+        return Executable(plan, operands, place)
+    except Exception as error:
+        if not (plan.has_library_bits or plan.is_group):
+            raise
+        raise FallbackError("its kernel did not compile") from error
 
 
 class Entry:
-    """An operation with its options and layouts, on one device."""
-
     def __init__(
         self,
         prepare: Prepare,
         options: tuple[Any, ...],
         operands: tuple[Any, ...],
-        device: int,
-        allocate: Allocate | None = None,  # for a workspace
+        place: Place,
         effort: Effort = Effort.HEURISTIC,
-        distances: dict[int, int] | None = None,
+        distances: dict[tuple[int, int], int] | None = None,
     ) -> None:
+        self.place, self.guard = place, place.guard
+        self.next: Entry | None = None  # under the same key, for operands that fail the guard
         self._prepare, self._options, self._operands = prepare, options, operands
-        self.device, self._allocate, self._distances = device, allocate, distances
-        self._hazards = () if distances else hazards_of(prepare, operands)
+        self._distances = distances or {}
         self._effort = effort  # of the executable that runs now, or that will run first
-        self.current: Executable | None = None  # for arrays that do not overlap
-        self._compiling: Plan | None = None  # the next plan, while its kernels compile
-        self._fallback = ""
+        self._times_seen = 0  # before it was planned
+        self._hazards: tuple[Hazard, ...] | None = None  # until it has been planned
+        self._pending: Plan | None = None  # the next plan, until its kernels are compiled
+        self._current: Ready | None = None
+        self._refusal = ""  # why it is always left
         self._calls_left = 0  # before it looks for a better plan
-        self.settled: Executable | None = None  # what `executable` returns, once that cannot change
+        self.settled: Ready | None = None  # what `ready` returns, once that cannot change
 
     def run(self, values: list[Any], stream: int) -> None:
-        """For a call that has its `out`. The values are Executable.run's."""
-        (self.settled or self.executable(values, stream)).run(values, stream)
+        """For a call on bare addresses, which has its `out`. The values are an Executable's."""
+        executable, sizes = self.settled or self.ready(values, stream)
+        executable.run(values, stream, sizes)
 
-    def executable(self, values: Sequence[Any], stream: int) -> Executable:
-        for slot, zone, harmless in self._hazards:
-            if (distance := values[RESULT] - values[slot]) in zone and distance != harmless:
-                return self._overlapping(values).executable(values, stream)
-        if self._fallback:
-            raise FallbackError(self._fallback)
-        current = self.current
-        if current and current.next_effort is None:
+    def ready(self, values: Sequence[Any], stream: int) -> Ready:
+        if self._hazards is None:
+            self._plan_first()
+        if self._hazards and (distances := distances_of(self._hazards, values)):
+            return self._overlapping(distances).ready(values, stream)
+        current = self._current
+        if current and current[0].next_effort is None:
             return current
         if stream and runtime().capturing(stream):
             return self._under_capture()
-        if current and self._calls_left:
+        if current and (self._calls_left > 0 or current[0].next_effort is Effort.SPECIALISED):
             self._calls_left -= 1
             return current
-        if current and current.next_effort is Effort.SPECIALISED:
-            return self._when_hot(current)
         effort = Effort.COST_MODEL if current else self._effort
-        plan = self._compiling or self._plan(effort)
-        kernels = (step.launch.kernel for step in plan.steps)
-        if plan.optional and not all(is_ready(x, self.device, plan.is_group) for x in kernels):
-            self._compiling = plan
+        self._pending = plan = self._pending or self._plan(effort)
+        try:
+            return self._compile(plan, effort, False)
+        except NotYetError:
             if not current:
-                raise NotYetError("its kernel was still compiling")
+                raise
             return current
-        return self._adopt(plan, effort)
 
-    def grown(self, operands: tuple[Any, ...], executable: Executable) -> "Entry":
-        """For other extents, with the executable that they get where nothing overlaps."""
-        other = Entry(self._prepare, self._options, operands, self.device, self._allocate)
-        other.current = executable
-        return other
+    def adopt(self, ready: Ready) -> Ready:
+        executable, sizes = self._current = ready
+        self._hazards, self._pending = sizes[HAZARDS], None
+        if executable.next_effort is Effort.COST_MODEL:
+            policy = policy_for(device_facts(self.place.device))
+            self._calls_left = policy.first_calls(sizes[WRITTEN_BYTES]) - 1
+        elif executable.next_effort is None and not self._hazards:
+            self.settled = ready
+        return ready
 
     def effort_now(self, values: Sequence[Any]) -> Effort:
         """That of the plan which ran last on these values, or else would run first."""
-        overlaps = distances_of(self._hazards, values) if self._hazards else None
-        return (self._overlapping(values) if overlaps else self)._effort
+        distances = distances_of(self._hazards or (), values)
+        return (self._overlapping(distances) if distances else self)._effort
 
-    def _overlapping(self, values: Sequence[Any]) -> "Entry":
-        distances = distances_of(self._hazards, values)
-        if found := cache.entries.get(key := (self, *distances.items())):
+    def _plan_first(self) -> None:
+        # Arrays that are the very same will be so again, but any other distance has to repeat.
+        is_new = any(self._distances.values()) or not self._distances
+        if self.place.may_be_left and is_new and not self._refusal:
+            self._times_seen += 1
+            admission.admit(self._operands, self._times_seen)
+        self._pending = plan = self._plan(self._effort)
+        self._hazards = () if self._distances else hazards_of(plan, self._operands)
+
+    def _overlapping(self, distances: dict[tuple[int, int], int]) -> "Entry":
+        key = self._prepare, self._options, self, tuple(distances.items())
+        if found := cache.entries.get(key):
             return found
-        given = self._prepare, self._options, self._operands, self.device, self._allocate
-        return cache.remember(key, Entry(*given, distances=distances))
+        entry = Entry(self._prepare, self._options, self._operands, self.place, distances=distances)
+        # The calls so far were likely at the first distance that comes.
+        entry._times_seen, self._times_seen = self._times_seen, 0
+        return cache.remember(key, entry)
 
-    def _under_capture(self) -> Executable:
+    def _under_capture(self) -> Ready:
         """A graph is replayed many times, and keeps whichever plan it is given."""
-        current = self.current
-        if not current or current.next_effort is Effort.COST_MODEL:
-            current = self._adopt(self._plan(Effort.COST_MODEL), Effort.COST_MODEL)
-        if current.next_effort is None or current.optional:  # which must not wait for a compiler
-            return current
-        return self._adopt(self._plan(Effort.SPECIALISED), Effort.SPECIALISED)
-
-    def _when_hot(self, current: Executable) -> Executable:
-        """Its own kernel, once another thread has compiled that."""
-        self._calls_left = CALLS_BETWEEN_POLLS
-        self._compiling = plan = self._compiling or self._plan(Effort.SPECIALISED)
-        if all(speculate(step.launch.kernel, self.device) for step in plan.steps):
-            self._calls_left = sys.maxsize
-            with suppress(Exception):  # it has a kernel that works
-                return self._use(self._compile(plan), Effort.SPECIALISED)
+        current = self._current
+        while not current or current[0].next_effort is not None:
+            effort = max((current and current[0].next_effort) or self._effort, Effort.COST_MODEL)
+            current = self._compile(self._plan(effort), effort, True)
         return current
 
-    def _compile(self, plan: Plan) -> Executable:
-        compile_together([step.launch.kernel for step in plan.steps], self.device)
-        return Executable(plan, len(self._operands), self.device, self._allocate)
-
     def _plan(self, effort: Effort) -> Plan:
-        target = Target.of(device_facts(self.device), effort)
+        if self._refusal:
+            raise FallbackError(self._refusal)
+        target = Target.of(device_facts(self.place.device), effort)
         try:
-            return self._prepare(Spec(self._options, self._operands, self._distances or {}, target))
+            return self._prepare(Spec(self._options, self._operands, self._distances, target))
         except FallbackError as fallback:
-            self._fallback = "" if isinstance(fallback, NotYetError) else str(fallback)
+            self._refusal = str(fallback)
             raise
 
-    def _adopt(self, plan: Plan, effort: Effort) -> Executable:
+    def _compile(self, plan: Plan, effort: Effort, waits: bool) -> Ready:
         try:
-            executable = self._compile(plan)
-        except Exception as error:
-            if not (plan.optional or plan.is_group):
-                raise
-            self._fallback = "its kernel did not compile"
-            raise FallbackError(self._fallback) from error
-        return self._use(executable, effort)
-
-    def _use(self, executable: Executable, effort: Effort) -> Executable:
-        self.current, self._compiling, self._effort = executable, None, effort
-        if executable.next_effort is not None:
-            policy, size = policy_for(device_facts(self.device)), executable.result.nbytes
-            searches = executable.next_effort is Effort.COST_MODEL
-            calls = policy.first_calls(size) if searches else policy.calls_until_hot(size)
-            self._calls_left = (calls or sys.maxsize) - 1
-        elif not self._hazards:
-            self.settled = executable
-        return executable
+            executable = compile_plan(plan, self._operands, self.place, waits)
+        except NotYetError:
+            raise
+        except FallbackError as fallback:
+            self._refusal, self._pending = str(fallback), None
+            raise
+        self._effort = effort
+        return self.adopt(
+            (executable, sizes_of(plan, self._operands, self._hazards or (), self.place))
+        )
 
 
 def entry_for(
@@ -169,6 +156,6 @@ def entry_for(
     effort: Effort = Effort.HEURISTIC,
 ) -> Entry:
     """For a caller that has layouts and addresses, rather than a library's arrays."""
-    key = prepare, options, *operands, device, effort
+    key = prepare, options, *operands, (device, effort)
     found = cache.entries.get(key)
-    return found or cache.remember(key, Entry(prepare, options, operands, device, effort=effort))
+    return found or cache.remember(key, Entry(prepare, options, operands, Place(device), effort))

@@ -1,23 +1,28 @@
 """The executor: a Plan, compiled for one device, run from addresses and a stream."""
 
 import warnings
-from collections.abc import Callable
-from operator import itemgetter
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._schedule.plan import RESULT, WORKSPACE, Buffer, Plan, Scalar
-from .._traversals.growth import Growth
+from .._core.layout import Layout
+from .._graph.typed import Scalar
+from .._schedule.plan import RESULT, WORKSPACE, Buffer, Plan
 from . import launcher
+from .backend import Allocate, Place
 from .driver import runtime
+from .hazards import Hazard
 from .keeper import keeper
 from .launcher import HeldCalls
 from .signals import signals_deferred
 
-# Takes bytes and a device, and returns an address with the object that owns it. The memory must
-# be safe to drop as soon as the work has been queued, as that of a stream-ordered pool is.
-Allocate: TypeAlias = Callable[[int, int], tuple[int, Any]]
+# All of a Plan that changes with its extents. It is a plain tuple, since that is quickest to make.
+Sizes: TypeAlias = tuple[Any, ...]
+ALLOCATION, LATER_ALLOCATIONS, WRITTEN_BYTES, HAZARDS, WORKSPACE_BYTES, OFFSETS, GEOMETRIES = range(
+    7
+)
 
 _SCALARS_REMEMBERED = 8
 
@@ -43,86 +48,114 @@ def _remembering(scalar: Scalar) -> Callable[[Any], bytes]:
     return encoded
 
 
-class Executable:
-    """Runs a Plan on a list of *values*: by slot, each operand's address, or the scalar itself.
+def _shifted(plan: Plan, kind: type) -> list[Any]:
+    """The arguments of that kind that begin at an offset."""
+    return [x for step in plan.steps for x in step.arguments if x and type(x) is kind and x.offset]
 
-    The workspace's address follows them, and then any values that begin at an offset.
+
+def sizes_of(
+    plan: Plan, operands: Sequence[Any], hazards: tuple[Hazard, ...], place: Place
+) -> Sizes:
+    is_new = operands[RESULT] is None and not plan.returns_input
+    return (
+        place.backend.allocation(plan.result) if is_new else None,
+        tuple([place.backend.allocation(layout) for _, layout in plan.later_results]),
+        plan.written_bytes,
+        hazards,
+        plan.workspace_bytes,
+        tuple([x.offset for x in _shifted(plan, Buffer)]),
+        tuple(map(launcher.Launcher.geometry_of, plan.steps)),
+    )
+
+
+class Executable:
+    """Runs a Plan at any extents for which only its Sizes differ.
+
+    It takes a list of *values*: by slot, each operand's address, or the scalar itself. The
+    workspace's address follows them, and then any values that begin at an offset.
     """
 
-    def __init__(self, plan: Plan, slots: int, device: int, allocate: Allocate | None) -> None:
-        self.result, self.returns_input, self.subok = plan.result, plan.returns_input, plan.subok
-        self.next_effort, self.growth = plan.next_effort, plan.growth
-        self.later_results, self.optional = plan.later_results, plan.optional
-        self._device, self._workspace_bytes = device, plan.workspace_bytes
-        self._loses_imaginary = plan.loses_imaginary
+    def __init__(self, plan: Plan, operands: Sequence[Any], place: Place) -> None:
+        self.returns_input, self.next_effort = plan.returns_input, plan.next_effort
+        self._place, self._loses_imaginary = place, plan.loses_imaginary
         self._encoders = tuple([(scalar.slot, _remembering(scalar)) for scalar in plan.scalars])
         waits = any(step.refusal for step in plan.steps)
         self._instead_of_waiting = plan.instead_of_waiting if waits else ""
-        offsets: list[tuple[int, Callable[[Any], Any]]] = []
 
-        def place(argument: Buffer | Scalar) -> int:
-            slot = slots if argument.slot == WORKSPACE else argument.slot
-            if not argument.offset:
-                return slot
-            is_scalar, offset = isinstance(argument, Scalar), argument.offset
-            offsets.append((slot, itemgetter(slice(offset, None)) if is_scalar else offset.__add__))
-            return slots + len(offsets)
-
-        steps = []
-        for step in plan.steps:
-            places = [place(argument) for argument in step.arguments if argument]
-            steps.append(
-                (launcher.Launcher(step, places, device), places[step.outputs - 1], step.refusal)
+        def allocator(layout: Layout, subok: bool) -> Allocate:
+            return place.backend.allocator(
+                layout.dtype, place.device, place.subclass if subok else None
             )
-        written = (x.slot for step in plan.steps for x in step.arguments[: step.outputs] if x)
-        self._writes_in_parts = sum(slot == RESULT for slot in written) > 1
-        self._steps, self._offsets, self._allocate = tuple(steps), tuple(offsets), allocate
-        more = len(steps) != 1 or plan.workspace_bytes or offsets or plan.loses_imaginary
-        self._sole = None if more else steps[0][0]  # the launcher, if there is nothing else to do
 
-    def grown(self, growth: Growth, extent: int) -> "Executable":
-        """The same for another outermost extent. Only `run` is of use on it."""
-        assert self._sole
-        other = launcher.shallow_copy(self)
-        other._sole = self._sole.grown(growth, extent)
-        return other
+        if operands[RESULT] is None and not plan.returns_input:
+            self.allocate = allocator(plan.result, plan.subok)
+        self.later = [(slot, allocator(layout, False)) for slot, layout in plan.later_results]
 
-    def run(self, values: list[Any], stream: int, held: HeldCalls | None = None) -> None:
+        workspace, buffers, scalars = len(operands), _shifted(plan, Buffer), _shifted(plan, Scalar)
+        self._shifted_slots = [workspace if x.slot == WORKSPACE else x.slot for x in buffers]
+        self._tails = [(x.slot, x.offset) for x in scalars]
+        unused = {Buffer: count(workspace + 1), Scalar: count(workspace + 1 + len(buffers))}
+
+        def place_of(x: Buffer | Scalar) -> int:
+            return (
+                next(unused[type(x)]) if x.offset else workspace if x.slot == WORKSPACE else x.slot
+            )
+
+        self._steps = []
+        for step in plan.steps:
+            places = [place_of(argument) for argument in step.arguments if argument]
+            own = launcher.Launcher(step, places, place.device)
+            self._steps.append((own, places[step.outputs - 1], step.refusal))
+        written = [{x.slot for x in step.arguments[: step.outputs] if x} for step in plan.steps]
+        given = {slot for slot, x in enumerate(operands) if x is not None}
+        self._writes_in_parts = sum(bool(slots & given) for slots in written) > 1
+        more = (
+            len(plan.steps) != 1 or plan.temporaries or buffers or scalars or plan.loses_imaginary
+        )
+        self._sole = None if more else self._steps[0][0]  # if there is nothing else to do
+
+    def run(
+        self, values: list[Any], stream: int, sizes: Sizes, held: HeldCalls | None = None
+    ) -> None:
         """It uses up the values. The device must be current."""
         for slot, encode in self._encoders:
             values[slot] = encode(values[slot])
         if self._sole:
-            return self._sole.run(values, stream, held)
+            return self._sole.run(values, stream, sizes[GEOMETRIES][0], held)
         if self._loses_imaginary:
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
-        if held is not None:
-            return self._launch_steps(values, stream, held)
         # An interrupt would leave the result in pieces; and a handler's own call would use the
         # workspace that a graph's calls share.
-        if self._writes_in_parts or (self._workspace_bytes and runtime().capturing(stream)):
+        if held is None and (
+            self._writes_in_parts or (sizes[WORKSPACE_BYTES] and runtime().capturing(stream))
+        ):
             with signals_deferred():
-                return self._launch_steps(values, stream, None)
-        return self._launch_steps(values, stream, None)
+                return self._launch_steps(values, stream, sizes, None)
+        return self._launch_steps(values, stream, sizes, held)
 
-    def _launch_steps(self, values: list[Any], stream: int, held: HeldCalls | None) -> None:
-        if self._workspace_bytes or self._offsets:
-            address, owner = self._workspace(stream)
-            if held is not None:
-                held.append((id, owner))  # so that it lives until the launches have been made
-            values.append(address)
-            values += [shift(values[slot]) for slot, shift in self._offsets]
-        for step, flag, refusal in self._steps:
+    def _launch_steps(
+        self, values: list[Any], stream: int, sizes: Sizes, held: HeldCalls | None
+    ) -> None:
+        address, owner = self._workspace(sizes[WORKSPACE_BYTES], stream)
+        if held is not None:
+            held.append((id, owner))  # so that it lives until the launches have been made
+        values.append(address)
+        for slot, offset in zip(self._shifted_slots, sizes[OFFSETS]):
+            values.append(values[slot] + offset)
+        for slot, offset in self._tails:
+            values.append(values[slot][offset:])
+        for (step, flag, refusal), geometry in zip(self._steps, sizes[GEOMETRIES]):
             if refusal:
                 runtime().zero(values[flag], 1, stream)
-            step.run(values, stream, held)
+            step.run(values, stream, geometry, held)
             if refusal:
                 runtime().read(values[flag], found := np.zeros(1, bool), stream)
                 if found[0]:
                     raise ValueError(refusal)
 
-    def _workspace(self, stream: int) -> tuple[int, Any]:
-        cuda, size = runtime(), self._workspace_bytes
+    def _workspace(self, size: int, stream: int) -> tuple[int, Any]:
+        cuda, device = runtime(), self._place.device
         if not size:
             return 0, None
         if cuda.capturing(stream):
@@ -132,7 +165,6 @@ class Executable:
                     f"capture does not allow: {self._instead_of_waiting}"
                 )
             # CuPy's pool knows nothing of graphs, and would hand the memory out again.
-            if stream == cuda.current_stream(self._device).ptr:
+            if stream == cuda.current_stream(device).ptr:
                 return keeper().graph_workspace(size, stream), None
-        assert self._allocate
-        return self._allocate(size, self._device)
+        return self._place.backend.workspace(size, device)

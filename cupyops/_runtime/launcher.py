@@ -6,13 +6,11 @@ import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from operator import itemgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from .._core.limits import check_limit
 from .._graph.expression import MAX_INPUTS, MAX_OUTPUTS
 from .._schedule.plan import Buffer, Step
-from .._traversals.growth import Growth
-from .._traversals.linear import grid_for
 from .driver import compiled, runtime
 
 MAX_ARGUMENTS = MAX_INPUTS + MAX_OUTPUTS + 1  # after a kernel's parameters; the last is a mask
@@ -24,20 +22,11 @@ _OLD_LIMIT_BYTES, _FIRST_ROOMY_DRIVER = 4096, 12010
 _ARGUMENT_BYTES = 16
 _ARGUMENTS_AT = 8 * (1 + MAX_ARGUMENTS)
 _PARAMETERS_AT = _ARGUMENTS_AT + MAX_ARGUMENTS * _ARGUMENT_BYTES
-_put_linear = struct.Struct("=3I").pack_into  # the fields of Linear, which come first
-_put_word = struct.Struct("=i").pack_into
 
-T = TypeVar("T")
+Geometry: TypeAlias = tuple[int, int, int, bytes]  # blocks, threads, shared bytes and parameters
 # Calls that are yet to be made, each as a function and its arguments. All are of compiled code, so
 # they can be made in a row with no chance for a signal handler to run.
 HeldCalls: TypeAlias = list[tuple[Any, ...]]
-
-
-def shallow_copy(thing: T) -> T:
-    """As copy.copy, in a fifth of its time."""
-    copy = object.__new__(type(thing))
-    copy.__dict__ = thing.__dict__.copy()
-    return copy
 
 
 def _new_buffer() -> tuple[bytearray, int]:
@@ -78,40 +67,33 @@ def _check_room(parameter_bytes: int, arguments: int) -> None:
 
 
 class Launcher:
-    """A step, compiled for one device. It keeps none of the plan but its bytes."""
+    """A step's kernel, compiled for one device. Its grid and parameters come with each call."""
 
     def __init__(self, step: Step, places: Sequence[int], device: int) -> None:
         """`places` says where each of the step's arguments lies in the list that `run` takes."""
-        self._parameters: bytes | bytearray = step.launch.parameters.packed()
-        _check_room(len(self._parameters), len(step.arguments))
+        parameter_bytes = step.launch.parameters.size
+        _check_room(parameter_bytes, len(step.arguments))
         self._function = compiled(step.launch.kernel, device)
-        traversal = step.launch.traversal
-        self._grid = traversal.grid
         codes = ["-" if a is None else "b" if type(a) is Buffer else "s" for a in step.arguments]
-        pack = _packer("".join(codes), len(self._parameters)).pack_into
+        pack = _packer("".join(codes), parameter_bytes).pack_into
         # Given one index, itemgetter would not return a sequence.
         pick = itemgetter(*places) if places[1:] else itemgetter(slice(places[0], places[0] + 1))
-        block = traversal.threads, traversal.shared_bytes
-        self._fixed = _scratch(), pack, pick, runtime().launch_kernel, self._function.ptr, *block
+        self._fixed = _scratch(), pack, pick, runtime().launch_kernel, self._function.ptr
 
-    def grown(self, growth: Growth, extent: int) -> "Launcher":
-        other = shallow_copy(self)
-        other._parameters = parameters = bytearray(self._parameters)
-        _, inner, head, width, block_vectors, bounds = growth
-        count = inner * extent
-        head = head if head < count else count
-        _put_linear(parameters, 0, count, head, (count - head) // width)
-        for offset, start, slope in bounds:
-            _put_word(parameters, offset, start + slope * extent)
-        other._grid = grid_for(count, head, width, block_vectors)
-        return other
+    @staticmethod
+    def geometry_of(step: Step) -> Geometry:
+        walk = step.launch.traversal
+        return walk.grid, walk.threads, walk.shared_bytes, step.launch.parameters.packed()
 
-    def run(self, values: list[Any], stream: int, held: HeldCalls | None = None) -> None:
-        scratch, pack, pick, launch, handle, threads, shared_bytes = self._fixed
+    def run(
+        self, values: list[Any], stream: int, geometry: Geometry, held: HeldCalls | None = None
+    ) -> None:
+        scratch, pack, pick, launch, handle = self._fixed
+        grid, threads, shared_bytes, parameters = geometry
         free = scratch.free
         memory, table = buffer = free.pop() if free else _new_buffer()
-        pack(memory, _ARGUMENTS_AT, *pick(values), self._parameters)
-        arguments = handle, self._grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0
+        pack(memory, _ARGUMENTS_AT, *pick(values), parameters)
+        arguments = handle, grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0
         if held is None:
             launch(*arguments)
             free.append(buffer)

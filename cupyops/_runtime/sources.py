@@ -5,7 +5,6 @@ import os
 from functools import cache
 from pathlib import Path
 
-from .._graph.functor_source import functor_source
 from .._traversals.launch import Kernel
 
 _PACKAGE = Path(__file__).parents[1]
@@ -28,14 +27,14 @@ def digest(directory: Path) -> str:
 
 
 def _borrowed(kernel: Kernel) -> str:
-    pieces = (piece for functor in kernel.functors for piece in functor.expression.borrowed)
-    return "".join(dict.fromkeys(pieces))
+    borrowed = (own for functor in kernel.functors for own in functor.expression.borrowed)
+    return "".join(dict.fromkeys(piece for own in borrowed for piece in own.pieces))
 
 
 def code(kernel: Kernel) -> str:
     # Borrowed code comes first, so that none of its calls can find a function of ours.
     text = _borrowed(kernel) + "".join(f'#include "{source}"\n' for source in kernel.sources)
-    text += "".join({functor.name: functor_source(functor) for functor in kernel.functors}.values())
+    text += "".join({functor.name: functor.source for functor in kernel.functors}.values())
     words = ", ".join(f"{word}u" for word in kernel.specialised_words)
     return FIRST_LINE + (f"#define SPECIALISED_WORDS {words}\n{text}" if words else text)
 

@@ -1,1 +1,1 @@
-"""Each operation's `prepare`: a pure function from a Spec to a Plan."""
+"""From a call's typed graph to its Plan: the launches, in order, and their temporaries."""

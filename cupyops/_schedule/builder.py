@@ -1,6 +1,7 @@
 """Assembles a Plan, with the temporaries that overlap and misalignment need."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,33 +10,35 @@ from .._core.dtypes import DType, anonymous, owned_spans
 from .._core.layout import Layout, Shape, contiguous, dense_like, round_up
 from .._core.rules import overlap, promotion, shapes
 from .._graph import formulas
-from .._graph.expression import Expression
+from .._graph.expression import Expression, apply, expression_of, leaves_of
 from .._graph.reduction import Reduction, Sweep
+from .._graph.typed import Scalar
 from .._traversals.iteration import Iteration, Reduced
 from .._traversals.map import plan_map
 from .._traversals.reduce import plan_reduce
 from .._traversals.sweep import plan_sweep
-from .plan import RESULT, WORKSPACE, Buffer, Plan, Scalar, Spec, Step
+from .plan import WORKSPACE, Buffer, Plan, Spec, Step
 
 _TEMPORARY_ALIGNMENT = 256  # an allocation's
+_CHECKING = "look for a negative exponent, and wait for the answer"
 
 
 class Builder:
-    def __init__(self, spec: Spec) -> None:
-        self._spec, self.target = spec, spec.target
+    def __init__(self, spec: Spec, scalars: Sequence[Scalar] = ()) -> None:
+        self.spec, self.target, self.scalars = spec, spec.target, [*scalars]
         self._steps: list[Step] = []
-        self._scalars: list[Scalar] = []
         self._temporaries: list[Layout] = []
         self._flags: list[Buffer] = []
-        self._workspace_bytes = 0
+        self._aligned: list[tuple[Buffer, Buffer]] = []  # each misaligned input, with its copy
+        self._workspace_bytes = self._scratch_bytes = 0
 
     def finish(self, result: Layout, **details: Any) -> Plan:
-        parts = tuple(self._steps), tuple(self._scalars), tuple(self._temporaries)
-        return Plan(result, *parts, self._workspace_bytes, **details)
+        parts = tuple(self._steps), tuple(self.scalars), tuple(self._temporaries)
+        return Plan(result, *parts, self._workspace_bytes, self._scratch_bytes, **details)
 
     def plan(
         self,
-        expression: Expression,
+        work: Expression | Sweep,
         outputs: Sequence[Buffer],
         inputs: Sequence[Buffer | Scalar | None],
         mask: Buffer | None = None,
@@ -43,23 +46,35 @@ class Builder:
     ) -> Step:
         """One launch, on operands that are safe as they are. `details` go to the Iteration."""
         layouts = _layouts(inputs)
-        shape = next(filter(None, (*layouts, outputs[0].layout))).shape
-        written = [
-            Reduced("any", tuple(range(len(shape)))) if x in self._flags else x.layout
-            for x in outputs
-        ]
-        iteration = Iteration(shape, tuple(written), layouts, mask and mask.layout, **details)
-        launch = plan_map(expression, iteration, self.target)
-        return Step(launch, (*outputs, *inputs, *([mask] if mask else [])), outputs=len(outputs))
+        if isinstance(work, Sweep):
+            launch = plan_sweep(work, [x.layout for x in outputs], layouts, self.target)
+        else:
+            shape = next(filter(None, (*layouts, outputs[0].layout))).shape
+            written = [
+                Reduced("any", tuple(range(len(shape)))) if x in self._flags else x.layout
+                for x in outputs
+            ]
+            iteration = Iteration(shape, tuple(written), layouts, mask and mask.layout, **details)
+            launch = plan_map(work, iteration, self.target)
+        arguments = *outputs, *inputs, *([mask] if mask else [])
+        return Step(launch, arguments, outputs=len(outputs), in_step=True)
 
     def add(self, step: Step, **details: Any) -> None:
         self._steps.append(step._replace(**details) if any(details.values()) else step)
 
+    def _is_better_moved(self, out: Buffer, inputs: Sequence[Any]) -> bool:
+        """Whether sending `out` through a temporary moves less than setting inputs aside would."""
+        in_the_way = [x for x in inputs if isinstance(x, Buffer) and self.clobbers(out, x)]
+        return (
+            bool(in_the_way)
+            and sum(x.layout.distinct_bytes for x in in_the_way) > out.layout.nbytes
+        )
+
     def map(
         self,
-        expression: Expression,
+        work: Expression | Sweep,
         outputs: Sequence[Buffer],
-        inputs: Sequence[Buffer | Scalar],
+        inputs: Sequence[Buffer | Scalar | None],
         mask: Buffer | None = None,
         count: int | None = None,
         twin: int | None = None,
@@ -69,27 +84,41 @@ class Builder:
 
         The first input is permuted in place if one launch can do that. `twin` is the Iteration's.
         """
-        aligned = [x if x.layout.aligned else self.temporary(dense_like(x.layout)) for x in outputs]
-        out, first = aligned[0], inputs[0]
+        is_partial = bool(mask) or count is not None
+        written = [
+            self.temporary(dense_like(x.layout))
+            if not x.layout.aligned or (not is_partial and self._is_better_moved(x, inputs))
+            else x
+            for x in outputs
+        ]
 
         def readable(x: Any) -> Any:
-            return self.aligned(self.apart(x, out)) if isinstance(x, Buffer) else x
+            return self.aligned(reduce(self.apart, written, x)) if isinstance(x, Buffer) else x
 
-        others, mask, step = [*map(readable, inputs[1:])], readable(mask), None
-        if isinstance(first, Buffer) and first.layout.aligned and out.slot == RESULT and not mask:
-            distance = self._spec.distances.get(first.slot)
-            if count is None and overlap.reorders(out.layout, first.layout, distance):
-                step = self.plan(expression, aligned, [first, *others], twin=twin, in_place=True)
+        (first, *others), step = inputs, None
+        others, mask = [*map(readable, others)], readable(mask)
+        if isinstance(first, Buffer) and isinstance(work, Expression) and not is_partial:
+            reorders = overlap.reorders(
+                written[0].layout, first.layout, self.distance(written[0], first)
+            )
+            if (
+                reorders
+                and first.layout.aligned
+                and not any(self.clobbers(x, first) for x in written[1:])
+            ):
+                step = self.plan(work, written, [first, *others], twin=twin, in_place=True)
         if not step or step.launch.traversal.variant != "pairs":
             source = readable(first)
             twin = twin if source is first else None
-            step = self.plan(expression, aligned, [source, *others], mask, leading=count, twin=twin)
-        replaced = [(given, own) for given, own in zip(outputs, aligned) if own is not given]
-        for given, own in replaced if mask or count is not None else ():
+            step = self.plan(work, written, [source, *others], mask, leading=count, twin=twin)
+        moved = [(given, own) for given, own in zip(outputs, written) if own is not given]
+        for given, own in moved if is_partial else ():
             self.copy(own, given, purpose="keep the elements that are left alone")
-        self.add(step, refusal=refusal)
-        for given, own in replaced:
-            self.copy(given, own, purpose="fill a misaligned out")
+        only_checks = all(x in self._flags for x in outputs)
+        self.add(step, refusal=refusal, purpose=_CHECKING if only_checks else "")
+        for given, own in moved:
+            why = "an out that an input overlaps" if given.layout.aligned else "a misaligned out"
+            self.copy(given, own, purpose=f"fill {why}")
 
     def reduce(
         self,
@@ -116,21 +145,10 @@ class Builder:
         passes = plan_reduce(reduction, results, _layouts(inputs), self.target, _layouts(others))
         for launch, states in passes:
             written = [*map(self.temporary, states)] or outputs
+            self._scratch_bytes += sum(layout.nbytes for layout in states)
             arguments = *written, *(() if states else others), *inputs
             self.add(Step(launch, arguments, outputs=len(written)))
             inputs = written
-
-    def sweep(
-        self, sweep: Sweep, outputs: Sequence[Buffer], inputs: Sequence[Buffer | Scalar | None]
-    ) -> None:
-        """On arrays of one shape that are aligned and apart. None stands for a stage's result."""
-        launch = plan_sweep(sweep, [x.layout for x in outputs], _layouts(inputs), self.target)
-        self.add(Step(launch, (*outputs, *inputs), outputs=len(outputs)))
-
-    def scalar(self, slot: int, convert: Callable[[Any], np.ndarray]) -> Scalar:
-        scalar = Scalar(slot, self._spec.operands[slot], lambda value: convert(value).tobytes())
-        self._scalars.append(scalar)
-        return scalar
 
     def temporary(self, layout: Layout) -> Buffer:
         """`layout` is dense."""
@@ -155,18 +173,30 @@ class Builder:
         return copy.seen_as(copy.layout.broadcast_to(shape))
 
     def aligned(self, source: Buffer) -> Buffer:
-        return source if source.layout.aligned else self.duplicate(source, "align an input")
+        if source.layout.aligned:
+            return source
+        if not any(own == source for own, _ in self._aligned):
+            self._aligned.append((source, self.duplicate(source, "align an input")))
+        return next(copy for own, copy in self._aligned if own == source)
+
+    def distance(self, first: Buffer, second: Buffer) -> int | None:
+        """In bytes, from the second to the first; or None if they are not known to interleave."""
+        if first.slot == second.slot:
+            between: int | None = 0
+        elif (second.slot, first.slot) in self.spec.distances:
+            between = -self.spec.distances[second.slot, first.slot]
+        else:
+            between = self.spec.distances.get((first.slot, second.slot))
+        return None if between is None else between + first.offset - second.offset
 
     def overlaps(self, out: Buffer, source: Buffer) -> bool:
-        """Whether they may share memory, if only element for element."""
-        return out.slot == RESULT and source.slot in self._spec.distances
+        """Whether they may share memory, if only element for element. Temporaries never do."""
+        return out.slot != WORKSPACE and self.distance(out, source) is not None
 
     def clobbers(self, out: Buffer, source: Buffer) -> bool:
         """Whether writing `out` could change `source` before it is read."""
-        distance = self._spec.distances.get(source.slot) if out.slot == RESULT else None
-        if distance is None:
-            return False
-        return overlap.clobbers(out.layout, source.layout, distance + out.offset - source.offset)
+        distance = self.distance(out, source) if self.overlaps(out, source) else None
+        return distance is not None and overlap.clobbers(out.layout, source.layout, distance)
 
     def apart(self, source: Buffer, out: Buffer) -> Buffer:
         """`source`, or a copy if writing `out` could change it before it is read."""
@@ -176,7 +206,7 @@ class Builder:
 
     def _writable_spans(self, out: Buffer) -> list[range]:
         """The bytes of each element to write. Those between a given `out`'s fields are not ours."""
-        given = out.slot == RESULT and self._spec.operands[RESULT]
+        given = out.slot != WORKSPACE and self.spec.operands[out.slot]
         return owned_spans(out.layout.dtype) if given else [range(out.layout.dtype.itemsize)]
 
     def copy(
@@ -185,22 +215,24 @@ class Builder:
         source: Buffer,
         mask: Buffer | None = None,
         purpose: str = "",
-        library: str = "numpy",
+        expression: Expression | None = None,
     ) -> None:
-        """Copy, converting as that library does, wherever `mask` is true. All have one shape."""
+        """Wherever `mask` is true. All have one shape. `expression` may convert its own way."""
         promotion.check_conversion(source.layout.dtype, out.layout.dtype)
         if not out.layout.nbytes:
             return
-        if source.layout.dtype != out.layout.dtype and not out.layout.aligned:
+        expression = expression or formulas.copy(source.layout.dtype, out.layout.dtype)
+        if expression.nodes and not out.layout.aligned:
             source = self.duplicate(source, "convert for a misaligned out", out.layout.dtype)
+            expression = formulas.copy(out.layout.dtype, out.layout.dtype)
         source, mask = self.apart(source, out), mask and self.apart(mask, out)
-        if source.layout.dtype != out.layout.dtype:
-            pairs = [(out, self.aligned(source))]
-        else:
-            pairs = [(_part(out, span), _part(source, span)) for span in self._writable_spans(out)]
-        for written, read in pairs:
-            expression = formulas.copy(read.layout.dtype, written.layout.dtype, library)
-            self.add(self.plan(expression, [written], [read], mask), purpose=purpose)
+        if expression.nodes:
+            self.add(self.plan(expression, [out], [self.aligned(source)], mask), purpose=purpose)
+            return
+        for span in self._writable_spans(out):
+            written, read = _part(out, span), _part(source, span)
+            bare = formulas.copy(read.layout.dtype, read.layout.dtype)
+            self.add(self.plan(bare, [written], [read], mask), purpose=purpose)
 
     def fill(
         self, out: Buffer, scalar: Scalar | None, mask: Buffer | None = None, purpose: str = ""
@@ -221,22 +253,12 @@ class Builder:
                 self.add(step, purpose=purpose)
 
     def refuse_negative(
-        self,
-        exponent: Buffer,
-        compute_dtype: DType,
-        mask: Buffer | None = None,
-        count: int | None = None,
+        self, exponent: Buffer, compute_dtype: DType, mask: Buffer | None = None
     ) -> None:
         """Have the call raise if it would use an exponent that is negative as a `compute_dtype`."""
-        expression = formulas.is_negative(exponent.layout.dtype, compute_dtype)
-        step = self.plan(expression, [self.flag()], [exponent], mask, leading=count)
-        purpose = "look for a negative exponent, and wait for the answer"
-        self.add(step, purpose=purpose, refusal=promotion.NEGATIVE_EXPONENT)
-
-
-def dtype_of(operand: Buffer | Scalar, compute_dtype: DType) -> DType:
-    """As the kernel gets it. The host converts a scalar."""
-    return operand.layout.dtype if isinstance(operand, Buffer) else compute_dtype
+        leaves = leaves_of([exponent.layout.dtype])
+        expression = expression_of(leaves, apply("is_negative", compute_dtype, *leaves))
+        self.map(expression, [self.flag()], [exponent], mask, refusal=promotion.NEGATIVE_EXPONENT)
 
 
 def _layouts(operands: Sequence[Buffer | Scalar | None]) -> tuple[Layout | None, ...]:

@@ -1,195 +1,217 @@
 """Gathers the operations of one kernel, folding views into the addresses of its inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
-
-import numpy as np
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 from .._core.dtypes import DType
-from .._core.layout import Shape, contiguous
-from .._fuse.groups.values import Value, seen
-from .._graph.expression import MAX_INPUTS, MAX_NODES, MAX_OUTPUTS, Expression, Graph
+from .._core.layout import contiguous
+from .._graph.expression import MAX_INPUTS, MAX_NODES, MAX_OUTPUTS, Expression, expression_of
+from .._graph.node import Node
 from .._graph.reduction import Reduction, Sweep
+from .._graph.statistics import reduction_of
+from .._graph.typed import Scalar
 from .._traversals.policy import Target
 from .._traversals.sweep import suits_sweeping
-from .plan import Buffer, Scalar
+from .plan import Buffer
+from .shapes import Shapes
+from .sharing import instructions
 
 MAX_OPERATIONS = MAX_NODES // 4  # each may bring conversions and a seal
 MAX_STAGES = 6
 # Costly work is stored first if a broadcast would repeat it so often, over so many elements.
-MIN_REPEATS, MIN_REPEATED_ELEMENTS = 4, 1 << 16
+COSTLY_INSTRUCTIONS, MIN_REPEATS, MIN_REPEATED_ELEMENTS = 20, 4, 1 << 16
 
 AT_A_LIMIT = (
     f"a kernel takes at most {MAX_INPUTS} arrays and scalars, and {MAX_OPERATIONS} operations"
 )
 BROADCAST = "costly work would be repeated across a broadcast"
 REDUCED = "a reduction's result is needed before the rest"
+JOINED = "a join is made in memory"
 
-# From an operation's own elements to the kernel's: each step is a view, or a shape to broadcast to.
-Path: TypeAlias = tuple[Value | Shape, ...]
+# From a value's own elements to the kernel's. A step is a view, or a shape to broadcast to.
+Path: TypeAlias = tuple[Node | int, ...]
+# A Node here is a value that the kernel itself reduces, or works out once for each row.
+Source: TypeAlias = Buffer | Scalar | Node
 
 
 class CutError(Exception):
     """That value must be in memory before this kernel can run."""
 
-    def __init__(self, value: Value, reason: str) -> None:
+    def __init__(self, value: Node, reason: str) -> None:
         super().__init__(reason)
         self.value = value
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
-    """A value at the kernel's elements. One with no `value` is an input."""
+class Needs(NamedTuple):
+    """What a term of the kernel's expression is worked out from."""
 
-    inputs: frozenset[Any]  # the Buffers, Scalars and stages that it needs
-    value: Value | None = None
-    arguments: tuple["Term", ...] = ()
-    operations: frozenset[int] = frozenset()  # their terms' numbers
+    inputs: frozenset[Node]
+    operations: frozenset[Node]
+    value: Node  # of the graph, that the term stands for
 
 
-def along(buffer: Buffer, path: Path) -> Buffer:
+def along(buffer: Buffer, path: Path, shapes: Shapes) -> Buffer:
     for step in path:
-        if isinstance(step, tuple):
-            buffer = buffer.seen_as(buffer.layout.broadcast_to(step))
+        if isinstance(step, int):
+            buffer = buffer.seen_as(buffer.layout.broadcast_to(shapes.distinct[step]))
         else:
-            assert step.view
-            buffer = seen(buffer, step.view)
+            buffer = buffer.seen_as(*step.detail.of(buffer.layout))
     return buffer
-
-
-def _moving_strides(buffer: Buffer) -> Shape:
-    return buffer.layout.broadcast_to(buffer.layout.shape).strides
 
 
 class FusedKernel:
     def __init__(
         self,
-        shape: Shape,
-        stored: Mapping[Value, Buffer],
-        must_store: Callable[[Value, bool], str],
-        is_costly: Callable[[Value], bool],
+        like: Node,
+        shapes: Shapes,
+        stored: Mapping[Node, Buffer],
+        must_store: Callable[[Node, bool], str],
         target: Target | None,
+        is_group: bool,
     ) -> None:
-        """`must_store` is told whether a value would be seen as it is. With no `target`, no
-        reduction joins in."""
-        self._shape, self._stored, self._target = shape, stored, target
-        self._must_store, self._is_costly = must_store, is_costly
-        self._terms: dict[tuple[Value, Path], Term] = {}
-        self.inputs: dict[Any, DType] = {}  # by Buffer, Scalar, stage or reduction
-        self.stages: dict[Value, Term] = {}
-        self.reductions: list[Value] = []  # whose results it takes as they are
+        """It walks the shape of `like`. With no `target`, no reduction joins in.
+
+        `must_store` gives the reason to cut at a value, and is told if that would be seen as it is.
+        """
+        self._shape, self._shapes, self._stored = shapes[like], shapes, stored
+        self._must_store, self._target, self._is_group = must_store, target, is_group
+        self._terms: dict[tuple[Node, Path], Node] = {}
+        self.needs: dict[Node, Needs] = {}
+        self.inputs: dict[Node, Source] = {}  # by the leaf that stands for each
+        self.stages: dict[Node, Node] = {}  # by value, the term of its elements
+        self.reductions: list[Node] = []  # whose results it takes as they are
         self._row_rank = 0
 
-    def _input(self, source: Any, dtype: DType) -> Term:
-        self.inputs[source] = dtype
-        return Term(frozenset([source]), arguments=(source,))
+    def leaf_of(self, source: Source) -> Node | None:
+        # By a search, since a Buffer may hold Symbols, and those cannot be hashed.
+        alike = (
+            leaf for leaf, own in self.inputs.items() if type(own) is type(source) and own == source
+        )
+        return next(alike, None)
 
-    def term(self, value: Value, path: Path = ()) -> Term:
+    def _input(self, source: Source, dtype: DType, value: Node) -> Node:
+        if not (leaf := self.leaf_of(source)):
+            leaf = Node("input", (), dtype, len(self.inputs))
+            self.inputs[leaf], self.needs[leaf] = (
+                source,
+                Needs(frozenset([leaf]), frozenset(), value),
+            )
+        return leaf
+
+    def term(self, value: Node, path: Path = ()) -> Node:
+        """The value at the kernel's elements, as a node whose leaves are the kernel's inputs."""
         if (value, path) not in self._terms:
             self._terms[value, path] = self._new_term(value, path)
         return self._terms[value, path]
 
-    def _new_term(self, value: Value, path: Path) -> Term:
+    def _argument(self, value: Node, argument: Node, path: Path) -> Node:
+        own = self._shapes.numbers[value]
+        return self.term(argument, path if self._shapes.numbers[argument] == own else (own, *path))
+
+    def _new_term(self, value: Node, path: Path) -> Node:
         if value in self._stored:
-            buffer = along(self._stored[value], path)
+            buffer = along(self._stored[value], path, self._shapes)
             layout = buffer.layout.broadcast_to(self._shape)
-            return self._input(buffer.seen_as(layout), layout.dtype)
-        if value.view:
-            return self.term(value.arrays[0], (value, *path))
+            return self._input(buffer._replace(layout=layout), layout.dtype, value)
+        match value.operation:
+            case "scalar":
+                return self._input(value.detail, value.dtype, value)
+            case "view":
+                return self.term(value.arguments[0], (value, *path))
+            case "store":
+                return self._argument(value, value.arguments[0], path)
+            case "join":
+                raise CutError(value, JOINED)
         if reason := self._must_store(value, not path):
             raise CutError(value, reason)
-        if value.reduction and self._target and not path:
+        if value.operation == "reduce" and self._target and not path:
             self.reductions.append(value)
-            return self._input(value, value.layout.dtype)
-        if value.reduction:
+            return self._input(value, value.dtype, value)
+        if value.operation == "reduce":
             if not self._sweeps(value, path):
                 raise CutError(value, REDUCED)
-            return self._stage(value, lambda: self.term(value.arrays[0]))
-        size = int(np.prod(self._shape))
-        if size >= MIN_REPEATS * value.layout.size and self._is_costly(value):
-            operation = self._operation(value, path)
-            if any(x in self.stages for x in operation.inputs) and self._by_rows(value, path):
+            return self._stage(value, lambda: self.term(value.arguments[0]))
+        operation, size = self._operation(value, path), prod(self._shape)
+        # As written, a single call repeats its work too, and must not allocate more than that.
+        is_costly = self._is_group and instructions(value) >= COSTLY_INSTRUCTIONS
+        if is_costly and size >= MIN_REPEATS * self._shapes.size(value):
+            sources = (self.inputs[leaf] for leaf in self.needs[operation].inputs)
+            if any(type(x) is Node and x in self.stages for x in sources) and self._by_rows(
+                value, path
+            ):
                 return self._stage(value, lambda: operation)
             if size >= MIN_REPEATED_ELEMENTS:
                 raise CutError(value, BROADCAST)
-            return operation
-        return self._operation(value, path)
+        return operation
 
-    def _operation(self, value: Value, path: Path) -> Term:
-        shape = value.layout.shape
-        arguments = tuple(
-            self.term(x, path if x.layout.shape == shape else (shape, *path))
-            if isinstance(x, Value)
-            else self._input(*x)
-            for x in value.arguments
-        )
-        inputs = frozenset().union(*(x.inputs for x in arguments))
-        operations = frozenset([len(self._terms)]).union(*(x.operations for x in arguments))
+    def _operation(self, value: Node, path: Path) -> Node:
+        term = value.on([self._argument(value, x, path) for x in value.arguments])
+        needs = [self.needs[x] for x in term.arguments]
+        inputs = frozenset[Node]().union(*(x.inputs for x in needs))
+        operations = frozenset([term]).union(*(x.operations for x in needs))
         if len(inputs) > MAX_INPUTS or len(operations) > MAX_OPERATIONS:
-            largest = max(arguments, key=lambda x: (len(x.inputs), len(x.operations)))
-            raise CutError(largest.value or largest.arguments[0], AT_A_LIMIT)  # type: ignore[arg-type]
-        return Term(inputs, value, arguments, operations)
+            largest = max(needs, key=lambda x: (len(x.inputs), len(x.operations)))
+            raise CutError(largest.value, AT_A_LIMIT)
+        self.needs[term] = Needs(inputs, operations, value)
+        return term
 
-    def _by_rows(self, value: Value, path: Path, rank: int = 0) -> bool:
+    def _by_rows(self, value: Node, path: Path, rank: int = 0) -> bool:
         """Whether each row of the kernel sees its own one element of the value."""
-        rank, dtype = rank or self._row_rank, value.layout.dtype
-        rows = contiguous((*self._shape[:-rank], *[1] * rank), dtype).broadcast_to(self._shape)
-        found = along(Buffer(0, contiguous(value.layout.shape, dtype)), path)
-        return not found.offset and _moving_strides(found) == rows.strides
+        rank = rank or self._row_rank
+        rows = contiguous((*self._shape[:-rank], *[1] * rank), value.dtype).broadcast_to(
+            self._shape
+        )
+        found = along(Buffer(0, contiguous(self._shapes[value], value.dtype)), path, self._shapes)
+        moving = found.layout.broadcast_to(found.layout.shape).strides
+        return not found.offset and moving == rows.strides
 
-    def _sweeps(self, value: Value, path: Path) -> bool:
-        assert value.reduction
-        source, rank = value.arrays[0].layout, len(value.reduction.axes)
-        trailing = value.reduction.axes == tuple(range(len(self._shape)))[-rank:]
-        fits = self._target and source.shape == self._shape and self._row_rank in (0, rank)
-        if not (fits and trailing and self._by_rows(value, path, rank)):
+    def _sweeps(self, value: Node, path: Path) -> bool:
+        """Whether the kernel can itself make a reduction that is broadcast back along its rows."""
+        (source,), axes = value.arguments, value.detail.axes
+        trailing = axes == tuple(range(len(self._shape)))[-len(axes) :]
+        fits = self._shapes[source] == self._shape and self._row_rank in (0, len(axes))
+        if not (self._target and fits and trailing and self._by_rows(value, path, len(axes))):
             return False
-        assert self._target
-        self._row_rank = rank if suits_sweeping(source, rank, self._target) else 0
-        return bool(self._row_rank)
+        suits = suits_sweeping(contiguous(self._shape, source.dtype), len(axes), self._target)
+        self._row_rank = len(axes) if suits else 0
+        return suits
 
-    def _stage(self, value: Value, work: Callable[[], Term]) -> Term:
+    def _stage(self, value: Node, work: Callable[[], Node]) -> Node:
         if value not in self.stages:
             own = work()
-            if len(self.stages) == MAX_STAGES or len(own.inputs) == MAX_INPUTS:
+            if len(self.stages) == MAX_STAGES or len(self.needs[own].inputs) == MAX_INPUTS:
                 raise CutError(value, AT_A_LIMIT)
             self.stages[value] = own
-        term = self._input(value, value.layout.dtype)
-        return Term(term.inputs | self.stages[value].inputs, arguments=term.arguments)
+        leaf = self._input(value, value.dtype, value)
+        inputs = self.needs[self.stages[value]].inputs | {leaf}
+        self.needs[leaf] = self.needs[leaf]._replace(inputs=inputs)
+        return leaf
 
-    def expression(self, terms: Sequence[Term]) -> Expression:
-        graph, numbers = Graph([*self.inputs.values()]), dict[Term, int]()
-        places = {source: number for number, source in enumerate(self.inputs)}
+    def expression(self, terms: Sequence[Node]) -> Expression:
+        return expression_of(tuple(self.inputs), *terms)
 
-        def number_of(term: Term) -> int:
-            if term not in numbers:
-                if term.value:
-                    assert term.value.emit
-                    numbers[term] = term.value.emit(graph, *map(number_of, term.arguments))
-                else:
-                    numbers[term] = places[term.arguments[0]]
-            return numbers[term]
+    def number_of(self, value: Node) -> int:
+        """Among the inputs, of a stage or a reduction."""
+        return [*self.inputs].index(self.leaf_of(value))  # type: ignore[arg-type]
 
-        return graph.finish(*map(number_of, terms))
-
-    def sweep(self, terms: Sequence[Term]) -> Sweep:
+    def sweep(self, terms: Sequence[Node]) -> Sweep:
         stages: list[tuple[int, Reduction | Expression]] = []
         for value, term in self.stages.items():
             work = self.expression([term])
-            number = [*self.inputs].index(value)
-            stages.append((number, value.reduction.statistic(work) if value.reduction else work))
+            stage = reduction_of(value.detail, work) if value.operation == "reduce" else work
+            stages.append((self.number_of(value), stage))
         return Sweep(self._row_rank, tuple(stages), self.expression(terms))
 
-    def holds(self, terms: Sequence[Term]) -> bool:
-        operations = frozenset().union(*(term.operations for term in terms))
+    def holds(self, terms: Sequence[Node]) -> bool:
+        operations = frozenset[Node]().union(*(self.needs[term].operations for term in terms))
         fits = len(self.inputs) <= MAX_INPUTS and len(operations) <= MAX_OPERATIONS
         return fits and len(terms) <= MAX_OUTPUTS
 
     @property
-    def buffers(self) -> list[Buffer]:
-        return [source for source in self.inputs if isinstance(source, Buffer)]
+    def buffers(self) -> dict[Node, Buffer]:
+        return {leaf: x for leaf, x in self.inputs.items() if isinstance(x, Buffer)}
 
     @property
     def operands(self) -> list[Buffer | Scalar | None]:
-        return [None if isinstance(source, Value) else source for source in self.inputs]
+        return [None if isinstance(x, Node) else x for x in self.inputs.values()]

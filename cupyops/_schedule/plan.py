@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.device import SECTOR, SMALL_BYTES
-from .._core.dtypes import Kind
+from .._core.device import SECTOR
 from .._core.layout import Layout
-from .._traversals.growth import Growth, growth_of
+from .._graph.typed import Scalar
 from .._traversals.launch import Launch
 from .._traversals.policy import Effort, Target
 
-# A slot is a place in an operation's list of operands, which always begins with `out`.
+# A slot is a place in a function's list of operands, which always begins with `out`.
 RESULT = 0
 WORKSPACE = -1
 
@@ -28,7 +27,9 @@ class Spec(NamedTuple):
 
     options: tuple[Any, ...]
     operands: tuple[Any, ...]  # by slot: an array's Layout, a scalar's Kind, or None
-    distances: dict[int, int]  # by slot: bytes from an input to `out`, if the two interleave
+    # By a pair of slots, the bytes from the second's address to the first's. It has the pairs that
+    # interleave, if the first is written; and inputs that are one array in two orders.
+    distances: dict[tuple[int, int], int]
     target: Target
 
 
@@ -52,21 +53,13 @@ class Buffer(NamedTuple):
         return self.seen_as(self.layout._replace(strides=turned), last)
 
 
-class Scalar(NamedTuple):
-    """An operand that travels with the launch: its bytes from `offset` on."""
-
-    slot: int
-    kind: Kind
-    encode: Callable[[Any], bytes]  # raises if the value is refused
-    offset: int = 0
-
-
 class Step(NamedTuple):
     launch: Launch
     arguments: tuple[Buffer | Scalar | None, ...]  # None is passed as zeros
     purpose: str = ""  # given for the steps round the operation's own
     refusal: str = ""  # if given, its last output is a flag; the host waits, and raises this
     outputs: int = 1  # the leading arguments, which it writes
+    in_step: bool = False  # whether an input may be the very same array as an output
 
 
 class Plan(NamedTuple):
@@ -77,10 +70,12 @@ class Plan(NamedTuple):
     scalars: tuple[Scalar, ...] = ()  # to check, even where no step reads them
     temporaries: tuple[Layout, ...] = ()
     workspace_bytes: int = 0  # that hold the temporaries
+    scratch_bytes: int = 0  # of those, for the states of reductions
     returns_input: bool = False  # the result is a view of the first input, and needs no step
-    optional: bool = False  # whether to fall back, rather than wait for its kernels to compile
-    grows: bool = False  # whether each element of the result depends only on those at its place
-    later_results: tuple[Layout, ...] = ()  # new arrays, in the last slots
+    has_library_bits: bool = False  # so that the library may run the call while it compiles
+    later_results: tuple[tuple[int, Layout], ...] = ()  # other new arrays, each with its slot
+    written_bytes: int = 0
+    cuts: tuple[str, ...] = ()  # why it has more than one kernel
     is_group: bool = False  # of fused operations, which run as written if it does not compile
     subok: bool = True
     loses_imaginary: bool = False
@@ -88,29 +83,16 @@ class Plan(NamedTuple):
     advice: str = ""  # for `explain` to pass on
 
     @property
+    def intermediate_bytes(self) -> int:
+        """Of the arrays that it makes and drops, other than the states of reductions."""
+        return sum(layout.nbytes for layout in self.temporaries) - self.scratch_bytes
+
+    @property
     def next_effort(self) -> Effort | None:
         """The least at which a faster plan might be found."""
         least = min(filter(None, (step.launch.next_effort for step in self.steps)), default=None)
-        # A small call is specialised only under capture, where an optional one would have to wait.
-        never = self.optional and least is Effort.SPECIALISED and self.result.nbytes < SMALL_BYTES
-        return None if never else least
-
-    @property
-    def growth(self) -> Growth | None:
-        """How it would change with the outermost extent of the result, if that is all."""
-        more = self.workspace_bytes or self.loses_imaginary or self.later_results
-        alone = len(self.steps) == 1 and not more
-        if not (self.grows and alone and self.result.shape):
-            return None
-        launch, arguments = self.steps[0][:2]
-        return growth_of(launch, [x.layout if isinstance(x, Buffer) else None for x in arguments])
+        # A call is specialised only under capture, where a library's must not wait for a compiler.
+        return None if self.has_library_bits and least is Effort.SPECIALISED else least
 
 
 Prepare: TypeAlias = Callable[[Spec], Plan]
-# Those to which it makes no difference if `out` is the very same array as an input.
-ELEMENTWISE: set[Prepare] = set()
-
-
-def elementwise(prepare: Prepare) -> Prepare:
-    ELEMENTWISE.add(prepare)
-    return prepare

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from .._core.device import VECTOR
-from .._core.dtypes import DType
+from .._core.dtypes import DType, cpp_type
 from .._core.layout import Layout, merged
 from .iteration import Reduced
-from .parameters import Bounds, Divisor, Field, IndexMap, Struct, cpp_type
+from .parameters import Bounds, Divisor, Field, IndexMap, Struct
 
 
 class _Regime(IntEnum):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._core.layout import Layout
-from .._graph.operations import Cost
+from .._graph.primitives import Cost
 from .policy import BoxShape, LinearShape, Target, TileShape
 
 _REGISTERS = 1 << 16  # of a multiprocessor

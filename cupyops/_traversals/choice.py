@@ -1,12 +1,12 @@
 """Which inputs pass through shared memory, and whether in tiles or in boxes."""
 
 from collections.abc import Sequence
-from math import gcd
 
 import numpy as np
 
 from .._core.device import LINE, SECTOR, WARP
 from .._core.layout import Layout, memory_order, merged
+from .._core.symbols import gcd
 from . import accessors
 from .blocks import Blocks
 from .boxes.traversal import boxes

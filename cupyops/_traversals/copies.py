@@ -1,10 +1,10 @@
 """What a planner may do with a copy alone: see its elements as words of another size."""
 
-from math import gcd
 from typing import cast
 
 from .._core.dtypes import anonymous
 from .._core.layout import Layout, coalesce
+from .._core.symbols import gcd
 from . import accessors
 from .choice import has_gaps, to_stage
 from .iteration import Iteration

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from .._core.dtypes import DType
+from .._core.dtypes import DType, cpp_type
 from .._core.layout import Layout, ceil_div, coalesce, contiguous
 from . import accessors
 from .launch import Kernel, Launch, Traversal
-from .parameters import IndexMap, Parameters, Struct, cpp_type
+from .parameters import IndexMap, Parameters, Struct
 from .policy import Target
 
 
@@ -26,7 +26,7 @@ def _launch(
     count: int,
     target: Target,
 ) -> Launch:
-    parameters, threads = Parameters(structs, layouts), target.policy.fold_threads
+    parameters, threads = Parameters.of(structs, layouts), target.policy.fold_threads
     kernel = Kernel(("fold.cu",), name, parameters.index_bits, parameters.max_terms)
     widths = layouts[0].dtype.itemsize, layouts[-1].dtype.itemsize
     traversal = Traversal(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
 
+from .._core.dtypes import cpp_type
 from .._core.layout import Layout, coalesce
 from .._graph import formulas
 from .._graph.functor import functor_of
@@ -13,7 +14,7 @@ from .iteration import Iteration
 from .launch import Launch
 from .linear import linear
 from .map import launch_by
-from .parameters import Bounds, Divisor, Field, IndexMap, Struct, cpp_type
+from .parameters import Bounds, Divisor, Field, IndexMap, Struct
 from .policy import Policy, Target
 
 

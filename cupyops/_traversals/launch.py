@@ -36,7 +36,6 @@ class Traversal(NamedTuple):
     shared_bytes: int = 0
     tile: tuple[int, int] | None = None  # its rows, and the elements in each
     headers: tuple[str, ...] = ()  # that declare its structs
-    block_vectors: int = 0  # of a linear one
     requested_shared_bytes: int = 0
     filled: float = 1  # the share of its boxes' elements that lie in the array
 
@@ -63,7 +62,7 @@ def launch_of(
 ) -> Launch:
     """A launch of ``function<*leading, traversal, *operands>``."""
     structs = {"traversal": traversal.walk, **operands}
-    parameters = Parameters(structs, traversal.layouts)
+    parameters = Parameters.of(structs, traversal.layouts)
     name = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
     kernel = Kernel(
         (source, *traversal.headers),
@@ -80,4 +79,4 @@ def specialised(launch: Launch) -> Launch:
     """The same launch, with its parameters compiled into a kernel of its own."""
     traversal, words = launch.traversal, launch.parameters.words()
     kernel = launch.kernel._replace(specialised_words=words, specialised_threads=traversal.threads)
-    return Launch(kernel, traversal, Parameters({"given": Struct("Index")}, traversal.layouts))
+    return Launch(kernel, traversal, Parameters.of({"given": Struct("Index")}, traversal.layouts))

@@ -20,11 +20,6 @@ def _variant(layouts: Sequence[Layout], width: int) -> str:
     return "flat" if all(len(a.shape) == 1 for a in arrays) else "rows"
 
 
-def grid_for(count: int, head: int, width: int, block_vectors: int) -> int:
-    vectors = (count - head) // width
-    return ceil_div(vectors, block_vectors) + (vectors * width < count)
-
-
 def linear(
     layouts: Sequence[Layout], width: int, shape: LinearShape, policy: Policy, count: int | None
 ) -> Traversal:
@@ -37,6 +32,10 @@ def linear(
         width, head, most = 1, 0, policy.max_gapped_unroll
     unroll = max(shape.unroll, min(shape.unroll * widest // width, most))
     head = min(head, count)
+    vectors = (count - head) // width
+    # One more block takes the elements on either side of the vectors. This has no branch, so that
+    # one trace serves every remainder.
+    has_ends = 1 if head else ceil_div(count % width, width)
     widest_load = max((a.dtype.itemsize for a in layouts[1:] if not a.uniform), default=0)
     variant = _variant(layouts, width)
     if width == 1 < widest and out.nbytes >= policy.min_guessed_bytes:
@@ -46,14 +45,13 @@ def linear(
         variant,
         Struct(
             f"Linear<{width}, {unroll}, {shape.threads}, {shape.resident}>",
-            {"count": count, "head": head, "vectors": (count - head) // width},
+            {"count": count, "head": head, "vectors": vectors},
         ),
         width,
         {0: accessors.direct(out)},
         layouts,
         (widest_load * (1 if variant == "gather" else width), out.dtype.itemsize * width),
-        grid_for(count, head, width, unroll * shape.threads),
+        ceil_div(vectors, unroll * shape.threads) + has_ends,
         shape.threads,
         headers=("traversals/linear.cuh",),
-        block_vectors=unroll * shape.threads,
     )

@@ -64,7 +64,7 @@ def launch_by(
         elif isinstance(operand, Reduced):
             structs.append(accessors.reduced(operand, len(iteration.shape)))
         elif operand is None:
-            structs.append(accessors.scalar(expression.inputs[number - first_input]))
+            structs.append(accessors.scalar(expression.inputs[number - first_input].dtype))
         elif number < first_input:
             structs.append(accessors.output(arrays[number], width, head))
         else:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import gcd, prod
+from math import prod
 
+from .._core.dtypes import cpp_type
 from .._core.layout import Layout, Shape, ceil_div, merged, power_of_two_within
+from .._core.symbols import gcd
 from . import accessors
 from .choice import disagrees
 from .launch import Traversal
-from .parameters import Divisor, Field, IndexMap, Struct, cpp_type
+from .parameters import Divisor, Field, IndexMap, Struct
 from .policy import Policy
 
 

@@ -1,25 +1,18 @@
 """Kernel parameters, as cuda_src/common declares them: C++ types with named fields."""
 
-import struct
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.dtypes import CONVERTIBLE, DType
 from .._core.layout import Layout, ceil_div
+from .._core.symbols import packed
 
 # Index maps have room for a few terms or for any array's: one term an axis, each of 2 or more.
 _FEW_TERMS, _MANY_TERMS = 8, 42
 # Tiles and vectors compute offsets a little past an array's end.
 NARROW_INDEX_LIMIT = 2**31 - 2**20
 _WORDS_IN_A_TERM = 3
-
-
-@lru_cache(maxsize=64)  # NumPy works a dtype's name out afresh each time
-def cpp_type(dtype: DType) -> str:
-    return CONVERTIBLE.get(dtype.name) or f"Raw<{dtype.itemsize}>"
 
 
 class Divisor(NamedTuple):
@@ -53,6 +46,9 @@ class IndexMap:
                 self.terms.append((size, stride - wrapped))
             size, wrapped = size * extent, extent * stride
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
     @classmethod
     def of(cls, layout: Layout) -> "IndexMap":
         return cls(zip(layout.shape, layout.strides))
@@ -78,50 +74,63 @@ class Struct(NamedTuple):
     fields: Mapping[str, Field] = {"unused": 0}  # C++ has no empty struct
 
 
-@lru_cache(maxsize=1024)
 def _magic_and_shift(divisor: int, bits: int) -> tuple[int, int]:
     shift = (divisor - 1).bit_length()
     return -((-1 << (bits - 1 + shift)) // divisor), shift
 
 
-class Parameters:
+def _fields_of(structs: Mapping[str, Struct]) -> list[Field]:
+    return [field for part in structs.values() for field in part.fields.values()]
+
+
+class Parameters(NamedTuple):
     """A kernel's first argument: named structs, one after another, in words of one width."""
 
-    def __init__(self, structs: Mapping[str, Struct], layouts: Iterable[Layout]) -> None:
-        """The words are wide enough to index `layouts`."""
-        self.structs = structs
-        spans = [(layout.size, *layout.bounds) for layout in layouts]
-        reach = max(max(size, high - low) for size, low, high in spans)
-        self.index_bits = 32 if reach < NARROW_INDEX_LIMIT else 64
-        self._fields = [field for part in structs.values() for field in part.fields.values()]
-        needed = max([len(f.terms) for f in self._fields if isinstance(f, IndexMap)], default=0)
-        self.max_terms = _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS
+    structs: Mapping[str, Struct]
+    index_bits: int
+    max_terms: int
 
-    def _words(self, field: Field) -> tuple[list[int], int]:
-        """A field's words, and how many unused ones follow them."""
+    @classmethod
+    def of(cls, structs: Mapping[str, Struct], layouts: Iterable[Layout]) -> "Parameters":
+        """The words are wide enough to index `layouts`."""
+        spans = [(layout.size, *layout.bounds) for layout in layouts]
+        limit = NARROW_INDEX_LIMIT
+        narrow = all(size < limit and high - low < limit for size, low, high in spans)
+        needed = max(
+            [len(f.terms) for f in _fields_of(structs) if isinstance(f, IndexMap)], default=0
+        )
+        return cls(
+            structs, 32 if narrow else 64, _FEW_TERMS if needed <= _FEW_TERMS else _MANY_TERMS
+        )
+
+    def _words(self, field: Field) -> Sequence[int]:
         if isinstance(field, IndexMap):
             bits = 32 if isinstance(field, SmallMap) else self.index_bits
             words = [field.unit_weight, len(field.terms)]
             for size, weight in field.terms:
-                words += _magic_and_shift(size, bits)
-                words.append(weight)
-            return words, _WORDS_IN_A_TERM * (self.max_terms - len(field.terms))
+                words += *_magic_and_shift(size, bits), weight
+            return words + [0] * _WORDS_IN_A_TERM * (self.max_terms - len(field.terms))
         if isinstance(field, Divisor):
-            return list(_magic_and_shift(field.value, self.index_bits)), 0
+            return _magic_and_shift(field.value, self.index_bits)
         if isinstance(field, SmallDivisor):
-            return [field.value, field.value and ceil_div(2**31, field.value)], 0
-        return list(field) if isinstance(field, tuple) else [field], 0
+            return field.value, field.value and ceil_div(2**31, field.value)
+        return field if isinstance(field, tuple) else [field]
+
+    def _bytes_in(self, field: Field) -> int:
+        if isinstance(field, IndexMap):
+            words = 2 + _WORDS_IN_A_TERM * self.max_terms
+        else:
+            is_divisor = isinstance(field, Divisor | SmallDivisor)
+            words = 2 if is_divisor else len(field) if isinstance(field, tuple) else 1
+        return words * self.index_bits // 8
+
+    @property
+    def size(self) -> int:
+        return sum(map(self._bytes_in, _fields_of(self.structs)))
 
     def packed(self) -> bytes:
-        word_bytes, code = (4, "I") if self.index_bits == 32 else (8, "Q")
-        mask = (1 << self.index_bits) - 1
-        everything: list[int] = []
-        layout = "="
-        for field in self._fields:
-            words, unused = self._words(field)
-            everything += words
-            layout += f"{len(words)}{code}{unused * word_bytes}x"
-        return struct.Struct(layout).pack(*[word & mask for word in everything])
+        words = [word for field in _fields_of(self.structs) for word in self._words(field)]
+        return packed(words, self.index_bits)
 
     def words(self) -> tuple[int, ...]:
         return tuple(np.frombuffer(self.packed(), f"u{self.index_bits // 8}").tolist())
@@ -131,6 +140,5 @@ class Parameters:
         end = 0
         for struct_name, part in self.structs.items():
             for name, field in part.fields.items():
-                words, unused = self._words(field)
-                start, end = end, end + (len(words) + unused) * self.index_bits // 8
+                start, end = end, end + self._bytes_in(field)
                 yield f"{struct_name}.{name}", range(start, end)

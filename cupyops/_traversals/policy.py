@@ -4,7 +4,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._core.device import H100, H200, SMALL_BYTES, Device
+from .._core.device import H100, H200, Device
 from .._core.layout import Layout, ceil_div
 from .overheads import ARITHMETIC_COSTS, H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
 
@@ -219,8 +219,6 @@ class Policy(NamedTuple):
     # Under graph capture, a copy is specialised if it takes this share of the L2 cache or less.
     # A larger one runs too long for its set-up to matter.
     specialised_l2: float = 0.75
-    # Outside a graph, its calls must first write so much, which takes the GPU longer than a plan.
-    bytes_before_hot: int = 16 << 30
     # All its blocks run at once, so the time is that of one: it gains from more, lighter threads.
     specialised_tile: TileShape = TileShape(28, 4, light=True)
     # Under so many bytes, there is room for more threads still.
@@ -300,10 +298,6 @@ class Policy(NamedTuple):
     def first_calls(self, result_bytes: int) -> int:
         """How many calls run their first plan, before the next one searches."""
         return max(self.calls_before_search, ceil_div(self.bytes_before_search, result_bytes))
-
-    def calls_until_hot(self, result_bytes: int) -> int:
-        """How many more earn it a kernel of its own; or 0, if that would save no time."""
-        return ceil_div(self.bytes_before_hot, result_bytes) if result_bytes >= SMALL_BYTES else 0
 
 
 # By the GPU that each was measured on. With faster memory, instructions and latency cost more.

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.device import VECTOR
-from .._core.dtypes import DType, anonymous
+from .._core.dtypes import DType, anonymous, cpp_type
 from .._core.layout import Layout, Shape, ceil_div, contiguous, power_of_two_over
 from .._core.limits import check_limit
-from .._graph.expression import MAX_INPUTS, Expression, Graph
+from .._graph.expression import MAX_INPUTS, Expression, expression_of, leaves_of
 from .._graph.functor import functor_of
 from .._graph.reduction import Reduction
 from . import accessors
 from .launch import Launch, launch_of, operand_members
-from .parameters import Struct, cpp_type
+from .parameters import Struct
 from .policy import Target
 from .teams import Teams, Work, axes_of, teams
 
@@ -82,10 +82,10 @@ def _launch(
     written = None if walk.head is None else 0  # the head of each output
     structs = [accessors.output(layout, walk.results, written) for layout in outputs]
     structs += [
-        accessors.source(layout, 1, 0, specialise=True) if layout else accessors.scalar(dtype)
-        for layout, dtype in zip(others, after.inputs[results:])
+        accessors.source(layout, 1, 0, specialise=True) if layout else accessors.scalar(leaf.dtype)
+        for layout, leaf in zip(others, after.inputs[results:])
     ]
-    structs += [_input(layout, dtype, walk) for layout, dtype in zip(inputs, before.inputs)]
+    structs += [_input(layout, leaf.dtype, walk) for layout, leaf in zip(inputs, before.inputs)]
     layouts = [*outputs, *walk.traversal.layouts, *filter(None, others), *spanned]
     traversal = walk.traversal._replace(layouts=layouts)
     leading = functors[0].name, reducer, functors[1].name
@@ -119,7 +119,7 @@ def plan_reduce(
     arrays, inputs = [*map(axes.arranged, arrays)], [x and axes.arranged(x) for x in inputs]
     count = np.dtype(np.uint32 if length < 2**32 - 1 else np.uint64)
     words = _words(state_bytes := reduction.state_bytes(count))
-    unchanged = Graph(words).finish(*range(len(words)))
+    unchanged = expression_of(leaves_of(words), *leaves_of(words))
     headers = tuple(dict.fromkeys(x.kind.header for x in reduction.reducers))
     whole = reducer_of(reduction, count)
 
@@ -130,7 +130,7 @@ def plan_reduce(
     before, reducer, steps, passes = reduction.before, whole, length, list[Pass]()
     while True:
         work = Work(outer, steps, inner, length, arrays, widest, state_bytes, reduction.is_heavy)
-        is_costly = before.cost([False] * len(before.inputs)).tables
+        is_costly = before.cost().tables
         work = work._replace(is_costly=is_costly, operations=len(before.nodes))
         walk = teams(work, target)
         traversal = walk.traversal._replace(headers=walk.traversal.headers + headers)

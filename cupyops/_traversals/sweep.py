@@ -1,7 +1,7 @@
 """Plans sweep.cuh: reductions that are broadcast back along their rows, in one launch."""
 
 from collections.abc import Sequence
-from math import gcd, prod
+from math import prod
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .._core.layout import (
     power_of_two_within,
     round_up,
 )
+from .._core.symbols import gcd
 from .._graph.expression import Expression
 from .._graph.functor import Functor, functor_of
 from .._graph.reduction import Reduction, Sweep
@@ -109,8 +110,10 @@ def plan_sweep(
     leading = f"Stages<{', '.join(stages)}>", named(sweep.final)
     structs = [accessors.output(x, traversal.width, 0) for x in outputs]
     structs += [
-        accessors.source(x, traversal.width, 0, specialise=True) if x else accessors.scalar(dtype)
-        for x, dtype in zip(inputs, sweep.final.inputs)
+        accessors.source(x, traversal.width, 0, specialise=True)
+        if x
+        else accessors.scalar(leaf.dtype)
+        for x, leaf in zip(inputs, sweep.final.inputs)
     ]
     traversal, members = traversal._replace(headers=tuple(headers)), operand_members(structs)
     return launch_of(traversal, "sweep.cuh", "sweep", leading, members, tuple(functors))

@@ -1,7 +1,7 @@
 """Plans traversals/teams.cuh: how a reduction's axes are walked, and by which threads."""
 
 from collections.abc import Sequence
-from math import gcd, inf, prod
+from math import inf, prod
 from typing import NamedTuple
 
 from .._core.device import SECTOR, VECTOR, WARP, WORD
@@ -15,6 +15,7 @@ from .._core.layout import (
     power_of_two_within,
     round_up,
 )
+from .._core.symbols import gcd
 from . import accessors
 from .launch import Traversal
 from .parameters import Divisor, Field, SmallDivisor, Struct

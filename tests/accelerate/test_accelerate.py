@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._runtime import admission, background
 from cupyops._runtime.driver import runtime
 
@@ -66,7 +66,7 @@ CALLS = [
     needs_gpu("copy", "matmul", lambda xp, x: x[..., ::2] @ x[:, ::2, ::2].mT),
     needs_gpu("copy", "fft", lambda xp, x: xp.fft.fft(x.astype("c16"), axis=0).astype("c8")),
     ("power", "**", lambda xp, x: x.T**x.T),
-    ("power", "** 2", lambda xp, x: x**2),
+    ("cupy_square", "** 2", lambda xp, x: x**2),
     ("power", "** a NumPy scalar", lambda xp, x: x ** np.float64(2.2)),
     ("power", "2 **", lambda xp, x: 2**x),
     ("power", "**=", in_place),
@@ -142,37 +142,37 @@ class Own(cupy.ndarray):
 
 
 LEFT = [
-    (overrides.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
-    (overrides.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
-    (overrides.UNUSUAL, lambda x: x**10**30),
-    (overrides.UNUSUAL, lambda x: x ** x[:7]),
-    (overrides.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
-    (overrides.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
-    (overrides.NOT_PLAIN, lambda x: x.view(type=Own) + x),
-    (overrides.NOT_PLAIN, lambda x: cupy.add(x, None)),
-    (overrides.NOT_PLAIN, lambda x: cupy.add(x, x, out=VALUES)),
-    (overrides.NOT_PLAIN, lambda x: cupy.add(1, 2)),
-    (overrides.UNUSUAL, lambda x: x + x[:7]),
-    (overrides.UNUSUAL, lambda x: x[0].__iadd__(x)),
-    (overrides.UNUSUAL, lambda x: x & x),
-    (overrides.UNUSUAL, lambda x: -gpu([True])),
-    (overrides.UNUSUAL, lambda x: gpu([1], "u1") + 300),
-    (overrides.UNUSUAL, lambda x: gpu([1], "u8") + 2**63),
-    (overrides.UNUSUAL, lambda x: x * 1e300),
-    (overrides.UNUSUAL, lambda x: gpu([1]).__imul__(2.5)),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, 1j, x, casting="unsafe")),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, casting="none of them", dtype="f8")),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, out=x)),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, x, x, x)),
-    (overrides.UNUSUAL, lambda x: cupy.add(x)),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, x, where=x)),
-    (overrides.UNUSUAL, lambda x: cupy.add(x, x, dtype="no such thing")),
-    (overrides.UNUSUAL, lambda x: cupy.modf(x, out=x)),
+    (refusals.NOT_PLAIN, lambda x: x.view(type=Own) ** 2.5),
+    (refusals.NOT_PLAIN, lambda x: cupy.power(x, VALUES)),
+    (refusals.UNUSUAL, lambda x: x**10**30),
+    (refusals.UNUSUAL, lambda x: x ** x[:7]),
+    (refusals.UNUSUAL, lambda x: cupy.power(x, 2, out=gpu(VALUES, "i4"))),
+    (refusals.UNUSUAL, lambda x: gpu(VALUES, "c8").astype("f4")),
+    (refusals.NOT_PLAIN, lambda x: x.view(type=Own) + x),
+    (refusals.NOT_PLAIN, lambda x: cupy.add(x, None)),
+    (refusals.NOT_PLAIN, lambda x: cupy.add(x, x, out=VALUES)),
+    (refusals.NOT_PLAIN, lambda x: cupy.add(1, 2)),
+    (refusals.UNUSUAL, lambda x: x + x[:7]),
+    (refusals.UNUSUAL, lambda x: x[0].__iadd__(x)),
+    (refusals.UNUSUAL, lambda x: x & x),
+    (refusals.UNUSUAL, lambda x: -gpu([True])),
+    (refusals.UNUSUAL, lambda x: gpu([1], "u1") + 300),
+    (refusals.UNUSUAL, lambda x: gpu([1], "u8") + 2**63),
+    (refusals.UNUSUAL, lambda x: x * 1e300),
+    (refusals.UNUSUAL, lambda x: gpu([1]).__imul__(2.5)),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, 1j, x, casting="unsafe")),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, x, x, casting="none of them", dtype="f8")),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, x, x, out=x)),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, x, x, x)),
+    (refusals.UNUSUAL, lambda x: cupy.add(x)),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, x, where=x)),
+    (refusals.UNUSUAL, lambda x: cupy.add(x, x, dtype="no such thing")),
+    (refusals.UNUSUAL, lambda x: cupy.modf(x, out=x)),
     ("up to the compiler", lambda x: cupy.logical_and(x, x)),
     ("up to the compiler", lambda x: x / (1 + 2j)),
     ("up to the compiler", lambda x: cupyx.scipy.special.gammainc(2.5, x)),
     ("position", lambda x: cupy.arange(9)),
-    ("overlap", lambda x: cupy.modf(x, None, x)[1]),
+    ("overlap", lambda x: cupy.modf(x, x, x)[1]),
     ("overlap", lambda x: (x[1:].__iadd__(x[:-1]), x)[1]),
     ("overlap", lambda x: (x[1:].__setitem__(..., x[:-1, ::-1]), x)[1]),
 ]
@@ -286,7 +286,7 @@ def test_a_powers_bits_do_not_depend_on_its_size(monkeypatch):
     monkeypatch.setattr(admission, "plans", admission.TokenBucket(0, 1, np.inf))
     x = gpu(numbers(300_000, "f4", 1e-25, 1e-18))
     with cupyops.accelerate("cupy"):
-        for exponent in (2, 1.7):
+        for exponent in (3, 1.7):
             assert_same(x[:9] ** exponent, host(x**exponent)[:9])
 
 

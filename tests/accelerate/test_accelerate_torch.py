@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._runtime.entry import Entry
 
 from .. import programs
@@ -118,15 +118,15 @@ def test_compiled_code_and_what_runs_between_its_graphs():
 
 
 LEFT = [
-    (overrides.NOT_REAL, lambda x: x.long() ** -x.long()),
-    (overrides.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
-    (overrides.NOT_REAL, lambda x: (1 + 1j) ** x),
-    (overrides.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
-    (overrides.UNUSUAL, lambda x: x.half() ** 1e6),
+    (refusals.NOT_REAL, lambda x: x.long() ** -x.long()),
+    (refusals.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
+    (refusals.NOT_REAL, lambda x: (1 + 1j) ** x),
+    (refusals.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
+    (refusals.UNUSUAL, lambda x: x.half() ** 1e6),
     ("overlap", lambda x: turned(x)[1:, :, ::2].copy_(turned(x)[:-1, :, ::2])[:0]),
     ("floats to integers", lambda x: turned(x * -1e20).to(torch.int16)),
-    (overrides.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
-    (overrides.NOT_PLAIN, lambda x: turned(x.view(torch.complex32)).contiguous().view(torch.int32)),
+    (refusals.NOT_PLAIN, lambda x: turned(x * 1j).conj().contiguous().resolve_conj()),
+    (refusals.NOT_PLAIN, lambda x: turned(x.view(torch.complex32)).contiguous().view(torch.int32)),
 ]
 
 
@@ -211,7 +211,7 @@ def test_an_interrupt_inside_the_hook_reaches_the_program(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Entry, "executable", interrupt)
+    monkeypatch.setattr(Entry, "ready", interrupt)
     x = draw()
     with cupyops.accelerate("torch"), pytest.raises(KeyboardInterrupt):
         x**2.5
@@ -263,7 +263,7 @@ def test_operators_that_wrap_a_number_still_work(number, dtype):
 
 
 def test_small_and_contiguous_copies_are_left(monkeypatch, launches):
-    monkeypatch.setattr(overrides, "MIN_TENSOR_BYTES", 5000)
+    monkeypatch.setattr(refusals, "MIN_TENSOR_BYTES", 5000)
     x = draw()
     with cupyops.accelerate("torch") as use:
         assert torch.equal(turned(x)[:1].contiguous(), turned(x.clone())[:1])

@@ -14,11 +14,11 @@ import pytest
 
 import cupyops
 from cupyops._accelerate.cupy import operator_hooks
-from cupyops._accelerate.cupy.loops import Loop, expression_of, loop_of
-from cupyops._accelerate.cupy.ufuncs import COPY, prepare_ufunc
+from cupyops._accelerate.cupy.loops import Loop, borrowed_from, loop_of
+from cupyops._accelerate.cupy.lowering import prepare_ufunc
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
-from cupyops._graph.expression import Graph
+from cupyops._graph.expression import apply, expression_of, leaves_of
 from cupyops._runtime import cache
 from cupyops._runtime.driver import runtime
 from cupyops._schedule.plan import Spec
@@ -31,6 +31,7 @@ from ..nvrtc import compile_for, ptx_of_cupys
 
 pytestmark = pytest.mark.usefixtures("every_call_taken")
 X, Y = numbers((130, 130)), numbers((130, 130), low=-2, seed=1)
+COPY = cupy._core.elementwise_copy
 FLOAT = np.dtype("f4")
 
 
@@ -207,9 +208,9 @@ def test_code_that_does_not_compile_is_left():
 
 
 def test_a_borrowed_result_is_sealed_before_another_operation_reads_it():
-    product = expression_of(loop_of(cupy.multiply, [FLOAT] * 2, None), (FLOAT,) * 2, (FLOAT,))
-    graph = Graph.continuing(product)
-    total = graph.finish(graph.apply("add", FLOAT, *product.outputs, 0))
+    multiply = borrowed_from(loop_of(cupy.multiply, [FLOAT] * 2, None), (FLOAT,) * 2, (FLOAT,))
+    x, y = leaves_of([FLOAT] * 2)
+    total = expression_of((x, y), apply("add", FLOAT, apply(multiply, FLOAT, x, y), x))
     assert [node.operation for node in total.nodes[1:]] == ["seal", "add"]
 
 

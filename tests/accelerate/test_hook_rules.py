@@ -1,6 +1,8 @@
 """The hooks' rules, one by one, as they follow from CuPy's source. None needs a kernel."""
 
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import cupy
 import cupyx.scipy.special
@@ -8,21 +10,25 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._accelerate.cupy import (
     function_hooks,
+    join_hooks,
     loops,
     operator_hooks,
-    reduction_hooks,
     reductions,
     ufunc_hook,
     ufuncs,
+    values,
 )
 from cupyops._accelerate.cupy.loops import Loop, loop_of
 from cupyops._core.layout import contiguous
+from cupyops._graph.expression import leaves_of
+from cupyops._graph.table import FUNCTIONS
 from cupyops._runtime import admission, tally
-from cupyops._schedule.plan import FallbackError
+from cupyops._schedule.plan import FallbackError, Plan
 
+from ..families import reduction_plan
 from ..helpers import BFLOAT16, DTYPES, ROOT, gpu, numbers, outcome
 
 F4, F8, C8, BOOL = map(np.dtype, ("f4", "f8", "c8", "?"))
@@ -44,14 +50,13 @@ def kinds_where(holds):
 )
 def test_the_reductions_that_cupy_may_run_meanwhile(functions, kinds):
     for function in functions.split():
-        assert kinds_where(lambda x: reductions.is_exact(function, x, None)) == kinds  # noqa: B023
-    assert not reductions.is_exact("sum", np.dtype("i4"), F4)
+        is_exact = partial(reductions.has_library_bits, FUNCTIONS[function], wanted=None)
+        assert kinds_where(is_exact) == kinds
+    assert not reductions.has_library_bits(FUNCTIONS["sum"], np.dtype("i4"), F4)
 
 
-def resolved(function, source, axes=None, dtype=None, ddof=0, uses_cub=True):
-    dtype = dtype and np.dtype(dtype)
-    options = reductions.Options(function, axes, dtype, ddof, False, uses_cub, 0)
-    return reductions.resolve(options, source)
+def resolved(function, source, axes=None, dtype=None, ddof=0):
+    return reduction_plan(function, source, axes, dtype and np.dtype(dtype), ddof)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +72,6 @@ def resolved(function, source, axes=None, dtype=None, ddof=0, uses_cub=True):
         ("nanstd", "f4", "f8"),
         ("sum", "f4", ">f8"),
         ("sum", "f4", "longdouble"),
-        ("sum", ">f4", None),
         ("argmax", "f4", "i4"),
         ("ptp", "?", None),
         ("nanmax", "c8", None),
@@ -75,7 +79,7 @@ def resolved(function, source, axes=None, dtype=None, ddof=0, uses_cub=True):
     ],
 )
 def test_the_dtypes_whose_reductions_are_left(function, source, wanted):
-    with pytest.raises(FallbackError, match=overrides.UNUSUAL):
+    with pytest.raises(FallbackError, match=refusals.UNUSUAL):
         resolved(function, contiguous((5, 9), np.dtype(source)), dtype=wanted)
 
 
@@ -95,7 +99,7 @@ def test_the_dtypes_whose_reductions_are_left(function, source, wanted):
 )
 def test_the_lengths_and_degrees_of_freedom_that_are_taken(function, length, ddof, is_taken):
     found = outcome(lambda: resolved(function, contiguous((length,), F4), ddof=ddof))
-    assert isinstance(found, reductions.Resolved) == is_taken
+    assert isinstance(found, Plan) == is_taken
 
 
 @pytest.mark.parametrize(
@@ -116,10 +120,10 @@ def test_the_lengths_and_degrees_of_freedom_that_are_taken(function, length, ddo
     ],
 )
 def test_subnormals_are_flushed_unless_cub_would_run(function, source, axes, flushes):
-    options = reductions.Options(function, axes, None, 0, False, True, 0)
-    assert reductions._flushes(options, source, axes) == flushes
+    row = FUNCTIONS[function].reducing
+    assert reductions._flushes(row, source, axes, True) == flushes
     if source.dtype == F4 and function not in ("sum", "var"):
-        assert reductions._flushes(options._replace(uses_cub=False), source, axes)
+        assert reductions._flushes(row, source, axes, False)
 
 
 @pytest.mark.parametrize(
@@ -138,15 +142,22 @@ def test_a_result_that_cub_would_give_in_fortran_order_is_left(function, shape, 
     assert (found == (FallbackError, reductions.FORTRAN_ORDER)) == is_left
 
 
-@pytest.mark.parametrize(
-    ("exponent", "kinds"),
-    [(2, "biuc"), (2.0, "Vc"), (-1.0, "Vc"), (0.5, "biufVc"), (3, ""), (-1, ""), (3.0, "")],
-)
-def test_the_exponents_for_which_cupy_keeps_its_own_kernel(exponent, kinds):
-    def keeps(dtype):
-        return operator_hooks._keeps_its_own_kernel(np.empty(0, dtype), exponent)
+@pytest.mark.parametrize("exponent", [2, 2.0, -1.0, 0.5, 3, -1, 3.0, True, np.float32(2)], ids=repr)
+def test_the_power_operator_calls_the_ufunc_that_cupys_does(exponent, monkeypatch):
+    def chosen():
+        return [gpu(np.ones(2, dtype)) ** exponent for dtype in DTYPES]
 
-    assert kinds_where(keeps) == kinds
+    def note(ufunc, *arguments, dtype=None):
+        return ufunc, len(arguments), dtype
+
+    watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)
+    monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", watching)
+    monkeypatch.setattr(operator_hooks, "call_ufunc", note)
+    wanted, undo = chosen(), operator_hooks.hook_operators()
+    try:
+        assert chosen() == wanted
+    finally:
+        undo()
 
 
 def loop(routine, *dtypes, preamble=""):
@@ -218,10 +229,12 @@ def test_only_code_that_needs_complex_numbers_parses_their_header():
 
 def test_the_conversions_that_run_cupys_own_code():
     def sources(result):
-        return [x.name for x in DTYPES if ufuncs.needs_cupys_conversion(x, np.dtype(result))]
+        real = [x for x in leaves_of(DTYPES) if x.dtype.kind != "c"]
+        nodes = {x.dtype.name: ufuncs.conversion(x, np.dtype(result)) for x in real}
+        return [name for name, node in nodes.items() if node.operation == "borrowed"]
 
     assert sources(BFLOAT16) == ["int32", "uint32", "int64", "uint64", "float64"]
-    assert sources("u1") == sources("i8") == [x.name for x in DTYPES if x.kind in "fVc"]
+    assert sources("u1") == sources("i8") == [x.name for x in DTYPES if x.kind in "fV"]
     assert sources("f2") == sources("?") == []
 
 
@@ -236,13 +249,13 @@ def test_the_conversions_that_run_cupys_own_code():
     ],
 )
 def test_a_scalar_that_cupy_would_refuse_or_warn_of_is_left(dtype, taken, left):
-    convert = ufuncs.converter(np.dtype(dtype))
+    convert = partial(values._converted, dtype=np.dtype(dtype))
     for value in taken:
         np.testing.assert_array_equal(convert(value), np.array(value, dtype), strict=True)
-    assert {outcome(convert, value) for value in left} == {(FallbackError, overrides.UNUSUAL)}
+    assert {outcome(convert, value) for value in left} == {(FallbackError, refusals.UNUSUAL)}
 
 
-UNUSUAL, NOT_PLAIN = overrides.UNUSUAL, overrides.NOT_PLAIN
+UNUSUAL, NOT_PLAIN = refusals.UNUSUAL, refusals.NOT_PLAIN
 CALLS = {
     "a mask with no out": (UNUSUAL, lambda x: cupy.add(x, x, _where=gpu(True))),
     "a mask on the host": (UNUSUAL, lambda x: cupy.add(x, x, x, _where=True)),
@@ -254,7 +267,9 @@ CALLS = {
     "several results of a list": (NOT_PLAIN, lambda x: cupy.modf([1.5])),
     "several results of a scalar": (NOT_PLAIN, lambda x: cupy.modf(1.5)),
     "several results on the host": (NOT_PLAIN, lambda x: cupy.modf(x, None, np.ones(x.shape))),
-    "several small results": ("under 1 MiB, with several results", lambda x: cupy.modf(x[0])),
+    "no input": (NOT_PLAIN, lambda x: cupy.add(x, None)),
+    "a scalar as out": (NOT_PLAIN, lambda x: cupy.negative(x, 1.5)),
+    "another byte order": ("an array's dtype is >f4", lambda x: -x.view(">f4")),
     "several results that do not fit": (UNUSUAL, lambda x: cupy.divmod(x, x[:, :3])),
     "several results of no loop": (UNUSUAL, lambda x: cupy.modf(x.view("c8"))),
 }
@@ -263,7 +278,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_the_forms_of_a_ufuncs_call_that_are_left(name, monkeypatch):
     reason, call = CALLS[name]
-    monkeypatch.setattr(ufunc_hook, "_leave", lambda reason, *_: reason)
+    monkeypatch.setattr(ufunc_hook, "leave", lambda name, reason, *_: reason)
     x = gpu(numbers((512, 512)))
     with cupyops.accelerate("cupy"):
         assert call(x) == reason
@@ -294,10 +309,10 @@ MANUAL = (ROOT / "docs" / "accelerate.md").read_text("utf-8")
     "reason",
     [
         *(admission.NOT_REPEATED, admission.TOO_MANY, admission.PAUSED),
-        *(overrides.SMALL_TENSOR, overrides.NOT_REAL, overrides.OVERLAP, overrides.UNUSUAL),
-        overrides.NOT_PLAIN.removeprefix("an operand is "),
+        *(refusals.SMALL_TENSOR, refusals.NOT_REAL, refusals.OVERLAP, refusals.UNUSUAL),
+        refusals.NOT_PLAIN.removeprefix("an operand is "),
         *(loops.BY_POSITION, loops.UP_TO_THE_COMPILER),
-        *(reductions.FORTRAN_ORDER, reduction_hooks.AS_FAST),
+        *(reductions.FORTRAN_ORDER, function_hooks.AS_FAST),
     ],
 )
 def test_the_manual_explains_each_reason(reason):
@@ -308,8 +323,8 @@ def test_the_manual_has_the_rations():
     plans, misses = admission.plans, admission.misses
     assert f"a burst of {plans.at_once}, at most {plans.a_second} calls a second" in MANUAL
     assert f"a burst of {misses.at_once:,} new calls, at most about {misses.a_second:,} a" in MANUAL
-    assert f"up to {function_hooks._MAX_JOINED} arrays" in MANUAL
-    assert f"array of under {reduction_hooks._CUB_FACTOR} MiB" in MANUAL
+    assert f"up to {join_hooks._MAX_JOINED} arrays" in MANUAL
+    assert f"array of under {function_hooks._CUB_FACTOR} MiB" in MANUAL
 
 
 def given(*arguments, **keywords):
@@ -318,16 +333,16 @@ def given(*arguments, **keywords):
 
 def test_a_function_that_is_left_gets_its_arguments(monkeypatch):
     x, dtype = gpu(numbers((512, 512))), np.dtype("f8")
-    assert function_hooks._roll(given, x, 1.5, 0) == given(x, 1.5, 0)
-    assert function_hooks._roll(given, x, 1) == given(x, 1, None)
-    assert function_hooks._asfortranarray(given, x, dtype) == given(x, dtype)
+    assert join_hooks._roll(given, x, 1.5, 0) == given(x, 1.5, 0)
+    assert join_hooks._roll(given, x, 1) == given(x, 1, None)
+    assert join_hooks._asfortranarray(given, x, dtype) == given(x, dtype)
     for array in x.T, x[:9], [1]:
-        assert function_hooks._asfortranarray(given, array) == given(array, None)
-    assert reduction_hooks._whole_norm(given, x, "nuc", (0, 1), True) == given(
+        assert join_hooks._asfortranarray(given, array) == given(array, None)
+    assert function_hooks._whole_norm(given, x, "nuc", (0, 1), True) == given(
         x, "nuc", (0, 1), True
     )
-    assert reduction_hooks._whole_norm(given, x, None, 0) == given(x, None, 0, False)
-    hooked = reduction_hooks._hooked("sum", reduction_hooks._as_sum, given)
+    assert function_hooks._whole_norm(given, x, None, 0) == given(x, None, 0, False)
+    hooked = function_hooks._hooked(FUNCTIONS["sum"], given)
     for call in given(a=x), given([1], 0), given(x, [0], keepdims=True), given(x.view("c8"), ()):
         assert hooked(*call[0], **call[1]) == call
     monkeypatch.setattr(cupy._core, "concatenate_method", given)
@@ -348,8 +363,11 @@ def test_a_function_that_is_left_gets_its_arguments(monkeypatch):
         ("sum", np.ones((3, 3), "f4").T, False),
     ],
 )
-def test_the_whole_arrays_that_are_left_to_cub(function, array, is_left):
-    assert reduction_hooks._suits_cub(function, gpu(array)) == is_left
+def test_the_whole_arrays_that_are_left_to_cub(function, array, is_left, monkeypatch):
+    monkeypatch.setattr(function_hooks, "take", lambda *_: "taken")
+    monkeypatch.setattr(function_hooks, "leave", lambda name, reason, *_: reason)
+    fate = function_hooks._hooked(FUNCTIONS[function], given)(gpu(array))
+    assert fate == (function_hooks.AS_FAST if is_left else "taken")
 
 
 def test_accelerating_a_pytorch_that_is_not_installed_says_so(monkeypatch):

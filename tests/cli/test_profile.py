@@ -10,7 +10,7 @@ import cupy
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
 from cupyops._cli.profile import attribution, cupti, interrupts, report
 from cupyops._cli.profile.attribution import LEFT, NOT_OURS, TAKEN, Origin
 from cupyops._runtime import cache
@@ -40,7 +40,7 @@ def test_each_line_of_a_program_has_its_fate(tmp_path):
         5: "never ours: matrix products",
         6: "taken",
         7: "never ours: FFTs",
-        8: f"left: {overrides.OVERLAP}",
+        8: f"left: {refusals.OVERLAP}",
         9: "never ours: transfers",
     }.items():
         assert f"program.py:{line}  {fate}" in done.stderr
@@ -80,7 +80,7 @@ def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
     work.finished(10**6, "cupy_cub_sum_pass1", 0.5)
     assert work.totals() == {
         Origin("program.py", 1, TAKEN): (0.5, 1),
-        Origin("program.py", 2, LEFT, overrides.NOT_PLAIN): (0.5, 1),
+        Origin("program.py", 2, LEFT, refusals.NOT_PLAIN): (0.5, 1),
         Origin("program.py", 3, NOT_OURS, "matrix products"): (1, 2),
         Origin("<no Python line>", 0, NOT_OURS, "reductions"): (0.5, 1),
     }
@@ -122,7 +122,7 @@ def test_a_missing_library_is_named(monkeypatch):
         (TAKEN, "", 1, "can take much"),
         (TAKEN, "", 10**6, "Python sets the pace"),
         (LEFT, "its kernel was still compiling", 1, "The next run"),
-        (LEFT, overrides.OVERLAP, 1, "Much was left"),
+        (LEFT, refusals.OVERLAP, 1, "Much was left"),
         (NOT_OURS, "FFTs", 1, "can take little"),
         (NOT_OURS, "transfers to or from the host", 1, "Keep the arrays on the GPU"),
     ],

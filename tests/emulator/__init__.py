@@ -76,26 +76,27 @@ class BoundedLauncher(launcher.Launcher):
     def __init__(self, step, places, device):
         super().__init__(step, places, device)
         given = [argument for argument in step.arguments if argument]
-        self.layouts = [(p, a.layout) for p, a in zip(places, given) if type(a) is Buffer]
+        self.buffers = [p for p, a in zip(places, given) if type(a) is Buffer]
         self.in_workspace = [p for p, a in zip(places, given) if a.slot == WORKSPACE]
         self.argument_count, self.outputs = len(step.arguments), step.outputs
         allowed = step.launch.kernel.requested_shared_bytes or H100.shared_per_block
         assert step.launch.traversal.shared_bytes <= allowed
 
-    def grown(self, growth, extent):
-        other = super().grown(growth, extent)
-        other.layouts = [(p, x._replace(shape=(extent, *x.shape[1:]))) for p, x in self.layouts]
-        return other
+    @staticmethod
+    def geometry_of(step):
+        bounds = [x.layout.bounds for x in step.arguments if type(x) is Buffer]
+        return super(BoundedLauncher, BoundedLauncher).geometry_of(step), tuple(bounds)
 
-    def run(self, values, stream, held=None):
-        spans = [values[place] + end for place, layout in self.layouts for end in layout.bounds]
-        sizes = [len(self._parameters)] + [16] * self.argument_count
+    def run(self, values, stream, geometry, held=None):
+        geometry, bounds = geometry
+        spans = [values[place] + end for place, ends in zip(self.buffers, bounds) for end in ends]
+        sizes = [len(geometry[-1])] + [16] * self.argument_count
         workspace = values[self.in_workspace[0]] if self.in_workspace else None
         outer = getattr(_state, "launch", None)  # that a signal handler has interrupted
         tell = partial(setattr, _state, "launch")
         make = call if held is None else lambda *given: held.append(given)
         make(tell, (sizes, spans, self.outputs, workspace))
-        super().run(values, stream, held)
+        super().run(values, stream, geometry, held)
         make(tell, outer)
 
 

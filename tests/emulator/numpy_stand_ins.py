@@ -8,21 +8,22 @@ import warnings
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import cupy
 import numpy as np
-import pytest
 
-from cupyops._accelerate.cupy import internals, reductions
-from cupyops._accelerate.cupy.loops import loop_of
+from cupyops._accelerate.cupy import internals, ufuncs
+from cupyops._accelerate.cupy.loops import borrowed_from, loop_of
 from cupyops._backends.cupy.arrays import CUPY
+from cupyops._core.layout import Layout
 from cupyops._core.views import host_view
-from cupyops._fuse.groups import values
-from cupyops._graph.operations import OPERATIONS
-from cupyops._graph.reduction import Reduction
+from cupyops._graph import expression
+from cupyops._graph.primitives import Cost, primitive_of
+from cupyops._graph.reduction import Reduction, Sweep
 from cupyops._runtime import cache, entry, launcher
-from cupyops._schedule import schedule
+from cupyops._schedule import passes
 from cupyops._schedule.builder import Builder
 from cupyops._schedule.plan import Buffer, Step
 
@@ -137,79 +138,94 @@ def _sweep(sweep, inputs):
     return sweep.final.evaluate(inputs)
 
 
-class _Builder(Builder):
-    """Its launches hold a function of NumPy arrays."""
+class _Kernel(NamedTuple):
+    function: Any  # of NumPy arrays
+    dtypes: tuple
+    functors: tuple = (SimpleNamespace(cost=Cost(99)),)
 
-    def _step(self, function, dtypes, outputs, inputs):
-        launch = SimpleNamespace(function=function, dtypes=dtypes, kernel=None, next_effort=None)
+
+class _Builder(Builder):
+    """Its kernels are functions of NumPy arrays."""
+
+    def _step(self, function, leaves, outputs, inputs):
+        kernel = _Kernel(function, tuple(leaf.dtype for leaf in leaves))
+        walk = SimpleNamespace(variant="flat")
+        launch = SimpleNamespace(kernel=kernel, traversal=walk, next_effort=None)
         return Step(launch, (*outputs, *inputs), outputs=len(outputs))
 
-    def plan(self, expression, outputs, inputs, mask=None, **details):
-        for source in (x for x in inputs if isinstance(x, Buffer)):
+    def plan(self, work, outputs, inputs, mask=None, in_place=False, **details):
+        for source in (x for x in inputs if isinstance(x, Buffer) and not in_place):
             assert not any(self.clobbers(out, source) for out in outputs)
-        return self._step(expression.evaluate, expression.inputs, outputs, inputs)
+        assert not mask
+        is_sweep = isinstance(work, Sweep)
+        function = partial(_sweep, work) if is_sweep else work.evaluate
+        leaves = (work.final if is_sweep else work).inputs
+        return self._step(function, leaves, outputs, inputs)._replace(in_step=True)
 
     def reduce(self, reduction, axes, outputs, inputs, others=()):
         for source in (x for x in (*others, *inputs) if isinstance(x, Buffer)):
             assert not any(self.overlaps(out, source) for out in outputs)
         function = partial(_reduce, reduction, axes)
-        dtypes = reduction.after.inputs[len(reduction.reducers) :] + reduction.before.inputs
-        self.add(self._step(function, dtypes, outputs, [*others, *inputs]))
-
-    def sweep(self, sweep, outputs, inputs):
-        self.add(self._step(partial(_sweep, sweep), sweep.final.inputs, outputs, inputs))
-
-    def finish(self, result, **details):
-        return super().finish(result, **details | {"grows": False})
+        leaves = reduction.after.inputs[len(reduction.reducers) :] + reduction.before.inputs
+        self.add(self._step(function, leaves, outputs, [*others, *inputs]))
 
 
 class _Launcher:
     def __init__(self, step, places, device):
         self._step, self._places = step, places
 
-    def run(self, given, stream, held=None):
+    @staticmethod
+    def geometry_of(step):
+        return tuple(x.layout for x in step.arguments if type(x) is Buffer)
+
+    def run(self, given, stream, geometry, held=None):
         if held is not None:
-            held.append((self.run, [*given], stream))
+            held.append((self.run, [*given], stream, geometry))
             return
-        step, places, arrays = self._step, iter(self._places), []
-        for argument, dtype in zip(step.arguments, [None] * step.outputs + [*step.launch.dtypes]):
+        step, places, layouts, arrays = self._step, iter(self._places), iter(geometry), []
+        function, dtypes, _ = step.launch.kernel
+        for argument, dtype in zip(step.arguments, [None] * step.outputs + [*dtypes]):
             if type(argument) is Buffer:
-                arrays.append(host_view(given[next(places)], argument.layout))
+                arrays.append(host_view(given[next(places)], Layout(*next(layouts))))
             else:
                 raw = given[next(places)] if argument else bytes(dtype.itemsize)
                 arrays.append(np.frombuffer(raw, dtype).reshape(()))
         with np.errstate(all="ignore"):
             # Copies, since the last bits of NumPy's powers depend on the strides.
             inputs = [x.copy() for x in arrays[step.outputs :]]
-            results = [np.array(x) for x in step.launch.function(inputs)]
+            results = [np.array(x) for x in function(inputs)]
         for out, result in zip(arrays, results):
             assert result.dtype == out.dtype
             out[...] = result
 
 
-def _operation_of(own, loop, arrays, stored):
-    name = own(loop, arrays, stored)
+_loops = {}  # by the primitive that was made of each
 
-    def by_numpy(_, *arguments):
-        return _run_loop(loop, *arguments).astype(stored[0])
 
-    OPERATIONS[name] = OPERATIONS[name]._replace(numpy=by_numpy)
-    return name
+def _borrowed_from(loop, arrays, stored):
+    _loops[borrowed := borrowed_from(loop, arrays, stored)] = loop
+    return borrowed
+
+
+def _by_numpy(borrowed, *arguments):
+    return _run_loop(_loops[borrowed], *arguments).astype(borrowed.gives[0])
+
+
+def _primitive_of(node):
+    by_numpy = {"borrowed": _by_numpy, "power": lambda _, x, y: _power(x, y)}.get(node.operation)
+    return primitive_of(node)._replace(numpy=by_numpy) if by_numpy else primitive_of(node)
 
 
 @contextmanager
 def plans_by_numpy():
-    """Those of fused groups and of CuPy's reductions."""
+    """Those of every call that builds a graph."""
     cache.clear()
     with (
-        pytest.MonkeyPatch.context() as monkeypatch,
-        patch.object(schedule, "Builder", _Builder),
-        patch.object(reductions, "Builder", _Builder),
+        patch.object(passes, "Builder", _Builder),
         patch.object(launcher, "Launcher", _Launcher),
-        patch.object(entry, "is_ready", lambda *_: True),
-        patch.object(values, "operation_of", partial(_operation_of, values.operation_of)),
+        patch.multiple(entry, is_ready=lambda *_: True, compile_together=lambda *_: None),
+        patch.object(ufuncs, "borrowed_from", _borrowed_from),
+        patch.object(expression, "primitive_of", _primitive_of),
     ):
-        power = OPERATIONS["power"]._replace(numpy=lambda _, x, y: _power(x, y))
-        monkeypatch.setitem(OPERATIONS, "power", power)
         yield
     cache.clear()

@@ -9,16 +9,19 @@ import sys
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from types import ModuleType
 
 import cupy
 import numpy as np
 import pytest
+from cupyx.scipy import special
 
 import cupyops
 from cupyops._fuse.groups import functions
 from cupyops._fuse.sites import MAX_VARIANTS, SWITCHBOARD, TOO_VARIED
 from cupyops._fuse.source.written import sites_within
+from cupyops._graph import table
 from tools import fuzz
 
 from ..conftest import EMULATED
@@ -143,12 +146,16 @@ def test_a_function_that_the_program_has_replaced_is_called(library, monkeypatch
 
 
 def test_each_listed_function_is_known_in_both_libraries():
-    for name in functions._NAMES:
-        for library in (np.linalg, cupy.linalg) if name == "norm" else (np, cupy):
-            found = functions.name_of(getattr(library, name))
-            assert found == {"amax": "max", "amin": "min"}.get(name, name)
-    assert functions.name_of(cupyops.transpose) == "cupyops_transpose"
-    assert functions.name_of(cupyops.power) == "cupyops_power"
+    for path, row in table.SPELLINGS.items():
+        if path.startswith("."):
+            assert callable(getattr(cupy.ndarray, path[1:]))
+        elif path.startswith("cupyops."):
+            assert functions.spelling_of(getattr(cupyops, path.partition(".")[2])) == path
+        elif row.rule == "ufunc":
+            assert functions.ufunc_of(getattr(cupy, path, None) or getattr(special, path))
+        else:
+            for library in np, cupy:
+                assert table.SPELLINGS[functions.spelling_of(attrgetter(path)(library))] is row
 
 
 def test_a_call_may_rebind_a_name_that_is_read_later():
@@ -298,7 +305,7 @@ def test_the_report_says_what_ended_each_group():
         f"  1 call ran as 1 kernel, up to the call of host on line {first + 1}",
         f"test_fuse_meaning.py:{first + 2}",
         "  1 call ran as 2 kernels, up to its write to an existing array",
-        "  cut because the target overlaps what is read, so the result goes through a temporary",
+        "  cut because the target overlaps what is read, so one of them goes through a temporary",
     ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._schedule import schedule
+from cupyops._fuse.groups import launching
 from tools import fuzz
 
 from ..conftest import EMULATED
@@ -21,7 +21,7 @@ X = numbers((16, 16), "f8")
 
 @pytest.fixture(autouse=True)
 def _to_the_byte(numpy_for_kernels, monkeypatch):
-    monkeypatch.setattr(schedule, "SMALL_BYTES", 1)
+    monkeypatch.setattr(launching, "SMALL_BYTES", 1)
 
 
 class Lease:
@@ -107,7 +107,7 @@ def test_its_peak_is_no_higher(function):
 def test_a_group_that_would_need_more_is_fused_statement_by_statement():
     (fused := cupyops.fuse(updates))()
     whole, *apart = sorted(fused.report().groups, key=lambda group: group.calls)
-    assert (whole.calls, [*dict(whole.left)]) == (0, [schedule.MORE_MEMORY])
+    assert (whole.calls, [*dict(whole.left)]) == (0, [launching.MORE_MEMORY])
     assert [(group.kernels, group.left) for group in apart] == [(1, ())] * 4
 
 

@@ -15,10 +15,11 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate import refusals
+from cupyops._accelerate.cupy.lowering import UNKNOWN_STRIDES
 from cupyops._fuse.sites import SITES
 from cupyops._fuse.source.written import is_rewritten
-from cupyops._schedule import kernel, schedule
+from cupyops._schedule import cuts, kernel
 from tools import fuzz
 
 from ..helpers import gpu, host, numbers, outcome
@@ -185,10 +186,10 @@ CUT = {
     "return x.argmax(0) + x.max(0)": (2, kernel.REDUCED),
     "return x.var(0) + (x * 2).var(0)": (2, kernel.REDUCED),
     "x[0] = x.sum(0) + 1": (2, kernel.REDUCED),
-    "x[1:] = x[:-1] * 2": (2, schedule.OVERLAPS),
-    "t = x * 2; return t, t.T + 1": (2, schedule.KEPT),
-    "t = xp.sin(xp.cos(xp.exp(x))); return t[1:] - t[:-1]": (2, schedule.SHARED),
-    "t = x + y + gaps; return t[1:] - t[:-1]": (2, schedule.SHARED),
+    "x[1:] = x[:-1] * 2": (2, cuts.OVERLAPS),
+    "t = x * 2; return t, t.T + 1": (2, cuts.KEPT),
+    "t = xp.sin(xp.cos(xp.exp(x))); return t[1:] - t[:-1]": (2, cuts.SHARED),
+    "t = x + y + gaps; return t[1:] - t[:-1]": (2, cuts.SHARED),
     f"return {MANY_SCALARS}": (2, kernel.AT_A_LIMIT),
     "return " + "-" * 70 + "x": (2, kernel.AT_A_LIMIT),
     "return " + ", ".join(f"x * {n}" for n in range(9)): (2, kernel.AT_A_LIMIT),
@@ -239,15 +240,15 @@ LEFT = {
     "return +x * 2": "CuPy treats this use of + specially",
     "return (np.float32(2) < x) * 2": "CuPy treats this use of < specially",
     "return xp.add(x, y, x) * 2": "cupy_add is given an out",
-    "return xp.add(x, y, dtype='f4') * 2": "this call of xp.add cannot be fused",
     "return x * float(y[0, 0])": "this call of float cannot be fused",
     "return x * table.copy()['k']": ".copy is not a plain attribute",
     "return x.sqrt() * 2": "arrays have no method sqrt that can be fused",
     "return xp.where(x > 1)[0] * 2": f"where {ARGUMENTS}",
     "return xp.where(k, x, y) * 2": "a function that needs an array was given none",
     "return x.astype('f4', copy=False) * 2": f"astype {ARGUMENTS}",
-    "return x.astype(k) * 2": "a dtype is given in an unusual form",
-    "return (x * 2).sum(0, 'f4')": f"sum {ARGUMENTS}",
+    "return x.astype(k) * 2": f"astype {ARGUMENTS}",
+    "return xp.add(x, y, dtype=k) * 2": "a dtype is given in an unusual form",
+    "return np.argmax(x * 2, dtype=None)": f"argmax {ARGUMENTS}",
     "return (x * 2).sum(0, axis=0)": f"sum {ARGUMENTS}",
     "return (x * 2).sum(0, ddof=1)": f"sum {ARGUMENTS}",
     "return (x * 2).sum(0, keepdims=1)": f"sum {ARGUMENTS}",
@@ -256,7 +257,6 @@ LEFT = {
     "return (x * 2).var(0, ddof=0.5)": f"var {ARGUMENTS}",
     "return xp.count_nonzero(x * 2, keepdims=True)": f"count_nonzero {ARGUMENTS}",
     "return xp.linalg.norm(x * 2, 1)": f"norm {ARGUMENTS}",
-    "return xp.linalg.norm(x * 2, axis=axes)": f"norm {ARGUMENTS}",
     "return (x * 2).sum(items)": "an axis or a dtype is given in an unusual form",
     "return (x * 2).sum(n)": "an array stands where a plain value is needed",
     "return x.sum()": "a lone reduction of a whole array has nothing to be fused with",
@@ -271,17 +271,17 @@ LEFT = {
     "t = x * 2; u = y; u += 1; return t * u": "it goes on after a write to an existing array",
     "return x * (1 / (k - 2))": "it raises an error",
     "return x[:0] * 2": "an array is empty",
-    "return x + cube": overrides.UNUSUAL,
-    "return x[9] * 2": overrides.UNUSUAL,
-    "n += x * 2": overrides.UNUSUAL,
-    "row += x * 2": overrides.UNUSUAL,
-    "x[0] = y * 2": overrides.UNUSUAL,
-    "x[...] = z * 2": overrides.UNUSUAL,
-    "return x.imag * 2": overrides.UNUSUAL,
-    "return (x * 2).conj()": schedule.UNKNOWN_STRIDES,
-    "return (x * 2)[:1].astype('f4')": schedule.UNKNOWN_STRIDES,
+    "return x + cube": refusals.UNUSUAL,
+    "return x[9] * 2": refusals.UNUSUAL,
+    "n += x * 2": refusals.UNUSUAL,
+    "row += x * 2": refusals.UNUSUAL,
+    "x[0] = y * 2": refusals.UNUSUAL,
+    "x[...] = z * 2": refusals.UNUSUAL,
+    "return x.imag * 2": refusals.UNUSUAL,
+    "return (x * 2).conj()": UNKNOWN_STRIDES,
+    "return (x * 2)[:1].astype('f4')": UNKNOWN_STRIDES,
     "return cupyops.power(n, 2) + 1": "cupyops.power's result is not real floating-point",
-    "return x / 1j + 1": "cupy_true_divide: its last bits are up to the compiler",
+    "return x / 1j + 1": "its last bits are up to the compiler",
 }
 
 
@@ -401,11 +401,11 @@ def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
 
 
 def test_an_array_and_its_transpose_are_read_once(monkeypatch):
-    twins, own = [], schedule._put_mirror_first
-    monkeypatch.setattr(schedule, "_put_mirror_first", lambda x: twins.append(own(x)))
+    twins, own = [], cuts.Cutter._put_mirror_first
+    monkeypatch.setattr(cuts.Cutter, "_put_mirror_first", lambda *x: twins.append(own(*x)))
     for body in "x + x.T", "y * x.T + x", "x + y.T", "x[1:, 1:] + x[:-1, :-1].T", "x + x[::-1]":
         check_fused(f"return {body}")
-    assert twins[:4] == [1, 2, None, None]
+    assert twins[:4] == [1, 1, None, None]
 
 
 def test_the_report_counts_calls_in_words():

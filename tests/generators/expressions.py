@@ -1,7 +1,6 @@
 """Random expressions checked against NumPy, in one poisoned buffer as in cases.py."""
 
 import warnings
-from functools import partial
 from random import Random
 from typing import Any
 
@@ -9,14 +8,16 @@ import numpy as np
 
 from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._backends.operations import Operation
+from cupyops._backends.registry import vet
 from cupyops._backends.stand_ins import plans_for
 from cupyops._core.dtypes import NUMBERS
-from cupyops._core.layout import Layout, Shape
-from cupyops._core.rules.promotion import as_compute_dtype
-from cupyops._graph.expression import Expression, Graph
+from cupyops._core.layout import Shape
+from cupyops._graph import typed
+from cupyops._graph.expression import Expression, apply, convert, expression_of, leaves_of
 from cupyops._runtime import calls
-from cupyops._schedule.builder import Builder
-from cupyops._schedule.plan import Buffer, Plan, Scalar, Spec
+from cupyops._schedule.functions.operands import leaf, scalars_among
+from cupyops._schedule.passes import plan_graph
+from cupyops._schedule.plan import Plan, Spec
 
 from .cases import Arena, Placed
 
@@ -36,23 +37,22 @@ _SHAPES: dict[str, list[Shape]] = {
 
 def prepare_expression(spec: Spec) -> Plan:
     """The operands are the expression's outputs, its inputs and a mask."""
-    (expression, twin), builder = spec.options, Builder(spec)
-    *operands, mask = spec.operands
-    shape, written = operands[0].shape, len(expression.outputs)
-    inputs: list[Buffer | Scalar] = [
-        Buffer(slot, x.broadcast_to(shape))
-        if isinstance(x, Layout)
-        else builder.scalar(slot, partial(as_compute_dtype, compute_dtype=x))
-        for slot, x in enumerate(operands[written:], written)
+    (expression, twin), (*operands, mask) = spec.options, spec.operands
+    written = len(expression.outputs)
+    leaves = [leaf(spec, written + x.detail, x.dtype) for x in expression.inputs]
+    mask = mask and typed.array(len(operands), mask.dtype)
+    graph = [
+        typed.store(typed.array(slot, value.dtype), value, mask)
+        for slot, value in enumerate(expression.on(leaves))
     ]
-    outputs = [Buffer(slot, layout) for slot, layout in enumerate(operands[:written])]
-    builder.map(expression, outputs, inputs, mask and Buffer(len(operands), mask), twin=twin)
-    return builder.finish(operands[0])
+    if twin:
+        spec = spec._replace(distances=spec.distances | {(written, written + twin): 0})
+    return plan_graph(graph, spec, {}, scalars_among(*leaves))
 
 
 def random_expression(random: Random, inputs: list[Any], results: list[Any]) -> Expression:
-    graph, largest = Graph(inputs), dict.fromkeys(range(len(inputs)), _LARGEST_INPUT)
-    unused = list(largest)
+    leaves = leaves_of(inputs)
+    largest, unused = dict.fromkeys(leaves, _LARGEST_INPUT), [*leaves]
     while len(unused) > len(results) or len(largest) < len(inputs) + 2:
         x, y, z = (unused.pop(0) if unused else random.choice([*largest]) for _ in range(3))
         dtype = random.choice([*inputs, *results])
@@ -62,12 +62,12 @@ def random_expression(random: Random, inputs: list[Any], results: list[Any]) -> 
         if dtype.kind not in "bc":
             choices += [("power", (x, y), largest[x] ** largest[y])]
         name, arguments, bound = random.choice([c for c in choices if c[2] <= _LARGEST])
-        unused += [value for value in {x, y, z} - {*arguments} if value < len(inputs)]
-        value = graph.apply(name, dtype, *arguments)
+        unused += [value for value in leaves if value in {x, y, z} - {*arguments}]
+        value = apply(name, dtype, *arguments)
         largest[value] = bound
         unused = [*dict.fromkeys([*unused, value])]
     values = [*unused[::-1], *random.choices([*largest], k=len(results))]
-    return graph.finish(*map(graph.convert, values, results))
+    return expression_of(leaves, *map(convert, values, results))
 
 
 def _permuted(placed: Placed, axes: Any) -> Placed:
@@ -148,7 +148,7 @@ def check_expression(random: Random, kind: str, inputs: int = 0, outputs: int = 
     operands = [x.on_gpu(buffer) if isinstance(x, Placed) else x for x in (*written, *given, mask)]
     operation = Operation("expression", prepare_expression, scalar_slots=(*range(len(operands)),))
     plan, _ = plans_for(operation, (expression, twin), operands)
-    calls.run(prepare_expression, (expression, twin), operands, vetted=True)
+    calls.run(prepare_expression, (expression, twin), operands, vet)
     launch = plan.steps[-1].launch
     assert np.array_equal(cupy_arrays.download(buffer), expected), (launch.kernel, written, given)
     return launch.traversal.variant

@@ -15,17 +15,13 @@ import numpy as np
 import cupyops
 from cupyops._backends.cupy import arrays as cupy_arrays
 from cupyops._core.layout import Shape
+from cupyops._graph import table
 from cupyops._runtime import admission, background
 from cupyops._traversals.policy import TeamShape
 
 from .cases import Arena, Placed, random_shape
 
-_WITH_NAN_FORMS = ["sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin"]
-FUNCTIONS = (
-    *_WITH_NAN_FORMS,
-    *("nan" + name for name in _WITH_NAN_FORMS),
-    *("ptp", "any", "all", "count_nonzero", "norm"),
-)
+FUNCTIONS = tuple(row.name for row in table.FUNCTIONS.values() if row.reducing)
 # Small arrays then take several passes, as the largest do.
 MANY_PASSES: dict[str, Any] = {
     "team": TeamShape(threads=64, min_turns=1, max_turns=2, min_split_bytes=0)
@@ -86,7 +82,7 @@ class LeftError(Exception):
     pass
 
 
-def _refuse(reason: str, *call: Any) -> None:
+def _refuse(name: str, reason: str, *call: Any) -> None:
     raise LeftError(reason)
 
 
@@ -95,7 +91,7 @@ def taken(function: str, array: Any, **keywords: Any) -> Any:
     with (
         patch.multiple(admission, SMALL_BYTES=0, plans=admission.TokenBucket(10**9, 1)),
         patch.object(background, "_PATIENCE_SECONDS", None),
-        patch("cupyops._accelerate.cupy.reduction_hooks._leave", _refuse),
+        patch("cupyops._accelerate.cupy.function_hooks.leave", _refuse),
         cupyops.accelerate("cupy"),
     ):
         if function in ("nanmax", "nanmin"):  # whose public forms go on to CuPy's isnan

@@ -6,6 +6,7 @@ import pytest
 
 import cupyops
 from cupyops._runtime import admission, background, cache
+from cupyops._runtime.families import PRICE_IF_LEFT
 
 from ..helpers import gpu, numbers, outcome
 
@@ -47,23 +48,34 @@ def test_plans_are_rationed(monkeypatch, clock):
     assert fate(operator.neg, arrays[2]) == "taken"
 
 
-@pytest.mark.parametrize("grows", [False, True], ids=["unplanned", "new extents"])
-def test_small_calls_are_left_unseen_while_shapes_keep_changing(monkeypatch, grows):
+def test_small_calls_are_left_unseen_while_shapes_keep_changing(monkeypatch):
     monkeypatch.setattr(admission, "CALLS_IN_A_PAUSE", 2)
-    x, column = gpu(numbers(99)), gpu(numbers((1 << 18, 1)))
-    for _ in range(3 * grows):
-        fate(operator.neg, x)
     monkeypatch.setattr(admission, "misses", admission.TokenBucket(3, 1))
+    x, column = gpu(numbers(99)), gpu(numbers((1 << 18, 1)))
     fates = [fate(operator.neg, x[:n]) for n in range(10, 14)]
     assert fate(operator.neg, column) == fate(operator.pow, x, 1.5) == "taken"
     fates += [fate(operator.neg, x[:n]) for n in range(14, 17)]
-    seen = "taken" if grows else admission.NOT_REPEATED
+    seen = admission.NOT_REPEATED
     assert fates == [seen] * 4 + [admission.PAUSED] * 2 + [seen]
 
 
+def test_small_calls_whose_shapes_never_repeat_are_taken_once_their_kind_has(monkeypatch):
+    monkeypatch.setattr(admission, "misses", admission.TokenBucket(2 * PRICE_IF_LEFT, 1))
+    x = gpu(numbers(999))
+    fates = [fate(operator.neg, x[:n]) for n in range(10, 200)]
+    assert fates == [admission.NOT_REPEATED] * (PRICE_IF_LEFT - 1) + ["taken"] * (
+        191 - PRICE_IF_LEFT
+    )
+
+
+def test_traces_are_rationed_with_the_plans(monkeypatch):
+    monkeypatch.setattr(admission, "plans", admission.TokenBucket(0, 1, 9))
+    x = gpu(numbers(999))
+    assert {fate(operator.neg, x[:n]) for n in range(10, 99)} == {admission.TOO_MANY}
+
+
 def test_each_distance_between_interleaved_arrays_must_repeat():
-    x = gpu(numbers((9, 9)))
-    for _ in range(6):
-        first = fate(operator.iadd, x[:, 0], x[:, 1])
-    fates = [fate(operator.iadd, x[:, 0], x[:, 2]) for _ in range(3)]
-    assert [first, *fates] == ["taken", admission.NOT_REPEATED, admission.NOT_REPEATED, "taken"]
+    x = gpu(numbers((9, 24)))
+    for column in (8, 16):
+        fates = [fate(operator.iadd, x[:, 0], x[:, column]) for _ in range(3)]
+        assert fates == [admission.NOT_REPEATED, admission.NOT_REPEATED, "taken"]

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate import overrides
+from cupyops._accelerate.torch import rules
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._runtime import cache, calls, entry
 from cupyops._runtime.driver import runtime
 from cupyops._schedule.plan import FallbackError, Spec
-from cupyops._traversals import growth
 from cupyops._traversals.policy import Target
 from tools import guards
 
@@ -197,7 +196,7 @@ def plans(monkeypatch):
 def test_a_tensor_that_comes_twice_is_planned_for_once(tensors, plans):
     torch, device = tensors
     x = torch.ones(9, device=device)
-    for n in (9, 9, 9, 7, 5):
+    for n in (9, 9, 9):
         assert power(part := x[:n], part).tolist() == [1] * n
     assert len(plans) == 1
 
@@ -206,92 +205,17 @@ def test_tensors_under_one_key_are_limited(tensors, plans, monkeypatch):
     torch, device = tensors
     monkeypatch.setattr(calls, "MAX_UNDER_A_KEY", 3)
     x = torch.ones(99, device=device)
+    monkeypatch.setattr(calls, "MAX_RANK", 0)
     for step in (2, 3, 4, 5, 3, 2):
         transpose(x[::step][:9])
     assert len(plans) == 5
-
-
-@pytest.mark.parametrize(
-    ("dtype", "view"),
-    [
-        ("f4", lambda x, n: x[:n]),
-        ("f2", lambda x, n: x[1 : n + 1]),
-        ("f2", lambda x, n: x[::-1][:n]),
-        ("f2", lambda x, n: x[: 21 * n].reshape(n, 21)[:, 1:18]),
-        ("f2", lambda x, n: x.reshape(-1, 21)[::-1][:n, 1:18]),
-    ],
-    ids=["dense", "misaligned", "backwards", "rows", "rows backwards"],
-)
-def test_a_new_extent_needs_no_new_plan(dtype, view, plans):
-    values = numbers(21 * 9000, dtype)
-    x = gpu(values)
-    for n in (300, 2, 9000, 17, 24, 1027, 17):
-        assert_close(power(view(x, n), 2.2), view(values, n) ** 2.2)
-    assert len(plans) == 1
-
-
-@pytest.mark.parametrize("view", [lambda x, n: x[3 : 3 + n], lambda x, n: x[: 2 * n : 2]])
-def test_a_new_extent_in_place_needs_no_new_plan(view, plans):
-    wanted = numbers(2100, low=1, high=1.1)
-    x = gpu(wanted)
-    for n in (300, 2, 1027, 17, 3):
-        power(view(x, n), 1.5, out=view(x, n))
-        np.power(view(wanted, n), 1.5, out=view(wanted, n))
-        assert_close(x, wanted)
-    assert len(plans) == 1
-
-
-@pytest.mark.parametrize(
-    "views",
-    [lambda x, n: (x[:n], x[64 : 64 + n]), lambda x, n: (x[:1], x[:n])],
-    ids=["shifted", "broadcast"],
-)
-def test_a_new_extent_may_bring_overlap(views):
-    for n in (8, 9000):
-        wanted = numbers(9100)
-        source, out = views(x := gpu(wanted), n)
-        power(source, 2, out=out)
-        source, out = views(wanted, n)
-        out[...] = source**2
-        assert_close(x, wanted)
-
-
-def test_operands_that_broadcast_beside_a_new_extent(plans):
-    x, row, column = numbers((50, 12)), numbers(12), numbers((50, 1))
-    for n in (12, 50, 3, 1):
-        assert_close(power(gpu(x)[:n], gpu(row)), x[:n] ** row)
-        assert_close(power(gpu(row)[None], gpu(column)[:n]), row ** column[:n])
-    assert len(plans) == 4  # an extent of 1 is another kind of layout
-    with pytest.raises(ValueError, match="broadcast"):
-        power(gpu(x)[:7], gpu(x)[:9])
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x, n: power(x.transpose(0, 2, 1)[:n], 2, order="C"),
-        lambda x, n: power(x.transpose(2, 0, 1)[: n // 9 + 2], 2),
-    ],
-    ids=["it would want a tile", "the extent is not the outermost"],
-)
-def test_a_new_extent_that_needs_a_new_plan(call, launches):
-    x = flat((300, 30, 40))
-    assert_unaffected(lambda: call(x, 2), lambda: call(x, 300), launches, of_array)
-
-
-def test_an_extent_past_32_bit_indices_gets_a_new_plan(plans, monkeypatch):
-    monkeypatch.setattr(growth, "NARROW_INDEX_LIMIT", 4000)
-    x = flat(2000)
-    for n in (10, 999, 1000):
-        power(x[:n], 2)
-    assert len(plans) == 2
 
 
 @pytest.mark.parametrize("dtype", FLOAT8, ids=str)
 def test_a_librarys_conversion_to_float8_is_left_to_it(dtype):
     operands = contiguous((9,), dtype), contiguous((9,), np.dtype("f4")), None
     with pytest.raises(FallbackError, match="8-bit floats"):
-        overrides.override_copy(Spec(("unsafe", "torch"), operands, {}, Target.of(H100)))
+        rules.prepare_copy(Spec((), operands, {}, Target.of(H100)))
 
 
 @pytest.mark.parametrize("name", guards.GUARDS)

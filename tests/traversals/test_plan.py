@@ -116,7 +116,7 @@ def test_division_by_multiplying_is_exact(bits, data):
     )
     sized = contiguous((2 ** (bits - 24),), np.dtype("u1"))
     struct = parameters.Struct("", {"by": parameters.Divisor(divisor)})
-    packed = parameters.Parameters({"only": struct}, [sized]).packed()
+    packed = parameters.Parameters.of({"only": struct}, [sized]).packed()
     magic, shift = np.frombuffer(packed, f"u{bits // 8}").tolist()
     for dividend in (n, max(n - n % divisor - 1, 0), n - n % divisor):
         assert (2 * dividend * magic) >> bits >> shift == dividend // divisor

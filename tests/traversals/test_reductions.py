@@ -15,22 +15,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops._accelerate import overrides
-from cupyops._accelerate.cupy import reduction_hooks
-from cupyops._accelerate.cupy.reductions import FORTRAN_ORDER, prepare_reduction
+from cupyops._accelerate import refusals
+from cupyops._accelerate.cupy import function_hooks
+from cupyops._accelerate.cupy.reductions import FORTRAN_ORDER
+from cupyops._backends.registry import vet
 from cupyops._core.device import H100
 from cupyops._core.layout import Layout, contiguous
-from cupyops._graph.expression import Graph
+from cupyops._graph import table
+from cupyops._graph.expression import apply, expression_of, leaves_of
 from cupyops._graph.reduction import Reducer, Reduction
 from cupyops._runtime import admission, background, calls
 from cupyops._runtime.driver import runtime
 from cupyops._schedule.builder import Builder
-from cupyops._schedule.plan import Buffer, Spec
+from cupyops._schedule.plan import Buffer
 from cupyops._traversals.policy import Effort, Target
 from tools import exact_reductions, large
 
 from ..conftest import EMULATED
 from ..emulator.numpy_stand_ins import plans_by_numpy
+from ..families import reduction_plan
 from ..generators.policies import policy
 from ..generators.reductions import FUNCTIONS, MANY_PASSES, LeftError, check_reduction, taken
 from ..helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers, outcome
@@ -39,13 +42,13 @@ from ..nvrtc import ptx_of_cupys
 F4, NAN = np.dtype("f4"), np.nan
 
 
-def reason_of(reason, *call):
+def reason_of(name, reason, *call):
     return reason
 
 
-def plan_of(function, source, axes=None, dtype=None, keepdims=False, effort=Effort.HEURISTIC):
-    options = function, axes, dtype and np.dtype(dtype), 0, keepdims, True, 0
-    return prepare_reduction(Spec(options, (None, source), {}, Target.of(H100, effort)))
+def plan_of(function, source, axes=None, dtype=None, effort=Effort.HEURISTIC):
+    target = Target.of(H100, effort)
+    return reduction_plan(function, source, axes, dtype and np.dtype(dtype), target=target)
 
 
 @pytest.mark.parametrize("function", ["sum", pytest.param("argmax", marks=pytest.mark.slow)])
@@ -252,12 +255,12 @@ def test_cupy_itself_agrees_on_bfloat16_subnormals(function):
 def prepare_powers(spec):
     """The sum and the largest of x ** y along rows, and then their product."""
     (total, product, x, y), builder = spec.operands, Builder(spec)
-    before, after = Graph([x.dtype, y.dtype]), Graph([F4, F4])
-    powers = before.apply("power", F4, 0, 1)
+    operands, results = leaves_of([x.dtype, y.dtype]), leaves_of([F4, F4])
+    powers = apply("power", F4, *operands)
     reduction = Reduction(
-        before.finish(powers, powers),
+        expression_of(operands, powers, powers),
         (Reducer("sum", F4), Reducer("max", F4)),
-        after.finish(0, after.apply("multiply", product.dtype, 0, 1)),
+        expression_of(results, results[0], apply("multiply", product.dtype, *results)),
     )
     inputs = [Buffer(2, x), Buffer(3, y.broadcast_to(x.shape))]
     builder.reduce(reduction, (1,), [Buffer(0, total), Buffer(1, product)], inputs)
@@ -267,7 +270,7 @@ def prepare_powers(spec):
 def test_reducers_share_a_pass_between_two_expressions(launches):
     x, y = numbers((7, 1001), "i2", 1, 5), numbers(1001, "u1", 0, 4)
     total, product = gpu(np.zeros((7, 1), "f4")), gpu(np.zeros((7, 1), "f8"))
-    calls.run(prepare_powers, (), (total, product, gpu(x), gpu(y)), vetted=True)
+    calls.run(prepare_powers, (), (total, product, gpu(x), gpu(y)), vet)
     sums = (x**y).sum(1, keepdims=True)
     assert_same(total, sums.astype("f4"))
     assert_same(product, sums * (x**y).max(1, keepdims=True).astype("f8"))
@@ -289,7 +292,7 @@ def test_every_plan_is_within_its_limits_and_ignores_the_effort(shape, dtype, fu
     plan, other = (plan_of(function, source, axes, effort=x) for x in (min(Effort), max(Effort)))
     assert plan.workspace_bytes <= source.distinct_bytes / 16
     assert plan.next_effort is None
-    assert plan.optional == (dtype == "u1" and function != "var")
+    assert plan.has_library_bits == (dtype == "u1" and function != "var")
     for step, same in zip(plan.steps, other.steps, strict=True):
         walk = step.launch.traversal
         assert (step.launch.kernel, walk) == (same.launch.kernel, same.launch.traversal)
@@ -373,7 +376,9 @@ def test_stopping_puts_cupys_own_back():
 
 def test_the_hooks_have_cupys_order_of_parameters():
     """The first line of a compiled function's docstring is its signature."""
-    for name, parse in reduction_hooks._METHODS.items():
+    methods = [x for x in table.FUNCTIONS.values() if f"ndarray.{x.name}" in x.hooks]
+    assert len(methods) == 12
+    for name, parse in ((row.name, row.signature) for row in methods):
         signature = getattr(cupy.ndarray, name).__doc__.partition("\n")[0]
         given = signature.partition("(self, ")[2].partition(")")[0].split(", ")
         assert [x.partition("=")[0] for x in given] == [*inspect.signature(parse).parameters]
@@ -384,20 +389,20 @@ class Subclass(cupy.ndarray):
 
 
 LEFT = {
-    "a subclass": (overrides.NOT_PLAIN, lambda x: x.view(type=Subclass).sum()),
-    "an axis out of range": (overrides.UNUSUAL, lambda x: x.sum(3)),
-    "a repeated axis": (overrides.UNUSUAL, lambda x: x.sum((0, -3))),
-    "an axis twice": (overrides.UNUSUAL, lambda x: x.sum(0, axis=0)),
-    "a list of axes": (overrides.UNUSUAL, lambda x: x.var([0, 1])),
-    "no axes": (overrides.UNUSUAL, lambda x: x.sum(())),
-    "an unknown keyword": (overrides.UNUSUAL, lambda x: x.max(dtype="f4")),
-    "no elements": (overrides.UNUSUAL, lambda x: x[:0].max(0)),
-    "floats to integers": (overrides.UNUSUAL, lambda x: x.sum(dtype="i4")),
-    "a lost imaginary part": (overrides.UNUSUAL, lambda x: x.view("c8").sum(dtype="f4")),
-    "no degrees of freedom": (overrides.UNUSUAL, lambda x: x.var(0, ddof=3)),
-    "an out of another shape": (overrides.UNUSUAL, lambda x: x.sum(1, out=gpu(np.zeros(3, "f4")))),
-    "an out of another dtype": (overrides.UNUSUAL, lambda x: x.sum(out=gpu(0, "i4"))),
-    "an out in the array": (overrides.OVERLAP, lambda x: x.sum(0, out=x[1])),
+    "a subclass": (refusals.NOT_PLAIN, lambda x: x.view(type=Subclass).sum()),
+    "an axis out of range": (refusals.UNUSUAL, lambda x: x.sum(3)),
+    "a repeated axis": (refusals.UNUSUAL, lambda x: x.sum((0, -3))),
+    "an axis twice": (refusals.UNUSUAL, lambda x: x.sum(0, axis=0)),
+    "a list of axes": (refusals.UNUSUAL, lambda x: x.var([0, 1])),
+    "no axes": (refusals.UNUSUAL, lambda x: x.sum(())),
+    "an unknown keyword": (refusals.UNUSUAL, lambda x: x.max(dtype="f4")),
+    "no elements": (refusals.UNUSUAL, lambda x: x[:0].max(0)),
+    "floats to integers": (refusals.UNUSUAL, lambda x: x.sum(dtype="i4")),
+    "a lost imaginary part": (refusals.UNUSUAL, lambda x: x.view("c8").sum(dtype="f4")),
+    "no degrees of freedom": (refusals.UNUSUAL, lambda x: x.var(0, ddof=3)),
+    "an out of another shape": (refusals.UNUSUAL, lambda x: x.sum(1, out=gpu(np.zeros(3, "f4")))),
+    "an out of another dtype": (refusals.UNUSUAL, lambda x: x.sum(out=gpu(0, "i4"))),
+    "an out in the array": (refusals.OVERLAP, lambda x: (y := x.view("i4")).max(0, out=y[1])),
     "Fortran order": (FORTRAN_ORDER, lambda x: x.T.sum(0)),
 }
 
@@ -406,14 +411,20 @@ LEFT = {
 @pytest.mark.parametrize("name", LEFT)
 def test_what_is_left_to_cupy(name, monkeypatch):
     reason, call = LEFT[name]
-    monkeypatch.setattr(reduction_hooks, "_leave", reason_of)
+    monkeypatch.setattr(function_hooks, "leave", reason_of)
     with cupyops.accelerate("cupy"):
         assert call(gpu(numbers((3, 4, 6)))) == reason
 
 
+def test_a_sum_into_its_own_array_has_the_bits_of_any_other():
+    x = gpu(numbers((9, 6)))
+    wanted = taken("sum", x, axis=0)
+    assert_same(taken("sum", x, axis=0, out=x[1]), wanted)
+
+
 def test_a_small_exact_call_is_taken_once_it_repeats(monkeypatch):
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
-    monkeypatch.setattr(reduction_hooks, "_leave", reason_of)
+    monkeypatch.setattr(function_hooks, "leave", reason_of)
     x = gpu(np.eye(3, 11, 2, "i4"))
     with cupyops.accelerate("cupy"):
         *left, last = [x.sum(1) for _ in range(3)]
@@ -422,9 +433,9 @@ def test_a_small_exact_call_is_taken_once_it_repeats(monkeypatch):
 
 
 def test_a_whole_array_is_left_to_cub_where_that_is_as_fast(monkeypatch):
-    monkeypatch.setattr(reduction_hooks, "_leave", reason_of)
+    monkeypatch.setattr(function_hooks, "leave", reason_of)
     with cupyops.accelerate("cupy"):
-        assert gpu(np.zeros(2**18, "f4")).sum() == reduction_hooks.AS_FAST
+        assert gpu(np.zeros(2**18, "f4")).sum() == function_hooks.AS_FAST
 
 
 def test_a_small_sum_is_taken_at_once_so_that_its_bits_never_vary():

@@ -1,84 +1,89 @@
-"""The hooks on CuPy's functions that are more than a ufunc."""
+"""The hooks that the table names. Most of CuPy's reductions call a method of `ndarray`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, wraps
+from operator import attrgetter
+from types import FunctionType
 from typing import Any
 
-from ..._runtime import admission, calls
-from ..._runtime.tally import TAKEN, count
-from ..._schedule.plan import FallbackError, Prepare
-from .. import overrides
-from .first_calls import run_first
-from .internals import (
-    Undo,
-    are_ours_to_run,
-    as_integers,
-    cupy,
-    current_device,
-    divert,
-    fusion,
-    ndarray,
-    replace,
-)
+from ..._graph.table import FUNCTIONS, Function
+from ..._runtime import admission
+from ..._schedule.plan import FallbackError
+from ..refusals import NOT_PLAIN, require
+from .internals import Hook, Undo, cupy, divert, ndarray, override, replace
+from .options import bind
+from .reductions import uses_cub
+from .taking import leave, take
 
-_MAX_JOINED = 256  # arrays; to describe more would take longer than CuPy's whole call
+AS_FAST = "CUB is as fast on a whole array"
+_CUB_FACTOR = 128  # past so many MiB, a plan costs little beside the work round it
 
 
-def _taken(name: str, prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Any:
-    """The result, or None. What is left is counted as the copies that CuPy makes of it."""
-    if fusion.is_fusing():
-        return None
-    options = *options, current_device()
-    try:
-        result = calls.run(prepare, options, operands)
-        if result is NotImplemented:
-            result = run_first(prepare, options, operands)
-    except FallbackError:
-        return None
-    count("cupy", name, TAKEN, result.nbytes)
-    return result
+def _suits_cub(arguments: Any, keywords: Any) -> bool:
+    """CUB needs no plan, and the size of such as `x[mask]` seldom repeats."""
+    return bool(
+        (arguments[1] if arguments[1:] else keywords.get("axis")) is None
+        and (array := arguments[0]).dtype.char in "fd"
+        and array._c_contiguous
+        and array.nbytes < _CUB_FACTOR * admission.SMALL_BYTES
+        and uses_cub()
+    )
 
 
-def hook_concatenate() -> Undo:
-    """`stack`, `hstack` and the like end in it."""
-    original = cupy._core.concatenate_method
-
-    def concatenate(
-        arrays: Any, axis: Any, out: Any = None, dtype: Any = None, casting: Any = "same_kind"
-    ) -> Any:
-        listed = type(arrays) in (list, tuple) and 1 < len(arrays) <= _MAX_JOINED
-        usual = type(axis) is int and dtype is None and type(casting) is str
-        if listed and usual:
-            result = _taken("concatenate", overrides.override_concatenate, (axis,), (out, *arrays))
-            if result is not None:
-                return result
-        return original(arrays, axis, out, dtype, casting)
-
-    return replace(cupy._core, "concatenate_method", concatenate)
+def _take(row: Function, arguments: Any, keywords: Any) -> Any:
+    require(len(arguments) >= row.inputs and type(arguments[0]) is ndarray, NOT_PLAIN)
+    out, options = bind(row, arguments[row.inputs :], keywords)
+    return take(row.name, options, (out, *arguments[: row.inputs]), uses_cub())
 
 
-def _roll(own: Callable[..., Any], a: Any, shift: Any, axis: Any = None) -> Any:
-    """The FFT shifts call it."""
-    shifts, axes = as_integers(shift), as_integers(axis)
-    if shifts and axes and type(a) is ndarray:
-        # In C order the cache can allocate the result, which is quicker.
-        out = None if a.flags.c_contiguous else cupy.empty_like(a)
-        result = _taken("roll", overrides.override_roll, (shifts, axes), (out, a))
-        if result is not None:
-            return result
-        del out
-    return own(a, shift, axis)
+def _hooked(row: Function, own: Callable[..., Any]) -> Callable[..., Any]:
+    """In place of a compiled function or method."""
+    is_in_cub = row.reducing and row.reducing.is_in_cub
+
+    @wraps(own)
+    def hooked(*arguments: Any, **keywords: Any) -> Any:
+        array = arguments[0] if arguments else None
+        if is_in_cub and type(array) is ndarray and _suits_cub(arguments, keywords):
+            reason = AS_FAST
+        else:
+            try:
+                return _take(row, arguments, keywords)
+            except FallbackError as fallback:
+                reason = str(fallback)
+        may_warn = isinstance(array, ndarray) and array.dtype.kind == "c"  # of imaginary parts
+        return leave(row.name, reason, own, arguments, keywords, may_warn)
+
+    return hooked
 
 
-def _asfortranarray(own: Callable[..., Any], a: Any, dtype: Any = None) -> Any:
-    """For a matrix it would call cuBLAS."""
-    large = type(a) is ndarray and a.nbytes >= admission.SMALL_BYTES
-    if large and dtype is None and not a.flags.f_contiguous and are_ours_to_run(a):
-        return a.copy("F")
-    return own(a, dtype)
+def _diverted(row: Function, own: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """For a function in Python. One that is left is counted as the calls that CuPy makes of it."""
+    with suppress(FallbackError):
+        return _take(row, arguments, keywords)
+    return own(*arguments, **keywords)
 
 
-HOOKS = {
-    "concatenate": hook_concatenate,
-    "roll": lambda: divert(cupy.roll, _roll),
-    "asfortranarray": lambda: divert(cupy.asfortranarray, _asfortranarray),
-}
+def _whole_norm(
+    own: Callable[..., Any], x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False
+) -> Any:
+    """CuPy would first square the array into another. Its other norms end in hooks of their own."""
+    is_whole = type(x) is ndarray and axis is None
+    if is_whole and (ord is None or (type(ord) is int and ord == 2 and x.ndim == 1)):
+        with suppress(FallbackError):
+            return _take(FUNCTIONS["norm"], (x,), {"keepdims": keepdims})
+    return own(x, ord, axis, keepdims)
+
+
+def _hook(row: Function, path: str) -> Undo:
+    own, (home, _, name) = attrgetter(path)(cupy), path.rpartition(".")
+    if type(own) is FunctionType and home != "ndarray":
+        return divert(own, _whole_norm if path == "linalg.norm" else partial(_diverted, row))
+    if home == "ndarray":
+        return override({name: _hooked(row, own)})
+    return replace(attrgetter(home)(cupy), name, _hooked(row, own))
+
+
+def hooks() -> dict[str, Hook]:
+    rows = [row for row in FUNCTIONS.values() if row.reducing or row.decomposition]
+    return {path: partial(_hook, row, path) for row in rows for path in row.hooks}

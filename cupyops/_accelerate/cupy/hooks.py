@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from . import requirements
-
-Hook = Callable[[], Callable[[], None]]  # it returns what undoes it
 
 # Each family's module, and what that reads. Only if CuPy has all of that is the module imported.
 _FAMILIES = {
     "ufuncs": ("ufunc_hook", requirements.UFUNCS),
     "ndarray's operators": ("operator_hooks", requirements.UFUNCS),
-    "joins": ("function_hooks", requirements.EVERY_CALL),
-    "reductions": ("reduction_hooks", requirements.REDUCTIONS),
+    "joins": ("join_hooks", requirements.EVERY_CALL),
+    "reductions": ("function_hooks", requirements.REDUCTIONS),
 }
 
 
@@ -21,11 +20,12 @@ def _refuse(why: str) -> Callable[[], None]:
     raise AttributeError(why)
 
 
-def hooks() -> dict[str, Hook]:
-    found: dict[str, Hook] = {}
+def hooks() -> dict[str, Any]:
+    """Each puts itself in place, and returns what undoes that."""
+    found: dict[str, Any] = {}
     for family, (module, paths) in _FAMILIES.items():
         if why := requirements.lacking(paths):
             found[family] = partial(_refuse, why)
         else:
-            found |= import_module(f".{module}", __package__).HOOKS
+            found |= import_module(f".{module}", __package__).hooks()
     return found

@@ -14,6 +14,7 @@ from ..._runtime.driver import import_cupy, runtime
 cupy = import_cupy()
 ndarray, fusion = cupy.ndarray, cupy._core._fusion_thread_local
 Undo = Callable[[], None]
+Hook = Callable[[], Undo]  # which puts itself in place
 
 SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 if "EE->E" in cupy.add.types:  # its loops for bfloat16 need NumPy 2.1.2
@@ -73,12 +74,6 @@ def divert(function: FunctionType, hook: Callable[..., Any]) -> Undo:
         function.__code__, function.__kwdefaults__ = code, defaults
 
     return undo
-
-
-def as_integers(given: Any) -> tuple[int, ...] | None:
-    items = given if type(given) in (list, tuple) else (given,)
-    whole = all(type(x) is int or isinstance(x, np.integer) for x in items)
-    return tuple(map(int, items)) if whole else None
 
 
 @cache

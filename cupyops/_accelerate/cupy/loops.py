@@ -1,4 +1,4 @@
-"""Makes an operation of a ufunc's own scalar code, which is read from CuPy at run time."""
+"""Makes a primitive of a ufunc's own scalar code, which is read from CuPy at run time."""
 
 import hashlib
 import re
@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..._core.dtypes import DType, Kind
-from ..._core.layout import Layout
+from ..._core.dtypes import DType, Kind, cpp_type
 from ..._core.rules.promotion import is_complex
-from ..._graph.expression import Expression, Graph
-from ..._graph.operations import OPERATIONS, Cost, Operation
-from ..._traversals.parameters import cpp_type
+from ..._graph.primitives import Borrowed, Cost
 from .internals import cupy
 
 UP_TO_THE_COMPILER = "its last bits are up to the compiler"
@@ -93,10 +90,9 @@ def is_positional(ufunc: Any) -> bool:
     return all(_POSITIONAL.search(op.routine or "") for op in ufunc._ops.ops)
 
 
-def loop_of(ufunc: Any, inputs: Sequence[Any], dtype: DType | None) -> Loop:
-    """The one that CuPy picks for these layouts and kinds of scalar; or its error."""
+def loop_of(ufunc: Any, kinds: Sequence[Any], dtype: DType | None) -> Loop:
+    """The one that CuPy picks for these dtypes of arrays and kinds of scalar; or its error."""
     # An array promotes as a NumPy scalar of its dtype does.
-    kinds: list[Any] = [x.dtype if isinstance(x, Layout) else x for x in inputs]
     samples = [cupy._core._scalar.CScalar(getattr(kind, "type", kind)(0)) for kind in kinds]
     chosen = ufunc._ops.guess_routine(ufunc.name, {}, samples, dtype, ufunc._out_ops)
     dtypes = chosen.resolve_dtypes(samples, [])
@@ -179,35 +175,18 @@ def _surroundings(
 
 
 @lru_cache(maxsize=1024)
-def operation_of(loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]) -> str:
-    """The name of its row in the table.
-
-    `arrays` has None for a scalar, which the host converts. The results are `stored` so.
-    """
+def borrowed_from(
+    loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]
+) -> Borrowed:
+    """`arrays` has None for a scalar, which the host converts. The results are `stored` so."""
     given = [own if x is None else x for x, own in zip(arrays, loop.inputs)]
     # CuPy's disk cache sees only this text, and not the headers that it includes.
     facts = repr((cupy.__version__, loop, arrays, stored)).encode()
     stem = re.sub(r"\W", "_", loop.name)
-    name, cost = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}", loop.cost
+    name = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}"
     origins, rolled = _surroundings(loop, arrays, stored)
     template = ", ".join([f"{name}_routine", str(rolled).lower(), *map(cpp_type, stored)])
     arguments = ", ".join(f"argument<Origin::{own}>({{{i}}})" for i, own in enumerate(origins))
-    OPERATIONS[name] = Operation(
-        takes=lambda _: given,
-        cpp=f"Borrowed<{template}>::apply({arguments})",
-        header="math/borrowed.cuh",
-        numpy=None,
-        cost=lambda dtype, uniform: cost,
-        gives=lambda _: stored,
-        borrowed=_prelude(f"{name}_routine", loop, given, stored),
-    )
-    return name
-
-
-@lru_cache(maxsize=1024)
-def expression_of(
-    loop: Loop, arrays: tuple[DType | None, ...], stored: tuple[DType, ...]
-) -> Expression:
-    graph = Graph([own if x is None else x for x, own in zip(arrays, loop.inputs)])
-    name = operation_of(loop, arrays, stored)
-    return graph.finish(*graph.apply_many(name, loop.outputs[0], *range(len(arrays))))
+    cpp = f"Borrowed<{template}>::apply({arguments})"
+    pieces = _prelude(f"{name}_routine", loop, given, stored)
+    return Borrowed(name, cpp, tuple(given), stored, loop.cost, pieces)

@@ -7,37 +7,15 @@ CuPy's goes round through NumPy, which takes longer than a small kernel.
 from collections.abc import Callable
 from typing import Any
 
-from .internals import SCALARS, Undo, cupy, ndarray, override
+from ..._graph.table import ARITHMETIC, COMPARISONS, SPECIAL_POWERS
+from .internals import SCALARS, Hook, Undo, cupy, ndarray, override
 from .ufunc_hook import call_ufunc
 
-Operator = Callable[..., Any]
-
-# By the stem of a special method's name, the ufunc's.
-ARITHMETIC = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "true_divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "lshift": "left_shift",
-    "rshift": "right_shift",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-}
-COMPARISONS = {
-    "lt": "less",
-    "le": "less_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-}
+Method = Callable[..., Any]
 _PLAIN = {*map(id, SCALARS), id(ndarray)}  # by id, since a class may not be hashable
 
 
-def _forward(ufunc: Any, own: Operator) -> Operator:
+def _forward(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, self, other)
@@ -46,7 +24,7 @@ def _forward(ufunc: Any, own: Operator) -> Operator:
     return operator
 
 
-def _reflected(ufunc: Any, own: Operator) -> Operator:
+def _reflected(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, other, self)
@@ -55,7 +33,7 @@ def _reflected(ufunc: Any, own: Operator) -> Operator:
     return operator
 
 
-def _in_place(ufunc: Any, own: Operator) -> Operator:
+def _in_place(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
             return call_ufunc(ufunc, self, other, self)
@@ -64,35 +42,33 @@ def _in_place(ufunc: Any, own: Operator) -> Operator:
     return operator
 
 
-def _keeps_its_own_kernel(base: Any, exponent: Any) -> bool:
-    """CuPy has one for four exponents. Where that is a real power, it must have our bits."""
-    if type(exponent) is int:
-        return exponent == 2 and base.dtype.kind not in "fV"
-    if type(exponent) is float and exponent in (2, -1):
-        return base.dtype.kind in "cV"  # it widens bfloat16 for these
-    return type(exponent) is float and exponent == 0.5
-
-
-def _power_operator() -> Operator:
+def _power_operator() -> Method:
     own, power = ndarray.__pow__, cupy.power
+    special = {
+        kind: {y: getattr(cupy, name) for y, name in names.items()}
+        for kind, names in SPECIAL_POWERS.items()
+    }
 
     def operator(self: Any, other: Any, modulo: Any = None) -> Any:
-        plain = type(self) is ndarray and id(type(other)) in _PLAIN
-        if plain and not _keeps_its_own_kernel(self, other):
-            return call_ufunc(power, self, other)
+        if type(self) is ndarray and id(type(other)) in _PLAIN:
+            if not (type(other) in special and other in special[type(other)]):
+                return call_ufunc(power, self, other)
+            if self.dtype.kind in "fc":  # any other may first be given another dtype
+                return call_ufunc(special[type(other)][other], self)
         return own(self, other, modulo)
 
     return operator
 
 
 def hook_operators() -> Undo:
-    operators = {"__pow__": _power_operator()}
-    for stem, ufunc in (ARITHMETIC | COMPARISONS).items():
-        forms = {"": _forward} | ({"r": _reflected, "i": _in_place} if stem in ARITHMETIC else {})
+    methods = {"__pow__": _power_operator()}
+    for row in (*ARITHMETIC, *COMPARISONS):
+        forms = {"": _forward} | ({"r": _reflected, "i": _in_place} if row in ARITHMETIC else {})
         for prefix, form in forms.items():
-            name = f"__{prefix}{stem}__"
-            operators[name] = form(getattr(cupy, ufunc), getattr(ndarray, name))
-    return override(operators)
+            name = f"__{prefix}{row.stem}__"
+            methods[name] = form(getattr(cupy, row.ufunc), getattr(ndarray, name))
+    return override(methods)
 
 
-HOOKS = {"ndarray's operators": hook_operators}
+def hooks() -> dict[str, Hook]:
+    return {"ndarray's operators": hook_operators}

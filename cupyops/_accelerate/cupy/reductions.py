@@ -1,9 +1,6 @@
-"""Prepares a call of one of CuPy's reductions, or leaves it if CuPy's answer is in any doubt."""
+"""The rule of CuPy's reductions. It leaves a call if CuPy's answer is in any doubt."""
 
-from collections.abc import Callable
-from itertools import count
 from math import prod
-from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -12,158 +9,110 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..._core.dtypes import DType, real_dtype
 from ..._core.layout import Layout, Shape, contiguous
 from ..._core.rules import promotion, shapes
-from ..._graph import formulas
-from ..._graph.expression import Expression
-from ..._graph.operations import BOOL
-from ..._graph.reduction import INDEX, MAX_INTEGER_VARIANCE_LENGTH, Reduction
-from ..._graph.statistics import TRUTH_TESTS, statistic
-from ..._schedule.builder import Builder
-from ..._schedule.plan import RESULT, Buffer, FallbackError, Plan, Spec
-from .. import overrides
-from ..overrides import require
+from ..._graph.node import Node
+from ..._graph.primitives import BOOL
+from ..._graph.reduction import INDEX, MAX_INTEGER_VARIANCE_LENGTH
+from ..._graph.statistics import Statistic
+from ..._graph.table import Bits, Function, Reducing
+from ..refusals import OVERLAP, require, truncates
 from .internals import COMPARES_BFLOAT16_EXACTLY, SCALARS, cupy
+from .values import Application, Value
 
 FORTRAN_ORDER = "CuPy may give its result in Fortran order"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_ACCELERATORS = cupy._core._accelerator
 _MAX_CUB_SIZE = 2**31 - 1
 
 
-class Options(NamedTuple):
-    """The operands are `out` and the array."""
-
-    function: str
-    axis: Shape | None
-    dtype: DType | None
-    ddof: int
-    keepdims: bool
-    uses_cub: bool  # whether that is among CuPy's accelerators of routines
-    device: int  # the current one
-
-
 def uses_cub() -> bool:
-    return _ACCELERATORS.ACCELERATOR_CUB in _ACCELERATORS.get_routine_accelerators()
+    chosen = cupy._core._accelerator
+    return chosen.ACCELERATOR_CUB in chosen.get_routine_accelerators()
 
 
-def _dtypes(function: str, source: DType, wanted: DType | None) -> tuple[DType, DType]:
+def _dtypes(row: Reducing, source: DType, wanted: DType | None) -> tuple[DType, DType]:
     """The one to work in, and the result's."""
-    name, exact = function.removeprefix("nan"), source.kind in "biu"
+    exact = source.kind in "biu"
     if wanted is not None:
-        require(not (overrides.truncates(source, wanted) or wanted.type not in SCALARS))
+        require(not (truncates(source, wanted) or wanted.type not in SCALARS))
         require(not promotion.loses_imaginary(source, wanted) and wanted.isnative)
-    if name in ("sum", "prod"):
+    if row.typing == "total":
         widened = np.dtype(np.uint64 if source.kind == "u" else np.int64) if exact else source
         return (widened, widened) if wanted is None else (wanted, wanted)
-    if name == "mean":
+    if row.typing == "average":
         result = wanted if wanted is not None else _FLOAT64 if exact else source
-        require(result.kind not in "biu" and (name == function or result.kind != "V"))
+        require(result.kind not in ("biuV" if row.skips_nans else "biu"))
         return result, result
-    if name in ("var", "std", "norm"):
+    if row.typing in ("spread", "norm"):
         # Beyond these, CuPy rounds the mean to the array's dtype, or gives another than was asked.
-        require(source.kind != "V" and not (exact and name == "norm"))
+        require(source.kind != "V" and not (exact and row.typing == "norm"))
         if wanted is None:
             return (_FLOAT64, _FLOAT64) if exact else (source, real_dtype(source))
-        require(name == function and not exact and wanted in (_FLOAT32, _FLOAT64))
+        require(not (row.skips_nans or exact) and wanted in (_FLOAT32, _FLOAT64))
         return np.promote_types(source, wanted), wanted
     require(wanted is None)
-    require(not (name == "ptp" and source == BOOL))
-    require(not (function in ("nanmax", "nanmin") and source.kind == "c"))
-    if name in ("any", "all"):
-        return BOOL, BOOL
-    if name == "count_nonzero":
-        return INDEX, INDEX
-    return source, INDEX if name.startswith("arg") else source
+    if row.typing == "extreme":  # CuPy cannot subtract bools, or skip complex NaNs
+        require(not (row.after and source == BOOL) and not (row.skips_nans and source.kind == "c"))
+    results = {"truth": (BOOL, BOOL), "count": (INDEX, INDEX), "position": (source, INDEX)}
+    return results.get(row.typing, (source, source))
 
 
-def _flushes(options: Options, source: Layout, axes: Shape) -> bool:
+def _flushes(row: Reducing, source: Layout, axes: Shape, cub_is_in_use: bool) -> bool:
     """Whether subnormals compare as zero. They do in CuPy's own kernels, and not in CUB's."""
-    name, rank = options.function.removeprefix("nan"), len(source.shape)
-    if name not in ("max", "min", "ptp", "argmax", "argmin", *TRUTH_TESTS):
+    if not (row.tests_truth or row.typing in ("extreme", "position")):
         return False
     if source.dtype == ml_dtypes.bfloat16:  # CUB has none, and max and min are float32's
-        return name in ("max", "min", "ptp") or not COMPARES_BFLOAT16_EXACTLY
-    if name in TRUTH_TESTS:
-        return True
-    if source.dtype != _FLOAT32:
-        return False
-    order = "C" if shapes.is_contiguous(source, "C") else "F"
+        return row.typing == "extreme" or not COMPARES_BFLOAT16_EXACTLY
+    if row.tests_truth or source.dtype != _FLOAT32:
+        return row.tests_truth
+    rank, order = len(source.shape), "C" if shapes.is_contiguous(source, "C") else "F"
     innermost = range(rank - len(axes), rank) if order == "C" else range(len(axes))
+    finds_one_position = row.typing == "position" and not row.skips_nans and len(axes) == rank
     fits_cub = (
-        shapes.is_contiguous(source, order)
+        (row.is_in_cub or finds_one_position)
+        and shapes.is_contiguous(source, order)
         and axes == tuple(innermost)
         and source.size <= _MAX_CUB_SIZE
-        and options.function in ("max", "min", *(("argmax", "argmin") if len(axes) == rank else ()))
     )
-    return not (options.uses_cub and fits_cub)
+    return not (cub_is_in_use and fits_cub)
 
 
-def _may_follow_fortran_order(function: str, source: Layout, axes: Shape, result: Layout) -> bool:
+def _may_follow_fortran_order(row: Reducing, source: Layout, axes: Shape, result: Layout) -> bool:
     """In CUB, a result's strides and an index over several axes follow the array's order."""
-    if not (shapes.is_contiguous(source, "F") and axes == tuple(range(len(axes)))):
+    if not (axes == tuple(range(len(axes))) and shapes.is_contiguous(source, "F")):
         return False
     moving = [axis for axis in axes if source.shape[axis] > 1]
     fortran = contiguous(result.shape, result.dtype, range(len(result.shape)))
-    return fortran != result or ("arg" in function and len(moving) > 1)
+    return fortran != result or (row.typing == "position" and len(moving) > 1)
 
 
-def is_exact(function: str, source: DType, wanted: DType | None) -> bool:
+def has_library_bits(row: Function, source: DType, wanted: DType | None) -> bool:
     """Whether CuPy's answer is ours for all values, so that CuPy may run the call meanwhile."""
-    if function in TRUTH_TESTS:
-        return True
-    if source == BOOL:  # CuPy may take a true byte other than 1 for its own number
-        return False
-    if "arg" in function:  # which of several NaNs CuPy finds depends on its order of work
-        return function.startswith("nan") or source.kind in "iu"
-    divides = function.endswith(("mean", "var", "std", "norm"))
-    return source.kind in "iu" and wanted is None and not divides
+    if row.bits is Bits.FOR_INTEGERS:
+        return source.kind in "iu" and wanted is None
+    return row.bits is Bits.ALWAYS or (row.bits is Bits.BUT_FOR_BOOLS and source != BOOL)
 
 
-class Resolved(NamedTuple):
-    axes: Shape
-    result: Layout
-    statistic: Callable[[Expression], Reduction]  # from the expression of its elements
-
-    def padded(self, result: Layout, shape: Shape) -> Layout:
-        """With an extent of 1 for each reduced axis of an array of that shape."""
-        kept = [axis for axis in range(len(shape)) if axis not in self.axes]
-        steps = dict(zip(kept if len(result.shape) < len(shape) else count(), result.strides))
-        extents = tuple([n if axis in kept else 1 for axis, n in enumerate(shape)])
-        return result._replace(
-            shape=extents, strides=tuple([steps.get(axis, 0) for axis in range(len(shape))])
-        )
-
-
-def resolve(options: Options, source: Layout) -> Resolved:
-    function, axis, wanted, ddof, keepdims, _, _ = options
-    rank = len(source.shape)
+def reduction(call: Application) -> Value:
+    (axis, wanted, ddof, keepdims), (value,), row = call.options, call.inputs, call.row.reducing
+    assert row
+    source, rank = value.layout, len(value.layout.shape)
     axes = tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
     length = prod(source.shape[axis] for axis in axes)
-    require(source.size > 0 and length > 1)
-    require(source.dtype.type in SCALARS and source.dtype.isnative)
+    require(value.has_known_strides and source.size > 0 and length > 1)
+    require(source.dtype.type in SCALARS and not (row.typing == "norm" and len(axis or ()) > 2))
     # With no degrees of freedom left, CuPy's nanvar is infinite or NaN by the order of its work.
-    require(0 <= ddof < (2 if function.startswith("nan") else length))
-    require(length <= MAX_INTEGER_VARIANCE_LENGTH or not function.endswith(("var", "std")))
+    require(0 <= ddof < (2 if row.skips_nans else length))
+    require(row.typing != "spread" or length <= MAX_INTEGER_VARIANCE_LENGTH)
 
-    working, dtype = _dtypes(function, source.dtype, wanted)
-    kept = [number for number in range(rank) if number not in axes]
-    padded = tuple([1 if number in axes else n for number, n in enumerate(source.shape)])
-    result = contiguous(padded if keepdims else tuple([padded[i] for i in kept]), dtype)
-    if _may_follow_fortran_order(function, source, axes, result):
-        raise FallbackError(FORTRAN_ORDER)
-    flushes = _flushes(options, source, axes)
-    return Resolved(axes, result, lambda x: statistic(function, x, working, dtype, ddof, flushes))
-
-
-@overrides.leaving_errors
-def prepare_reduction(spec: Spec) -> Plan:
-    options, (out, source) = Options(*spec.options), spec.operands
-    resolved = resolve(options, source)
-    result = out or resolved.result
-    shapes.check_out(result, resolved.result.shape)
-    require(result.dtype == resolved.result.dtype)
-    if spec.distances or not (source.aligned and result.aligned):
-        raise FallbackError(overrides.OVERLAP)
-    builder, written = Builder(spec), Buffer(RESULT, resolved.padded(result, source.shape))
-    reduction = resolved.statistic(formulas.copy(source.dtype, source.dtype))
-    builder.reduce(reduction, resolved.axes, [written], [Buffer(1, source)])
-    return builder.finish(result, optional=is_exact(options.function, source.dtype, options.dtype))
+    working, dtype = _dtypes(row, source.dtype, wanted)
+    flushes = _flushes(row, source, axes, call.context.uses_cub)
+    statistic = Statistic(row, axes, keepdims, working, dtype, ddof, flushes)
+    result = contiguous(statistic.shape_from(source.shape), dtype)
+    require(not _may_follow_fortran_order(row, source, axes, result), FORTRAN_ORDER)
+    for out in filter(None, call.outs):
+        require(out.layout.shape == result.shape and out.layout.dtype == dtype)
+    require(
+        all(x.layout.aligned for x in (value, *call.outs) if x and x.node.operation == "array"),
+        OVERLAP,
+    )
+    call.context.has_library_bits &= has_library_bits(call.row, source.dtype, wanted)
+    return Value(Node("reduce", [value.node], dtype, statistic), result)

@@ -5,59 +5,28 @@ in for that module.
 """
 
 import threading
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
-
 from ..._runtime import admission, calls
-from ..._runtime.tally import TAKEN, Tally, tally
+from ..._runtime.backend import Vetted
 from ..._schedule.plan import FallbackError
-from .. import overrides
-from .call_site import call_past_hook, caller
-from .first_calls import run_first
-from .internals import (
-    Undo,
-    cupy,
-    current_device,
-    device_finder,
-    fusion,
-    is_scalar,
-    ndarray,
-    replace,
-)
-from .loops import BY_POSITION, is_positional, loop_of
-from .ufuncs import POWER, prepare_ufunc
+from ..refusals import require
+from .internals import Hook, cupy, current_device, device_finder, fusion, ndarray, replace
+from .loops import BY_POSITION, is_positional
+from .lowering import prepare_ufunc
+from .options import as_dtype
+from .taking import leave, vetted
 
 _KEYWORDS = {"out", "dtype", "casting", "_where"}
 _NO_OUT = (None,)
-_is_fusing = fusion.is_fusing
+_POWER, _is_fusing = cupy.power, fusion.is_fusing
 
 
-@cache
-def _tally(name: str, reason: str) -> Tally:
-    return tally("cupy", name.removeprefix("cupy_").removeprefix("cupyx_scipy_"), reason)
-
-
-def _with_later_outputs(ufunc: Any, inputs: Any, outputs: Any, dtype: Any) -> tuple[Any, ...]:
-    """The cache allocates only the first result, and sees overlap only with that."""
-    arrays = [x for x in (*inputs, *outputs) if type(x) is ndarray]
-    plain = all(type(x) is ndarray or is_scalar(x) for x in inputs)
-    if not (plain and arrays and all(x is None or type(x) is ndarray for x in outputs)):
-        raise FallbackError(overrides.NOT_PLAIN)
-    if max(x.nbytes for x in arrays) < admission.SMALL_BYTES:
-        raise FallbackError("under 1 MiB, with several results")
-    for given in outputs[1:]:
-        if given is not None and sum(cupy.may_share_memory(given, x) for x in arrays) > 1:
-            raise FallbackError(overrides.OVERLAP)
-    try:
-        dtypes = loop_of(ufunc, [calls.described(x) for x in inputs], dtype).outputs
-        shape = np.broadcast_shapes(*(x.shape for x in arrays))
-    except (TypeError, ValueError) as error:
-        raise FallbackError(overrides.UNUSUAL) from error
-    later = [ndarray(shape, own) if x is None else x for x, own in zip(outputs[1:], dtypes[1:])]
-    return outputs[0], *later
+def _vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
+    """A power may have our bits, so it cannot wait for its turn."""
+    return vetted(operands, options[0].name, options[0] is not _POWER)
 
 
 def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -68,86 +37,48 @@ def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, A
         outputs = () if outputs else out if type(out) is tuple else (out,)
     elif len(outputs) < nout:
         outputs += _NO_OUT * (nout - len(outputs))
-    usual = keywords.keys() <= _KEYWORDS and len(inputs) == nin and len(outputs) == nout
-    if not usual or (type(casting) is not str and "casting" in keywords):
-        raise FallbackError(overrides.UNUSUAL)
-    if mask is not None and (type(mask) is not ndarray or outputs[0] is None):
-        raise FallbackError(overrides.UNUSUAL)
-    dtype = overrides.wanted_dtype(dtype)
-    if nout > 1:
-        outputs = _with_later_outputs(ufunc, inputs, outputs, dtype)
-    later = outputs[1:]
-    operands = outputs[:1] + inputs + later + (() if mask is None else (mask,))
-    options = ufunc, dtype, casting, current_device()
-    result = calls.run(prepare_ufunc, options, operands)
-    if result is NotImplemented:
-        result = _run_first(options, operands)
-    return (result, *later) if later else result
-
-
-def _run_first(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
-    """A power has our bits, so it cannot wait for its turn."""
-    return run_first(prepare_ufunc, options, operands, always=options[0] is POWER)
-
-
-def _bytes_of(result: Any) -> int:
-    return sum(map(_bytes_of, result)) if type(result) is tuple else getattr(result, "nbytes", 0)
-
-
-def _is_small(arguments: tuple[Any, ...]) -> bool:
-    """Quickly, and so with no thought of how they broadcast."""
-    for x in arguments:  # noqa: SIM110, since a generator takes longer
-        if type(x) is ndarray and x.nbytes >= admission.SMALL_BYTES:
-            return False
-    return True
+    require(keywords.keys() <= _KEYWORDS and len(inputs) == nin and len(outputs) == nout)
+    require(type(casting) is str or "casting" not in keywords)
+    require(mask is None or (type(mask) is ndarray and outputs[0] is not None))
+    operands = outputs[:1] + inputs + outputs[1:] + (() if mask is None else (mask,))
+    options = ufunc, as_dtype(dtype), casting, current_device()
+    made = calls.run(prepare_ufunc, options, operands, _vet)
+    if nout == 1:
+        return made
+    first, *later = made if type(made) is tuple else [made]
+    return first, *(later.pop(0) if given is None else given for given in outputs[1:])
 
 
 @lru_cache(maxsize=1024)
-def _facts(ufunc: Any) -> tuple[int, bool, Callable[[], int], Tally] | None:
+def _facts(ufunc: Any) -> tuple[int, bool, Callable[[], int]] | None:
     """What each call needs, in one lookup; or None if every call is left."""
-    if is_positional(ufunc):
-        return None
-    return ufunc.nin, ufunc.nout > 1, device_finder(), _tally(ufunc.name, TAKEN)
+    return None if is_positional(ufunc) else (ufunc.nin, ufunc.nout > 1, device_finder())
 
 
 def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if _is_fusing():
         return fusion.call_ufunc(ufunc, *arguments, **keywords)
     if not (facts := _facts(ufunc)):
-        return _leave(BY_POSITION, ufunc, arguments, keywords)
-    if admission.paused_calls > 0 and ufunc is not POWER and _is_small(arguments):
-        admission.paused_calls -= 1
-        return _leave(admission.PAUSED, ufunc, arguments, keywords)
-    inputs, has_several_results, device, counts = facts
-    try:
-        if keywords or has_several_results or not 0 <= (outputs := len(arguments) - inputs) <= 1:
-            result = _take_any_form(ufunc, arguments, keywords)
-            counts.bytes += _bytes_of(result)
-        else:
-            options = ufunc, None, None, device()
-            operands = arguments[-1:] + arguments[:-1] if outputs else _NO_OUT + arguments
-            result = calls.run(prepare_ufunc, options, operands)
-            if result is NotImplemented:
-                result = _run_first(options, operands)
-            counts.bytes += result.nbytes
-    except FallbackError as fallback:
-        reason = str(fallback)
+        reason = BY_POSITION
+    elif (
+        admission.paused_calls > 0 and ufunc is not _POWER and admission.pauses(arguments, ndarray)
+    ):
+        reason = admission.PAUSED
     else:
-        counts.calls += 1
-        return result
-    return _leave(reason, ufunc, arguments, keywords)
-
-
-def _leave(reason: str, ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    counts = _tally(ufunc.name, reason)
-    call = call_past_hook if reason is BY_POSITION else caller()  # `arange` never warns
-    counts.calls += 1
-    try:
-        result = call(_stand_in, ufunc, arguments, keywords)
-    finally:
-        _stand_in.wants_next_call = True
-    counts.bytes += _bytes_of(result)
-    return result
+        inputs, has_several_results, device = facts
+        try:
+            if (
+                keywords
+                or has_several_results
+                or not 0 <= (outputs := len(arguments) - inputs) <= 1
+            ):
+                return _take_any_form(ufunc, arguments, keywords)
+            operands = arguments[-1:] + arguments[:-1] if outputs else _NO_OUT + arguments
+            return calls.run(prepare_ufunc, (ufunc, None, None, device()), operands, _vet)
+        except FallbackError as fallback:
+            reason = str(fallback)
+    may_warn = reason is not BY_POSITION  # `arange` never does
+    return leave(ufunc.name, reason, ufunc, arguments, keywords, may_warn, _stand_in)
 
 
 class _StandIn(threading.local):
@@ -155,15 +86,13 @@ class _StandIn(threading.local):
 
     def __init__(self) -> None:
         self.wants_next_call = True
-        # A refusal is used up as it is read, so the calls inside one that is left come here again.
+        # To leave a call, the hook sets that flag to False. CuPy's question removes the flag, and
+        # the answer with no flag is True. So only that one call gets past, and none inside it.
         self.is_fusing = partial(self.__dict__.pop, "wants_next_call", True)
 
 
 _stand_in = _StandIn()
 
 
-def hook_ufuncs() -> Undo:
-    return replace(cupy._core._kernel, "_fusion_thread_local", _stand_in)
-
-
-HOOKS = {"ufuncs": hook_ufuncs}
+def hooks() -> dict[str, Hook]:
+    return {"ufuncs": partial(replace, cupy._core._kernel, "_fusion_thread_local", _stand_in)}

@@ -167,7 +167,7 @@ bool take_power(TensorIteratorBase& call, const c10::Scalar* exponent) {
     }
   }
   if (const auto y = scalars[2]) {
-    if (std::abs(*y) == 0.5) return leave(POWER, SQUARE_ROOT, call);
+    if (std::abs(*y) == 0.5 || *y == -1) return leave(POWER, SQUARE_ROOT, call);
     // PyTorch's square is one rounded product, as ours is.
     if (*y == 2 && result_bytes(call) < min_bytes) return leave(POWER, SMALL_SQUARE, call);
     if (exponent && std::isfinite(*y) && std::abs(*y) > limit) return leave(POWER, UNUSUAL, call);

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._backends.torch import state
-from ..._backends.torch.tensors import numpy_dtype
+from ..._backends.tensors import state
+from ..._backends.tensors.adapter import numpy_dtype
 from ..._core.dtypes import DType
 from ..._core.layout import Layout
 from ..._runtime import cache, tally
+from ..._runtime.backend import Place
 from ..._runtime.entry import Entry
 from ..._schedule.plan import FallbackError
-from .. import overrides
-from . import hook_library
+from .. import refusals
+from . import hook_library, rules
 
 ON_CPU = False  # for the tests, whose emulator runs our kernels on CPU tensors
 
@@ -23,18 +24,18 @@ ON_CPU = False  # for the tests, whose emulator runs our kernels on CPU tensors
 _STUBS = ("copy_stub", "pow_tensor_tensor_stub", "pow_tensor_scalar_stub")
 _OPERATIONS = ("copy", "power")
 _REASONS = (
-    overrides.SMALL_TENSOR,
-    overrides.NOT_PLAIN,
+    refusals.SMALL_TENSOR,
+    refusals.NOT_PLAIN,
     "contiguous, so the library's own is a memory copy",
-    overrides.NOT_REAL,
-    overrides.SQUARE_ROOT,
-    f"{overrides.SMALL_TENSOR}, and the library has the same bits",
-    overrides.UNUSUAL,
+    refusals.NOT_REAL,
+    refusals.SQUARE_ROOT,
+    f"{refusals.SMALL_TENSOR}, and the library has the same bits",
+    refusals.UNUSUAL,
 )
 _SCALAR_CODE = -1
 
 
-class _Call(NamedTuple):
+class _Known(NamedTuple):
     entry: Entry
     operation: str
     result_bytes: int
@@ -45,7 +46,7 @@ def _dtype(code: int) -> DType:
     return numpy_dtype(getattr(torch, hook_library.load().dtype_name(code).decode()))
 
 
-def _decoded(description: bytes) -> _Call:
+def _decoded(description: bytes) -> _Known:
     words = iter(memoryview(description).cast("q"))
     operation_code, device, number, rank = islice(words, 4)
     shape, operands = tuple(islice(words, rank)), list[Any]()
@@ -58,11 +59,11 @@ def _decoded(description: bytes) -> _Call:
             operands.append(Layout(shape, tuple(strides), _dtype(code), address).reversed())
     operation, out = _OPERATIONS[operation_code], operands[0]
     if operation == "copy":
-        entry = Entry(overrides.override_copy, ("unsafe", "torch"), (*operands, None), device)
+        entry = Entry(rules.prepare_copy, (), (*operands, None), Place(device))
     else:
-        entry = Entry(overrides.override_power, (_dtype(number), False), (*operands, None), device)
+        entry = Entry(rules.prepare_power, (_dtype(number),), (*operands, None), Place(device))
     taken = tally.tally("torch", operation, tally.TAKEN)
-    return _Call(entry, operation, out.nbytes, taken)
+    return _Known(entry, operation, out.nbytes, taken)
 
 
 def _take(description: bytes, values: list[Any]) -> bool:
@@ -71,7 +72,7 @@ def _take(description: bytes, values: list[Any]) -> bool:
     call = cache.entries.get(key) or cache.remember(key, _decoded(description))
     entry, operation, result_bytes, taken = call
     try:
-        entry.run(values, state.raw_stream(entry.device))
+        entry.run(values, state.raw_stream(entry.place.device))
     except FallbackError as fallback:
         tally.count("torch", operation, str(fallback), result_bytes)
         return False
@@ -90,7 +91,7 @@ def _left_by_the_filter() -> tally.Totals:
 
 
 def _hook(library: Any, stub: int) -> Callable[[], None]:
-    if not library.install(stub, ON_CPU, overrides.MIN_TENSOR_BYTES, _take):
+    if not library.install(stub, ON_CPU, refusals.MIN_TENSOR_BYTES, _take):
         raise RuntimeError("PyTorch has no kernel there")
     return partial(library.uninstall, stub)
 

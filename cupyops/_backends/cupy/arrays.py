@@ -1,7 +1,7 @@
 """CuPy's arrays: describing and allocating them, and moving host arrays to and from them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -11,9 +11,9 @@ from ..._core.device import SECTOR
 from ..._core.dtypes import NUMBERS, DType, native
 from ..._core.layout import Layout, Shape, contiguous
 from ..._core.rules.promotion import check_storable
+from ..._runtime.backend import Allocate, Backend
 from ..._runtime.driver import Array, gpu_array_type, runtime
 from ..._runtime.keeper import keeper
-from ..base import Backend
 
 
 @lru_cache(maxsize=64)
@@ -31,12 +31,6 @@ def empty(layout: Layout, memory: Any = None) -> Array:
 
 
 class CupyArrays(Backend):
-    def describe(self, array: Array) -> tuple[object, int]:
-        data = array.data
-        address = data.ptr
-        alignment, device = address % SECTOR, data.device_id
-        return (array.shape, array.strides, array.dtype, type(array), alignment, device), address
-
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
@@ -46,21 +40,20 @@ class CupyArrays(Backend):
     def gpu_of(self, array: Array) -> int:
         return int(array.data.device_id)
 
-    def allocator(
-        self, layout: Layout, operands: Sequence[Any], device: int, subok: bool
-    ) -> Callable[[Shape], tuple[Any, int]]:
-        plain, dtype = gpu_array_type(), layout.dtype
-        subclasses = (type(x) for x in operands if isinstance(x, plain) and type(x) is not plain)
-        subclass = next(subclasses, None) if subok else None
-        # Leaving the strides out is quicker.
-        simple = _allocates(dtype) and layout == contiguous(layout.shape, dtype)
+    def allocation(self, layout: Layout) -> tuple[Any, Any]:
+        """Leaving the strides out is quicker."""
+        is_simple = _allocates(layout.dtype) and layout == contiguous(layout.shape, layout.dtype)
+        return layout.shape, None if is_simple else layout.strides
+
+    def allocator(self, dtype: DType, device: int, subclass: type | None) -> Allocate:
+        plain = gpu_array_type()
         new = super(plain, plain).__new__
 
-        def allocate(shape: Shape) -> tuple[Any, int]:
-            if simple:  # as calling the class would, in two thirds of the time
+        def allocate(shape: Shape, strides: Shape | None) -> tuple[Any, int]:
+            if strides is None:  # as calling the class would, in two thirds of the time
                 (result := new(plain))._init(shape, dtype)
             else:
-                result = empty(layout._replace(shape=shape))
+                result = empty(Layout(shape, strides, dtype))
             return result.view(type=subclass) if subclass else result, result.data.ptr
 
         return allocate

@@ -10,7 +10,7 @@ from ..._core.dtypes import PYTHON_SCALARS, DType, kind_of, native
 from ..._core.layout import Layout, Shape
 from ..._core.rules import promotion
 from ..._core.rules.copying import resolve_transpose
-from ..._core.rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, Resolved, resolve_power
+from ..._core.rules.elementwise import CORRECT_NEEDS_GPU, PowerOptions, ResolvedPower, resolve_power
 from ..._core.rules.overlap import clobbers
 from ..._core.views import host_layout
 from ..._runtime import cache
@@ -99,7 +99,9 @@ def _described(x: Any) -> Any:
     return host_layout(x) if isinstance(x, np.ndarray) else kind_of(x)
 
 
-def check_power(options: PowerOptions, out: Any, base: Any, exponent: Any, mask: Any) -> Resolved:
+def check_power(
+    options: PowerOptions, out: Any, base: Any, exponent: Any, mask: Any
+) -> ResolvedPower:
     """Raise every error, a negative exponent's included, before anything is written."""
     operands: tuple[Any, Any, Any, Any] = (
         out_layout(out),
@@ -107,8 +109,8 @@ def check_power(options: PowerOptions, out: Any, base: Any, exponent: Any, mask:
         _described(exponent),
         None if mask is None else host_layout(mask),
     )
-    key = resolve_power, options, operands
-    resolved: Resolved = cache.entries.get(key) or cache.remember(
+    key = resolve_power, options, *operands
+    resolved: ResolvedPower = cache.entries.get(key) or cache.remember(
         key, resolve_power(*operands, options)
     )
     if resolved.checked:

@@ -11,6 +11,7 @@ from ..._core.rules import promotion
 from ..._core.rules.axpby import AxpbyOptions, Steps, resolve_axpby
 from ..._core.views import host_layout
 from ..._graph import formulas
+from ..._graph.expression import expression_of, leaves_of
 from . import arrays as host
 
 
@@ -47,8 +48,12 @@ def axpby(given: tuple[Any, ...], operands: Sequence[Any]) -> Any:
     view, used = a.transpose(options.axes), [terms[0], None, None] if options.skips_add else terms
     compute_dtypes = steps.scaled, steps.weighted, steps.weighted
     inputs = [view, *(x if x is None else _as_input(x, d) for x, d in zip(used, compute_dtypes))]
-    expression = formulas.axpby([x if x is None else x.dtype for x in inputs], steps, options.conj)
-    (value,) = expression.evaluate([x for x in inputs if x is not None])
+    arrays = [x for x in inputs if x is not None]
+    leaves = leaves_of(x.dtype for x in arrays)
+    first, *others = leaves
+    alpha, add, beta = (None if x is None else others.pop(0) for x in inputs[1:])
+    formula = formulas.axpby(first, alpha, add, beta, steps, options.conj)
+    (value,) = expression_of(leaves, formula).evaluate(arrays)
     if out is None:
         dtype = layout.dtype if options.dtype is None else options.dtype
         return value.astype(dtype, "C", copy=np.may_share_memory(value, view))

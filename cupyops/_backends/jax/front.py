@@ -12,9 +12,9 @@ from ..._core.rules.axpby import NAMES, AxpbyOptions, check_fits, steps_for
 from ..._core.rules.elementwise import COUNT_NEEDS_OUT, PowerOptions, compute_dtype_for
 from .. import placement
 from ..cupy.arrays import check_unmasked
+from ..dlpack.jax_arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
 from ..operations import Operation
 from ..registry import backend_of, is_jax, producer_of
-from .arrays import JAX, check_not_narrowed, is_tracer, packed, unpacked
 
 _OLDEST = (0, 10)  # whose interfaces for primitives are those used here
 

@@ -1,1 +1,1 @@
-"""PyTorch's tensors, the operators in torch.ops.cupyops, and the hooks into its kernels."""
+"""cupyops' functions as PyTorch's operators, with their gradients and batching."""

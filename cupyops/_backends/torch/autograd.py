@@ -15,9 +15,9 @@ from torch.autograd.function import _SingleLevelFunction
 
 from ..._core.dtypes import PYTHON_SCALARS
 from ..operations import POWER
+from ..tensors.state import has_tangent
 from .derivatives import RULES, Rules, power_gradients
 from .operators import WRITERS, library, ops, run
-from .state import has_tangent
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:

@@ -11,8 +11,8 @@ import torch
 
 from ..._core.rules.shapes import inverse
 from ..calculus import BY_BASE, BY_EXPONENT, Order, raised, total
+from ..tensors.state import PLAIN, is_watched
 from .operators import axpby_dtype, either, ops, run_partials, terms_of
-from .state import PLAIN, is_watched
 
 _ORDERS = (0, 0), BY_BASE, BY_EXPONENT  # what a change of the weight, base or exponent adds
 

@@ -17,13 +17,13 @@ from ..cupy.arrays import as_uploaded
 from ..loans import lend, with_borrowed
 from ..operations import POWER, Operation
 from ..registry import backend_of, producer_of
+from ..tensors import state
+from ..tensors.adapter import TORCH, check_dense, torch_dtype
 from . import (
     autograd,
     batching,  # noqa: F401  (it registers itself)
-    state,
 )
 from .operators import WRITERS, ops
-from .tensors import TORCH, check_dense, torch_dtype
 
 _SCALARS = (*PYTHON_SCALARS, torch.SymInt, torch.SymFloat)
 

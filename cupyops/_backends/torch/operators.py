@@ -17,8 +17,8 @@ from ..._core.rules.elementwise import PowerOptions, compute_dtype_for
 from ..._runtime import calls
 from .. import calculus, placement
 from ..operations import AXPBY, COPYTO, PARTIALS, POWER, TRANSPOSE, Operation
-from . import state
-from .tensors import TORCH, numpy_dtype, torch_dtype
+from ..tensors import state
+from ..tensors.adapter import TORCH, numpy_dtype, torch_dtype
 
 _TYPICAL_SIZE = 64
 _OPERANDS = "Tensor? x1, Scalar? s1, Tensor? x2, Scalar? s2"

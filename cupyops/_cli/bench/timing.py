@@ -7,7 +7,6 @@ from typing import Any
 
 from ..._runtime import admission, background
 from ..._runtime.driver import device_facts, runtime
-from ..._runtime.entry import CALLS_BETWEEN_POLLS
 from ..._traversals.policy import policy_for
 from .data import random_array
 from .suites import Values
@@ -24,16 +23,10 @@ def wait_for_device(result: Any) -> None:
 
 def settle(call: Callable[[], Any], out: Any = None) -> Any:
     """Repeat one of cupyops' calls until it has the plan that it keeps. Returns its last result."""
-    policy = policy_for(device := device_facts(runtime().current_device()))
-    result = call()
+    policy, result = policy_for(device_facts(runtime().current_device())), call()
     result_bytes = max(getattr(result if out is None else out, "nbytes", 0), policy.min_tiled_bytes)
     del result
-    may_be_cached = result_bytes <= policy.specialised_l2 * device.l2_bytes
-    until_hot = policy.calls_until_hot(result_bytes) if may_be_cached else 0
-    for _ in range(policy.first_calls(result_bytes) + until_hot):
-        call()
-    background.wait_for_all()
-    for _ in range(CALLS_BETWEEN_POLLS):
+    for _ in range(policy.first_calls(result_bytes)):
         call()
     return call()
 

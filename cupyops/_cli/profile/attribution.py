@@ -13,7 +13,7 @@ TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
 _LAUNCHES = "cupyops._runtime.launcher", "run"
 # The launches of a group that writes are made from the program's own frame, so they go by name.
 _FUSED_KERNEL = re.compile(r"_Z\d(map|reduce|sweep)I.*7PlannedI")
-_LEAVES = [(f"cupyops._accelerate.cupy.{x}", "_leave") for x in ("ufunc_hook", "reduction_hooks")]
+_LEAVES = "cupyops._accelerate.cupy.taking", "leave"
 _ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
 # CuPy 14.3 makes its FFTs through nvmath, which rests on the `cuda` packages.
 _ARRAY_LIBRARIES = {"cuda", "cupy", "cupyx", "cupyops", "numpy", "nvmath", "torch"}
@@ -42,7 +42,7 @@ def origin_of(frame: FrameType | None) -> Origin:
         package = module.partition(".")[0]
         if fate == NOT_OURS and (module, code.co_name) == _LAUNCHES:
             fate = TAKEN
-        elif fate == NOT_OURS and (module, code.co_name) in _LEAVES:
+        elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
             fate, reason = LEFT, frame.f_locals["reason"]
         elif package not in _ARRAY_LIBRARIES and code.co_name != _ON_THE_WAY_TO_CUPY:
             if "-packages" not in code.co_filename and package not in sys.stdlib_module_names:

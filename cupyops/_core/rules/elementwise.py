@@ -21,7 +21,7 @@ class PowerOptions(NamedTuple):
     in_double: bool = False  # whether it is float_power
 
 
-class Resolved(NamedTuple):
+class ResolvedPower(NamedTuple):
     """The layouts all have the result's shape. None is a scalar, or no mask."""
 
     out: Layout
@@ -62,7 +62,7 @@ def resolve_power(
     exponent: Layout | Kind,
     mask: Layout | None,
     options: PowerOptions,
-) -> Resolved:
+) -> ResolvedPower:
     """Apply NumPy's rules, and raise every error that does not depend on values."""
     base_kind, exponent_kind = (x.dtype if isinstance(x, Layout) else x for x in (base, exponent))
     compute_dtype = compute_dtype_for(base_kind, exponent_kind, out.dtype if out else None, options)
@@ -85,7 +85,7 @@ def resolve_power(
         (exponent_kind, compute_dtype),
         (compute_dtype, out.dtype),
     )
-    return Resolved(
+    return ResolvedPower(
         out,
         base_layout,
         exponent_layout,

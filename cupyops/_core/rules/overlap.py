@@ -28,7 +28,8 @@ def _in_step(out: Layout, source: Layout) -> bool:
 
 def clobbers(out: Layout, source: Layout, distance: int) -> bool:
     """Whether writing `out`, `distance` bytes past `source`, could change it before it is read."""
-    if distance not in danger_zone(out, source) or (distance == 0 and _in_step(out, source)):
+    low, high = danger_zone(out, source)
+    if not (out.size and low <= distance <= high) or (distance == 0 and _in_step(out, source)):
         return False
     written, read = host_view(_ANY_ADDRESS + distance, out), host_view(_ANY_ADDRESS, source)
     try:
@@ -45,9 +46,7 @@ def reorders(out: Layout, source: Layout, distance: int | None) -> bool:
     return all(dense)
 
 
-def danger_zone(out: Layout, source: Layout) -> range:
-    """The distances from `source` to `out` at which their bytes interleave: a quick first test."""
-    if not out.size:
-        return range(0)
+def danger_zone(out: Layout, source: Layout) -> tuple[int, int]:
+    """The least and most distance from `source` to `out` at which their bytes interleave."""
     (out_low, out_high), (low, high) = out.bounds, source.bounds
-    return range(low - out_high + 1, high - out_low)
+    return low - out_high + 1, high - out_low - 1

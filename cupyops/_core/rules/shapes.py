@@ -40,14 +40,17 @@ def permutation(axes: Shape | None, shape: Shape) -> Shape:
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    result = []
-    for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(extents) - {1}
-        if len(distinct) > 1:
+    result: Shape = ()
+    for shape in shapes:
+        if not result or shape == result:
+            result = shape
+            continue
+        pairs = [*zip_longest(reversed(result), reversed(shape), fillvalue=1)]
+        if any(a != b and a != 1 and b != 1 for a, b in pairs):
             listed = " ".join(map(str, shapes))
             raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-        result.append(distinct.pop() if distinct else 1)
-    return tuple(reversed(result))
+        result = tuple([b if a == 1 else a for a, b in reversed(pairs)])
+    return result
 
 
 def check_size(shape: Shape, dtype: DType) -> None:

@@ -1,12 +1,17 @@
-"""The arrays of a group that is being traced, and the recipe that they add up to."""
+"""The arrays of a group that is being traced, and the graph of calls that they add up to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._accelerate.cupy.options import frozen
+from ..._graph import calls
+from ..._graph.calls import Call, Given
+from ..._graph.node import Node
 from ..._schedule.plan import RESULT
 from .program import Host, Program
-from .recipe import Given, Node, NodeKind, frozen
+
+PARTS = "real", "imag"
 
 
 class DeclinedError(Exception):
@@ -19,81 +24,93 @@ class Array:
 
     code: str  # that gives it on the host, once its `root` has been made
     base: Host | None = None  # an existing array
-    root: int | None = None  # or else the node of a new one
-    views: tuple[tuple[NodeKind, Any], ...] = ()  # between that and this
+    root: Node | None = None  # or else the call that makes a new one
+    views: tuple[Call, ...] = ()  # between that and this
     may_alias: bool = False  # whether `root` may turn out to be its own argument
+
+    def seen(self, code: str, view: Call) -> "Array":
+        return Array(code, self.base, self.root, (*self.views, view), self.may_alias)
+
+    @property
+    def is_a_part(self) -> bool:
+        return any(view.function in PARTS for view in self.views)
+
+
+def name_of_new(root: Node) -> str:
+    return f"new{root.detail.number}"
 
 
 class Arrays:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.nodes: list[Node] = []
+        self.nodes: dict[Node, None] = {}  # in the order written
         self.inputs: list[str] = []  # the code of each operand after the first
         self.given: list[str] = []  # and of each option that varies
-        self._known: dict[Any, int] = {}
+        self._read: dict[str, Node] = {}  # by its code, each existing array that is an operand
 
-    def _add(self, kind: NodeKind, arguments: Sequence[int], detail: Any) -> int:
-        self.nodes.append(Node(kind, tuple(arguments), detail))
-        return len(self.nodes) - 1
+    def add(self, node: Node) -> Node:
+        self.nodes[node] = None
+        return node
 
-    def _input(self, host: Host) -> int:
+    def _input(self, host: Host) -> Node:
         self.inputs.append(host.code)
-        return self._add("input", (), len(self.inputs))
+        return self.add(calls.operand(len(self.inputs)))
 
-    def node_of(self, operand: Array | Host) -> int:
+    def _through(self, views: Sequence[Call], node: Node) -> Node:
+        for view in views:
+            node = self.add(calls.call(view, [node]))
+        return node
+
+    def node_of(self, operand: Array | Host) -> Node:
         """Each use of a scalar is an operand of its own, since each has its own dtype."""
         if isinstance(operand, Host):
             return self._input(operand)
-        if operand.base and operand.base.code not in self._known:
-            self._known[operand.base.code] = self._input(operand.base)
-        node = self._known[operand.base.code] if operand.base else operand.root
-        assert node is not None
-        for view in operand.views:
-            if (key := (node, repr(view))) not in self._known:
-                self._known[key] = self._add(view[0], [node], view[1])
-            node = self._known[key]
-        return node
+        if operand.base and operand.base.code not in self._read:
+            self._read[operand.base.code] = self._input(operand.base)
+        node = self.input_node(operand) or operand.root
+        assert node
+        return self._through(operand.views, node)
 
-    def input_node(self, array: Array) -> int | None:
+    def input_node(self, array: Array) -> Node | None:
         """That of an existing array, if an operation has read it."""
-        return self._known.get(array.base.code) if array.base else None
+        return self._read.get(array.base.code) if array.base else None
 
-    def target(self, array: Array) -> tuple[str, int]:
+    def target(self, array: Array) -> tuple[str, Node]:
         """The code of the first operand, and the node of the part of it that is written."""
         if not array.base:
             raise DeclinedError("it writes to a view of a new array")
-        if any(kind != "view" for kind, _ in array.views):
+        if array.is_a_part:
             array = self.existing(self.on_host(array))
         assert array.base
-        node = self._add("input", (), RESULT)
-        for kind, detail in array.views:
-            node = self._add(kind, [node], detail)
-        return array.base.code, node
+        return array.base.code, self._through(array.views, self.add(calls.operand(RESULT)))
 
     def existing(self, host: Host) -> Array:
         return Array(host.code, base=host)
 
-    def new(self, kind: NodeKind, operands: Sequence[Array | Host], detail: Any = None) -> Array:
-        node = self._add(kind, [*map(self.node_of, operands)], detail)
-        return Array(f"new{node}", root=node)
+    def new(
+        self,
+        function: str,
+        operands: Sequence[Array | Host],
+        options: Any = (),
+        in_place: bool = False,
+    ) -> Array:
+        """`in_place`, the result has the layout of the first operand."""
+        arguments = [*map(self.node_of, operands)]
+        call = Call(function, options, int(in_place), len(self.nodes))
+        node = self.add(calls.call(call, arguments + arguments[:in_place]))
+        return Array(name_of_new(node), root=node)
 
     def on_host(self, array: Array) -> Host:
         if not array.base:
             raise DeclinedError("it needs the shape or dtype of an array that it has yet to make")
         return self._program.compute(array.code) if array.views else array.base
 
-    def part(self, array: Array, name: str) -> Array:
-        views = *array.views, ("part", name)
-        return Array(f"{array.code}.{name}", array.base, array.root, views, array.may_alias)
-
-    def view(self, array: Array, code: str, method: str, arguments: Host) -> Array:
-        """A constant view is part of the plan. Of an existing array, CuPy makes any other."""
-        if arguments.is_constant:
-            detail = frozen(arguments.value)
-        elif array.base:
+    def indexed(self, array: Array, index: Host) -> Array:
+        """A constant view is part of the graph. Of an existing array, CuPy makes any other."""
+        code = f"{array.code}[{index.code}]"
+        if index.is_constant:
+            return array.seen(code, Call("getitem", frozen(index.value)))
+        if array.base:
             return Array(code, base=self._program.compute(code))
-        else:
-            self.given.append(f"frozen({arguments.code})")
-            detail = Given(len(self.given) - 1)
-        views = *array.views, ("view", (method, detail))
-        return Array(code, array.base, array.root, views, array.may_alias)
+        self.given.append(f"frozen({index.code})")
+        return array.seen(code, Call("getitem", Given(len(self.given) - 1)))

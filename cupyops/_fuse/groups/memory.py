@@ -5,45 +5,46 @@ fused group allocates all of its results first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
-from .recipe import Node, Recipe, Release
+from ..._accelerate.cupy.values import Value
+from ..._graph.calls import Release
+from ..._graph.node import Node
+from ..._graph.table import FUNCTIONS
 
 
-def _owners(nodes: Sequence[Node]) -> list[int]:
+def _owners(nodes: Iterable[Node]) -> dict[Node, Node]:
     """For each node, the one whose memory it lies in."""
-    owners: list[int] = []
-    for number, (kind, arguments, detail) in enumerate(nodes):
-        is_view = kind == "view" or (kind == "part" and detail != "conj")
-        shares = is_view or (kind == "ufunc" and detail.in_place)
-        owners.append(owners[arguments[0]] if shares else number)
+    owners: dict[Node, Node] = {}
+    for node in nodes:
+        is_call = node.operation == "call"
+        shares = is_call and (FUNCTIONS[node.detail.function].is_view or node.detail.outs)
+        owners[node] = owners[node.arguments[-1]] if shares else node
     return owners
 
 
 def releases_of(
-    nodes: Sequence[Node], named_until: Mapping[int, int], given_up: Iterable[int]
+    nodes: Iterable[Node], named_until: Mapping[Node, int], given_up: Iterable[Node]
 ) -> list[Release]:
     """Of each array that the group makes, and of the inputs that are `given_up` to it.
 
     `named_until` has the count of nodes at the last time that a variable held a node.
     """
-    owners = _owners(nodes)
-    uses = [(x, number + 1) for number, node in enumerate(nodes) for x in (number, *node.arguments)]
-    ends = defaultdict[int, int](int)
+    owners, ends = _owners(nodes), defaultdict[Node, int](int)
+    uses = [(x, number + 1) for number, node in enumerate(owners) for x in (node, *node.arguments)]
     for node, end in (*uses, *named_until.items()):
         ends[owners[node]] = max(ends[owners[node]], end)
-    freed = {*given_up, *(owner for owner in owners if nodes[owner].kind != "input")}
-    return [Release(owner, ends[owner]) for owner in sorted(freed)]
+    freed = {*given_up, *(owner for owner in owners.values() if owner.operation == "call")}
+    return [Release(node, ends[node]) for node in owners if node in freed]
 
 
-def peak_as_written(recipe: Recipe, values: Sequence[Any]) -> int:
-    """In bytes beyond those in use at its start. By node, `values` has an array's layout."""
-    sizes = [x.layout.nbytes if hasattr(x, "layout") else 0 for x in values]
-    changes = [0] * (len(sizes) + 1)
-    for owner in set(_owners(recipe.nodes)):
-        changes[owner] += 0 if recipe.nodes[owner].kind == "input" else sizes[owner]
-    for like, before in recipe.releases:
+def peak_as_written(group: Node, values: Mapping[Node, Any]) -> int:
+    """In bytes beyond those in use at its start."""
+    sizes = {node: x.layout.nbytes if type(x) is Value else 0 for node, x in values.items()}
+    owners = _owners(group.arguments).items()
+    changes = [sizes[x] if x is owner and x.operation == "call" else 0 for x, owner in owners] + [0]
+    for like, before in group.detail.releases:
         changes[before] -= sizes[like]
     return max(0, *accumulate(changes))

@@ -2,23 +2,14 @@
 
 import weakref
 from collections.abc import Sequence
-from itertools import islice, starmap
-from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._accelerate.cupy.first_calls import run_first
-from ..._accelerate.cupy.internals import SCALARS, current_device, fusion, ndarray
-from ..._accelerate.cupy.reductions import uses_cub
-from ..._runtime import calls
-from ..._runtime.launcher import HeldCalls
-from ..._runtime.tally import TAKEN, tally
-from ..._schedule.plan import FallbackError, NotYetError, Prepare
-from ..sites import Outcome, Postponed, Variant
-from .recipe import Recipe, frozen, is_basic_index
+from ..._accelerate.cupy.internals import SCALARS, ndarray
+from ..._accelerate.cupy.options import frozen, is_basic_index
+from ..protocol import Variant
 
-_CALLS = tally("cupy", "fused group", TAKEN)
 # These types never go, and are too common to pay for a weak reference.
 _PERMANENT = {*map(id, SCALARS), id(ndarray), id(tuple)}
 
@@ -29,36 +20,6 @@ class Host(NamedTuple):
     code: str  # a variable or a literal
     value: Any  # at the call that was traced
     is_constant: bool = False
-
-
-def launch(
-    prepare: Prepare, recipe: Recipe, given: Any, operands: Any, later: int, held: HeldCalls | None
-) -> Any:
-    """The results; or, as a string, why the group is left."""
-    if fusion.is_fusing():
-        return "cupy.fuse is tracing"
-    options = recipe, uses_cub(), current_device(), given
-    try:
-        result = calls.run(prepare, options, operands, False, held)
-        if result is NotImplemented:
-            result = run_first(prepare, options, operands, not recipe.has_cupys_bits, later, held)
-    except NotYetError as fallback:
-        return Postponed(fallback)
-    except FallbackError as fallback:
-        return str(fallback)
-    _CALLS.calls += 1
-    _CALLS.bytes += recipe.written_bytes
-    return result
-
-
-def after_launching(held: HeldCalls, results: tuple[Any, ...]) -> Outcome:
-    """For a group that writes to an existing array.
-
-    The launches are made as the program's own `for` takes the item. Python runs no signal handler
-    between that and binding the results, so an interrupt finds all of the group done, or none.
-    """
-    held.append((tuple, results))
-    return islice(starmap(call, held), len(held) - 1, None)
 
 
 class Program:

@@ -10,44 +10,28 @@ import inspect
 import math
 from collections import namedtuple
 from collections.abc import Sequence
+from itertools import chain, count
 from types import BuiltinMethodType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..._accelerate.cupy.internals import SCALARS, cupy, is_scalar, ndarray
-from ..._schedule.schedule import prepare_elementwise_group, prepare_group
-from ..sites import FIRST, NO_ARRAYS, RETURNED, SWITCHBOARD, Source, Variant
-from .arrays import Array, Arrays, DeclinedError
-from .functions import Functions, name_of, ufunc_of
+from ..._accelerate.cupy.options import is_basic_index
+from ..._graph import calls
+from ..._graph.calls import Release
+from ..._graph.node import Node
+from ..._graph.table import FUNCTIONS, OPERATORS, SPECIAL_POWERS
+from ..._graph.typed import store
+from ..._schedule.plan import RESULT
+from ..protocol import FIRST, NO_ARRAYS, RETURNED, Source, Variant
+from .arrays import PARTS, Array, Arrays, DeclinedError, name_of_new
+from .functions import Functions, spelling_of, ufunc_of
+from .launching import after_launching, launch
 from .memory import releases_of
-from .program import Host, Program, after_launching, launch
-from .recipe import Call, Recipe, Release, is_basic_index
+from .program import Host, Program
 
-_OPERATORS: dict[type, tuple[str, Any]] = {
-    ast.Add: ("+", cupy.add),
-    ast.Sub: ("-", cupy.subtract),
-    ast.Mult: ("*", cupy.multiply),
-    ast.Div: ("/", cupy.true_divide),
-    ast.FloorDiv: ("//", cupy.floor_divide),
-    ast.Mod: ("%", cupy.remainder),
-    ast.Pow: ("**", cupy.power),
-    ast.LShift: ("<<", cupy.left_shift),
-    ast.RShift: (">>", cupy.right_shift),
-    ast.BitAnd: ("&", cupy.bitwise_and),
-    ast.BitOr: ("|", cupy.bitwise_or),
-    ast.BitXor: ("^", cupy.bitwise_xor),
-    ast.Lt: ("<", cupy.less),
-    ast.LtE: ("<=", cupy.less_equal),
-    ast.Gt: (">", cupy.greater),
-    ast.GtE: (">=", cupy.greater_equal),
-    ast.Eq: ("==", cupy.equal),
-    ast.NotEq: ("!=", cupy.not_equal),
-    ast.USub: ("-", cupy.negative),
-    ast.UAdd: ("+", None),
-    ast.Invert: ("~", cupy.invert),
-}
-_SPECIAL_EXPONENTS = {int: (2,), float: (2.0, 0.5, -1.0)}
+_OPERATORS = {row.syntax: row for row in OPERATORS}
 _ADVANCED_INDEX = "an array is indexed by an array or a list"
 _FACTS = "shape", "size", "ndim", "dtype"
 _FIELDS = MemberDescriptorType, type(namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
@@ -95,7 +79,10 @@ def _works_on_numbers(function: Any) -> bool:
 
 def _is_known(function: Any) -> bool:
     return bool(
-        function is len or _works_on_numbers(function) or ufunc_of(function) or name_of(function)
+        function is len
+        or _works_on_numbers(function)
+        or ufunc_of(function)
+        or spelling_of(function)
     )
 
 
@@ -106,9 +93,9 @@ class _Tracer:
         self._functions = Functions(self.program, self._arrays)
         self.has_arrays = False
         self._names = dict(zip(source.inputs, map(self._loaded, self.program.inputs)))
-        self._store: tuple[str, int, int] | None = None
+        self._store: tuple[str, Node] | None = None
         self._given = dict(self._names)
-        self._named_until: dict[int, int] = {}
+        self._named_until: dict[Node, int] = {}
         self._replaced: dict[str, Release] = {}  # by name, what it held before the group
 
     def _loaded(self, host: Host) -> Any:
@@ -158,23 +145,23 @@ class _Tracer:
         return self._folded(found, ends)
 
     def _operate(self, operator: ast.AST, *operands: Any, in_place: bool = False) -> Any:
-        symbol, ufunc = _OPERATORS[type(operator)]
+        _, symbol, _, name = _OPERATORS[type(operator).__name__]
         first, last = operands[0], operands[-1]
         if _are_numbers(operands):
             code = f"{first.code} {symbol} {last.code}" if operands[1:] else symbol + first.code
             return self._computed(code, *operands)
         # NumPy would hand its scalar to a comparison as a Python one.
         is_numpys = isinstance(first, Host) and isinstance(first.value, np.generic)
-        if ufunc is None or (is_numpys and isinstance(operator, ast.cmpop)):
+        if not name or (is_numpys and isinstance(operator, ast.cmpop)):
             raise DeclinedError(f"CuPy treats this use of {symbol} specially")
-        exponent = None
-        if ufunc is cupy.power and not in_place and isinstance(last, Host):
-            special = _SPECIAL_EXPONENTS.get(type(last.value), ()) if is_scalar(last.value) else ()
+        if name == "power" and not in_place and isinstance(first, Array) and _are_numbers([last]):
+            special = tuple(SPECIAL_POWERS.get(type(last.value), ()))
             if special and last.value in special:
-                exponent = self.program.equal(last)
-            elif special and not last.is_constant:
+                options = type(last.value), self.program.equal(last)
+                return self._arrays.new("special power", [first], options)
+            if special and not last.is_constant:
                 self.program.guard(f"{last.code} not in {special}")
-        return self._functions.ufunc(Call(ufunc, in_place, exponent), *operands)
+        return self._functions.ufunc(getattr(cupy, name), operands, in_place=in_place)
 
     def _binop(self, node: ast.BinOp) -> Any:
         return self._operate(node.op, self.value(node.left), self.value(node.right))
@@ -189,8 +176,8 @@ class _Tracer:
         return self._attribute_of(self.value(node.value), node.attr)
 
     def _attribute_of(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, Array) and name in ("T", "real", "imag"):
-            return getattr(self._functions, "transpose" if name == "T" else name)(owner)
+        if isinstance(owner, Array) and name in ("T", *PARTS):
+            return self._functions.call(".transpose" if name == "T" else name, [owner], {})
         if isinstance(owner, Host) and type(owner.value) in (ModuleType, type):
             self.program.identical(owner)
         if isinstance(owner, Array) and name in _FACTS:
@@ -218,14 +205,10 @@ class _Tracer:
             raise DeclinedError(_ADVANCED_INDEX)
         return self._folded(found, items)
 
-    def _view(self, array: Array, node: ast.expr) -> Array:
-        index = self._index(node)
-        return self._arrays.view(array, f"{array.code}[{index.code}]", "__getitem__", index)
-
     def _subscript(self, node: ast.Subscript) -> Any:
         owner = self.value(node.value)
         if isinstance(owner, Array):
-            view = self._view(owner, node.slice)
+            view = self._arrays.indexed(owner, self._index(node.slice))
             self._arrays.node_of(view)  # so that it is checked, even if nothing reads it
             return view
         key = self.value(node.slice)
@@ -250,16 +233,17 @@ class _Tracer:
         arguments = [*map(self.value, node.args)]
         keywords = {x.arg: self.value(x.value) for x in node.keywords}
         if isinstance(owner, Array):
-            return self._functions.call(method, True, [owner, *arguments], keywords)
+            return self._functions.call(f".{method}", [owner, *arguments], keywords)
         on_gpu = any(isinstance(x, Array) for x in arguments)
         if function is len and len(arguments) == 1 and not keywords:
             sized = self._arrays.on_host(arguments[0]) if on_gpu else arguments[0]
             if isinstance(sized, Host) and type(sized.value) in (ndarray, np.ndarray, tuple, list):
                 return self._loaded(self.program.compute(f"len({sized.code})"))
-        elif (ufunc := ufunc_of(function)) and (on_gpu or ufunc is function) and not keywords:
-            return self._functions.ufunc(Call(ufunc), *arguments)
-        elif on_gpu and (name := name_of(function)):
-            return self._functions.call(name, False, arguments, keywords)
+        elif (ufunc := ufunc_of(function)) and (on_gpu or ufunc is function):
+            if keywords.keys() <= {"dtype"} and not (keywords and function is abs):
+                return self._functions.ufunc(ufunc, arguments, keywords.get("dtype"))
+        elif on_gpu and (spelling := spelling_of(function)):
+            return self._functions.call(spelling, arguments, keywords, function)
         elif _works_on_numbers(function) and _are_numbers(arguments) and not keywords:
             code = f"{found.code}({', '.join(x.code for x in arguments)})"
             return self._computed(code, found, *arguments)
@@ -287,12 +271,13 @@ class _Tracer:
     def _target(self, node: ast.Subscript) -> Array:
         if not isinstance(owner := self.value(node.value), Array):
             raise DeclinedError("it assigns to an item of something that is no CuPy array")
-        return self._view(owner, node.slice)
+        return self._arrays.indexed(owner, self._index(node.slice))
 
     def _write(self, target: Array, value: Any) -> None:
         if not isinstance(value, Array):
             raise DeclinedError("what it assigns to an array is no CuPy array")
-        self._store = *self._arrays.target(target), self._arrays.node_of(value)
+        code, node = self._arrays.target(target)
+        self._store = code, store(node, self._arrays.node_of(value))
 
     def _augmented(self, name: str, operator: ast.operator, operand: Any) -> Any:
         old = self._names[name]
@@ -323,49 +308,51 @@ class _Tracer:
             if isinstance(new, Array) and new.root is not None and not isinstance(old, Host):
                 # An array that the group does not read is taken to be like its successor.
                 read = self._arrays.input_node(old) if old else None
-                self._replaced[name] = Release(new.root if read is None else read, now)
+                self._replaced[name] = Release(read or new.root, now)
 
-    def _releases(self) -> tuple[Release, ...]:
+    def _releases(self) -> list[Release]:
         first = [x for name, x in self._given.items() if name.startswith(FIRST)]
         read = [self._arrays.input_node(x) for x in first if isinstance(x, Array)]
-        given_up = [node for node in read if node is not None]
-        own = releases_of(self._arrays.nodes, self._named_until, given_up)
-        return *own, *self._replaced.values()
+        own = releases_of(self._arrays.nodes, self._named_until, filter(None, read))
+        return [*own, *self._replaced.values()]
 
-    def _results(self) -> tuple[list[Any], tuple[int, ...]]:
-        """The value of each result; and the nodes of the new arrays that those lie in."""
+    def _results(self, unmade: Any) -> tuple[list[Any], list[Node]]:
+        """The value of each result; and the calls that make the new arrays which those lie in."""
         values = {name: self._names[name] for name in self._source.results}
         # One that nothing reads may still keep an existing array alive.
-        spare = [x for x in self._source.unread if getattr(values[x], "root", None) is not None]
+        spare = [x for x in self._source.unread if getattr(values[x], "root", None)]
         needed = (x for name, own in values.items() if name not in spare for x in _arrays_in(own))
-        roots = tuple(dict.fromkeys(x.root for x in needed if x.root is not None))
-        unmade = [name for name in spare if values[name].root not in roots]
-        values |= dict.fromkeys(unmade, self.program.constant(SWITCHBOARD))
+        roots = [*dict.fromkeys(x.root for x in needed if x.root)]
+        left_out = [name for name in spare if values[name].root not in roots]
+        values |= dict.fromkeys(left_out, self.program.constant(unmade))
         return [*values.values()], roots
 
-    def _recipe(self, roots: tuple[int, ...]) -> Recipe:
-        nodes, has_cupys_bits = self._arrays.nodes, self._functions.has_cupys_bits
+    def _graph(self, roots: Sequence[Node]) -> Node:
+        """Its operands are the store's target or the first result, the inputs, and the others."""
+        arrays, releases = self._arrays, self._releases()
         if not (roots or self._store):
             raise DeclinedError("nothing reads what it works out")
-        if [x.kind for x in nodes] == ["input", "reduce"] and nodes[1].detail[1] is None:
+        made = [x.detail for x in arrays.nodes if x.operation == "call"]
+        is_lone = len(made) == 1 and not self._store and FUNCTIONS[made[0].function].reducing
+        if is_lone and made[0].options[0] is None:
             raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
-        if not (has_cupys_bits or self._source.may_have_own_bits):
+        slots = chain([] if self._store else [RESULT], count(len(arrays.inputs) + 1))
+        stores = [store(arrays.add(calls.operand(slot)), root) for root, slot in zip(roots, slots)]
+        graph = calls.group(arrays.nodes, [*stores, *(self._store or ())[1:]], releases)
+        if not (calls.has_library_bits(graph) or self._source.may_have_own_bits):
             raise DeclinedError("it has a power or a reduction under another name")
-        store = self._store and self._store[1:]
-        return Recipe(tuple(nodes), roots, store, has_cupys_bits, self._releases())
+        return graph
 
-    def run(self) -> tuple[Variant, Recipe]:
+    def run(self, unmade: Any) -> tuple[Variant, Node]:
         for statement in self._source.statements:
             if self._store:
                 raise DeclinedError("it goes on after a write to an existing array")
             before = dict(self._names)
             self.statement(statement)
             self._note_lifetimes(before)
-        results, roots = self._results()
-        recipe, arrays, constant = self._recipe(roots), self._arrays, self.program.constant
-        is_elementwise = not any(x.kind in ("view", "reduce") for x in recipe.nodes)
-        prepare = prepare_elementwise_group if is_elementwise else prepare_group
-        made = [*["_"] * bool(self._store), *(f"new{root}" for root in roots)]
+        results, roots = self._results(unmade)
+        graph, arrays, constant = self._graph(roots), self._arrays, self.program.constant
+        made = [*["_"] * bool(self._store), *map(name_of_new, roots)]
         operands = [self._store[0] if self._store else "None", *arrays.inputs]
         operands += ["None"] * (len(made) - 1)
         given = "".join(f"{code}, " for code in arrays.given)
@@ -373,8 +360,8 @@ class _Tracer:
         returned = f"({''.join(f'{spelling.of(result)}, ' for result in results)})"
         variant = self.program.finish(
             f"held = {'[]' if self._store else 'None'}",
-            f"made = {constant(launch).code}({constant(prepare).code}, {constant(recipe).code}, "
-            f"({given}), ({', '.join(operands)},), {len(made) - 1}, held)",
+            f"made = {constant(launch).code}({constant(graph).code}, ({given}), "
+            f"({', '.join(operands)},), held)",
             "if isinstance(made, str): return made",
             f"{', '.join(made)} = made",
             *spelling.lines,
@@ -382,7 +369,7 @@ class _Tracer:
             if self._store
             else f"return ({returned},)",
         )
-        return variant, recipe
+        return variant, graph
 
 
 def _arrays_in(value: Any) -> list[Array]:
@@ -411,10 +398,11 @@ class _Spelling:
         return self._names[id(value)]
 
 
-def trace(source: Source, values: Sequence[Any]) -> tuple[Variant, Recipe | None]:
+def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, Node | None]:
+    """The variant gives `unmade` in place of each result that nothing reads."""
     tracer = _Tracer(source, values)
     try:
-        return tracer.run()
+        return tracer.run(unmade)
     except DeclinedError as declined:
         reason = str(declined) if tracer.has_arrays else NO_ARRAYS
         return tracer.program.finish(f"return {tracer.program.constant(reason).code}"), None

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Sequence
 from types import CodeType
 
-from ..sites import NAME, Site
+from ..protocol import NAME
+from ..sites import Site
 from .syntax import reads_attributes
 from .templates import filled
 from .written import carried

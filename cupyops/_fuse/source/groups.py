@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 
-from ..sites import FIRST
+from ..protocol import FIRST
 from .syntax import first_opaque, is_too_deep, names_bound, names_read, operations, parts
 from .templates import copied
 

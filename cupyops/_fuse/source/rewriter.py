@@ -19,7 +19,8 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
-from ..sites import NAME, RETURNED, Site, Source, site_for
+from ..protocol import NAME, RETURNED, Source
+from ..sites import Site, site_for
 from . import gates, groups, scopes
 from .syntax import (
     MAX_DEPTH,

@@ -6,24 +6,10 @@ A name here only makes a call a candidate. What it refers to is checked when the
 import ast
 from collections.abc import Collection, Iterator
 
-UFUNCS = frozenset(
-    """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh acos acosh asin asinh
-    atan atan2 atanh bitwise_and bitwise_or bitwise_xor bitwise_not cbrt ceil conj conjugate
-    copysign cos cosh deg2rad degrees divide equal erf erfc exp exp2 expit expm1 fabs floor
-    floor_divide fmax fmin fmod greater greater_equal heaviside hypot invert isfinite isinf isnan
-    left_shift less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
-    logical_or logical_xor logit maximum minimum mod multiply negative nextafter not_equal pow power
-    rad2deg radians reciprocal remainder right_shift rint sign signbit sin sinh sqrt square
-    subtract tan tanh true_divide trunc where clip astype copy""".split()  # noqa: SIM905
-)
-REDUCTIONS = frozenset(
-    """sum prod mean var std max min amax amin ptp argmax argmin any all count_nonzero nansum
-    nanprod nanmean nanvar nanstd norm""".split()  # noqa: SIM905
-)
-VIEWS = frozenset(["transpose", "swapaxes", "moveaxis", "real", "imag"])
+from ..._graph.table import NAMED, SPECIAL_POWERS, Bits
+
 NUMBER_TYPES = frozenset(["float16", "float32", "float64", "int32", "int64", "complex64"])
 _NUMBER_BUILTINS = frozenset(["len", "int", "float", "bool", "complex"])
-_OWN_BITS = REDUCTIONS - {"any", "all", "count_nonzero"} | {"power", "pow"}
 MAX_DEPTH = 120  # of a statement's syntax, since the rewriter and the planner recurse through it
 _COMPARISONS = ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq
 
@@ -43,8 +29,9 @@ def _is_known(node: ast.Call) -> bool:
     name = called(node)
     if isinstance(node.func, ast.Name) and name in ("sum", "any", "all", "copy"):  # Python's own
         return False
-    lists = UFUNCS, REDUCTIONS, VIEWS, NUMBER_TYPES, _NUMBER_BUILTINS
-    return any(name in names for names in lists) or _is_of_math(node.func)
+    return any(name in names for names in (NAMED, NUMBER_TYPES, _NUMBER_BUILTINS)) or _is_of_math(
+        node.func
+    )
 
 
 def parts(node: ast.AST) -> list[ast.expr] | None:
@@ -108,7 +95,7 @@ def is_operation(node: ast.AST, numbers: Collection[str]) -> bool:
     if isinstance(node, ast.Call):
         name = called(node)
         is_pythons = isinstance(node.func, ast.Name) and name in ("min", "max")
-        return not is_pythons and (name in UFUNCS or name in REDUCTIONS)
+        return not is_pythons and name in NAMED and not any(row.is_view for row in NAMED[name])
     if not isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare):
         return False
     constants = [part.value for part in own if isinstance(part, ast.Constant)]
@@ -124,16 +111,21 @@ def operations(node: ast.AST, numbers: Collection[str]) -> Iterator[ast.AST]:
         yield from operations(part, numbers)
 
 
+def _may_have_own_bits(node: ast.AST) -> bool:
+    match node:
+        case ast.Call():
+            return any(row.bits is not Bits.ALWAYS for row in NAMED.get(called(node), ()))
+        case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=exponent)):
+            return exponent not in SPECIAL_POWERS.get(type(exponent), ())
+    return isinstance(getattr(node, "op", None), ast.Pow)
+
+
 def may_have_own_bits(statement: ast.stmt, numbers: Collection[str]) -> bool:
     """Whether it spells a power or a reduction, whose last bits need not be CuPy's."""
     work = [statement] if isinstance(statement, ast.AugAssign) else []
     for expression in ast.iter_child_nodes(statement):
         work += operations(expression, numbers)  # type: ignore[arg-type]
-    return any(
-        isinstance(getattr(x, "op", None), ast.Pow)
-        or (isinstance(x, ast.Call) and called(x) in _OWN_BITS)
-        for x in work
-    )
+    return any(map(_may_have_own_bits, work))
 
 
 def is_too_deep(node: ast.AST) -> bool:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from ..sites import FIRST
+from ..protocol import FIRST
 
 Place: TypeAlias = ast.stmt | ast.expr
 _HOLE = "__cupyops_hole_"  # which no variable of the user's begins with

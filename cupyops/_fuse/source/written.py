@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
 
-from ..sites import NAME, SITES, Site
+from ..protocol import NAME
+from ..sites import SITES, Site
 from .scopes import Function
 
 _MARK = NAME.encode()

@@ -1,42 +1,39 @@
 """Transposes with arithmetic on the way."""
 
-from functools import partial
-
-from ..._core.layout import Layout
-from ..._core.rules import promotion
+from ..._core.rules import promotion, shapes
 from ..._core.rules.axpby import AxpbyOptions, advice_on, resolve_axpby
-from ..._graph import formulas
-from ..builder import Builder, dtype_of
-from ..plan import RESULT, Buffer, Plan, Scalar, Spec
+from ..._graph import formulas, typed
+from ..._graph.expression import convert
+from ..._graph.views import permuted
+from ..passes import plan_graph
+from ..plan import RESULT, Plan, Spec
+from .operands import leaf, scalars_among
 
 SOURCE, ALPHA, ADD, BETA = 1, 2, 3, 4
 
 
 def prepare_axpby(spec: Spec) -> Plan:
     (out, source, *terms), options = spec.operands, AxpbyOptions(*spec.options)
-    result, view, steps = resolve_axpby(out, source, terms, options)
-    compute_dtypes = {ALPHA: steps.scaled, ADD: steps.weighted, BETA: steps.weighted}
-    builder = Builder(spec)
-    given: dict[int, Buffer | Scalar] = {SOURCE: Buffer(SOURCE, view)}
-    for slot, term in zip(compute_dtypes, terms):
-        if isinstance(term, Layout):
-            given[slot] = Buffer(slot, term.broadcast_to(view.shape))
-        elif term is not None:
-            given[slot] = builder.scalar(
-                slot, partial(promotion.as_compute_dtype, compute_dtype=compute_dtypes[slot])
-            )
+    result, _, steps = resolve_axpby(out, source, terms, options)
+    alpha, add, beta = given = [
+        None if spec.operands[slot] is None else leaf(spec, slot, dtype)
+        for slot, dtype in ((ALPHA, steps.scaled), (ADD, steps.weighted), (BETA, steps.weighted))
+    ]
     if options.skips_add:
-        del given[ADD], given[BETA]
-    if result.size:
-        dtypes = [
-            dtype_of(given[s], own) if s in given else None for s, own in compute_dtypes.items()
-        ]
-        expression = formulas.axpby([view.dtype, *dtypes], steps, options.conj, result.dtype)
-        twin = list(given).index(ADD) if options.adds_a and ADD in given else None
-        builder.map(expression, [Buffer(RESULT, result)], list(given.values()), twin=twin)
-    loses_imaginary = promotion.loses_imaginary(steps.total, result.dtype)
-    advice = advice_on(source.dtype, terms, options.dtype)
-    return builder.finish(result, loses_imaginary=loses_imaginary, advice=advice)
+        add = beta = None
+    elif options.adds_a:
+        spec = spec._replace(distances=spec.distances | {(SOURCE, ADD): 0})
+    axes = permuted(shapes.permutation(options.axes, source.shape))
+    value = typed.view(typed.array(SOURCE, source.dtype), axes)
+    value = convert(formulas.axpby(value, alpha, add, beta, steps, options.conj), result.dtype)
+    return plan_graph(
+        [typed.store(typed.array(RESULT, result.dtype), value)],
+        spec,
+        {RESULT: result},
+        scalars_among(*given),
+        loses_imaginary=promotion.loses_imaginary(steps.total, result.dtype),
+        advice=advice_on(source.dtype, terms, options.dtype),
+    )
 
 
 def prepare_chunk(spec: Spec) -> Plan:

@@ -1,6 +1,6 @@
 """Powers applied in turn: reduce, accumulate and at."""
 
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from ..._core.rules.folds import (
     resolve_reduce,
     scattered_layout,
 )
+from ..._graph.typed import Scalar
 from ..._traversals.folds import plan_at, plan_folds
 from ..builder import Builder
-from ..plan import RESULT, Buffer, Plan, Scalar, Spec, Step
+from ..plan import RESULT, Buffer, Plan, Spec, Step
 
 SOURCE, MASK, INITIAL = 1, 2, 3  # of reduce
 OFFSETS, EXPONENTS = 1, 2  # of at
@@ -75,13 +76,12 @@ def _finish(builder: Builder, source: DType, folds: Folds) -> Plan:
     )
 
 
-def _initial(builder: Builder, initial: object, compute_dtype: DType) -> Buffer | Scalar | None:
+def _initial(builder: Builder, initial: Any, compute_dtype: DType) -> Buffer | Scalar | None:
     if initial is None:
         return None
     if not isinstance(initial, Layout):
-        return builder.scalar(
-            INITIAL, partial(promotion.as_compute_dtype, compute_dtype=compute_dtype)
-        )
+        builder.scalars.append(Scalar(INITIAL, initial, compute_dtype, promotion.as_compute_dtype))
+        return builder.scalars[-1]
     if initial.shape:
         raise ValueError(f"initial must be a scalar, not an array of shape {initial.shape}")
     promotion.check_conversion(initial.dtype, compute_dtype)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from math import gcd, prod
 
 from ..._core.device import LINE, SECTOR, VECTOR, WARP
+from ..._core.dtypes import cpp_type
 from ..._core.layout import Layout, ceil_div, memory_order, power_of_two_within, round_up
 from .. import accessors
-from ..parameters import Bounds, Field, IndexMap, Struct, cpp_type
+from ..parameters import Bounds, Field, IndexMap, Struct
 from ..policy import Policy
 from .bits import LANE_BITS, MAX_TURNS, THREADS, Box, bit_steps, doublings, sums
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from ..._core.device import LINE, VECTOR, Device
-from ..._core.dtypes import anonymous
+from ..._core.dtypes import anonymous, cpp_type
 from ..._core.layout import Layout, contiguous, round_up
 from .. import accessors
 from ..launch import Traversal
-from ..parameters import Bounds, Field, IndexMap, SmallDivisor, Struct, cpp_type
+from ..parameters import Bounds, Field, IndexMap, SmallDivisor, Struct
 from ..policy import Effort, Policy, Target, TileShape
 from .banks import Arrangement, arrangements
 from .guess import guess_tiling

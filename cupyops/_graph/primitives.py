@@ -1,4 +1,4 @@
-"""The table of operations. All that the engine knows of one is its row."""
+"""The primitives that a kernel computes. All that the engine knows of one is its row."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.dtypes import DType, real_dtype
+from .node import Node
 
 BOOL = np.dtype(bool)
 
@@ -23,20 +24,28 @@ class Cost(NamedTuple):
         return not self.tables and self.instructions < 20
 
 
-class Operation(NamedTuple):
+class Primitive(NamedTuple):
     # From the compute dtype to those that the arguments are converted to. None keeps one's own.
-    takes: Callable[[DType], Sequence[DType | None]]
+    takes: Callable[[Any], Sequence[DType | None]]
     # C++ on packs. {0} is the first argument and {T} the compute dtype's type. {repeated[0]} says
     # whether that argument is the same throughout a pack, and {uniform[0]} throughout the launch.
     cpp: str
     header: str
     numpy: Callable[..., Any] | None  # of the compute dtype and the arguments
-    cost: Callable[[DType, Sequence[bool]], Cost]  # of the compute dtype, and `uniform`
+    cost: Callable[[Any, Sequence[bool]], Cost]  # of the compute dtype, and `uniform`
     gives: Callable[[DType], Sequence[DType]] = lambda dtype: (dtype,)
     prepare: str = ""  # C++ that every thread of a block runs first
-    # Another library's C++, for a row that is added at run time. It has no NumPy form.
-    # It comes in pieces, so that those which two rows share are compiled once.
-    borrowed: tuple[str, ...] = ()
+
+
+class Borrowed(NamedTuple):
+    """A primitive that is made of another library's C++. It has no NumPy form."""
+
+    name: str
+    cpp: str  # as a Primitive's
+    takes: tuple[DType, ...]
+    gives: tuple[DType, ...]
+    cost: Cost
+    pieces: tuple[str, ...]  # of that library's code; those that two share are compiled once
 
 
 def _alike(count: int) -> Callable[[DType], Sequence[DType]]:
@@ -76,9 +85,9 @@ def _power_cost(dtype: DType, uniform: Sequence[bool]) -> Cost:
     return Cost(45, tables=True, registers=48 if dtype.itemsize == 4 else 0)
 
 
-def _power(correct: bool, cost: Callable[[DType, Sequence[bool]], Cost]) -> Operation:
+def _power(correct: bool, cost: Callable[[DType, Sequence[bool]], Cost]) -> Primitive:
     mathematics = f"Mathematics<{{T}}, {str(correct).lower()}>"
-    return Operation(
+    return Primitive(
         _alike(2),
         f"{mathematics}::power<Form<{{repeated[0]}}, {{uniform[1]}}>>({{0}}, {{1}})",
         "math/power/mathematics.cuh",
@@ -104,77 +113,85 @@ def _bitwise_or(dtype: DType, *arguments: Any) -> Any:
 _ARITHMETIC = "math/arithmetic.cuh"
 
 
-def _of_each(function: str, numpy: Callable[[Any], Any], instructions: int = 2) -> Operation:
+def _of_each(function: str, numpy: Callable[[Any], Any], instructions: int = 2) -> Primitive:
     """A function of one element, which is a float of 32 bits or more."""
     cpp = f"each({{0}}, [](auto x) {{{{ return {function}(x); }}}})"
-    return Operation(_alike(1), cpp, _ARITHMETIC, lambda _, x: numpy(x), _fixed(instructions))
+    return Primitive(_alike(1), cpp, _ARITHMETIC, lambda _, x: numpy(x), _fixed(instructions))
 
 
-def _to_real(function: str, numpy: Callable[[Any], Any]) -> Operation:
+def _to_real(function: str, numpy: Callable[[Any], Any]) -> Primitive:
     return _of_each(function, numpy)._replace(gives=lambda dtype: (real_dtype(dtype),))
 
 
-def _nan_to(value: int) -> Operation:
+def _nan_to(value: int) -> Primitive:
     kept: dict[str, Any] = {"posinf": np.inf, "neginf": -np.inf}
     return _of_each(f"nan_to<{value}>", lambda x: np.nan_to_num(x, nan=value, **kept))
 
 
-OPERATIONS = {
-    "convert": Operation(
+PRIMITIVES = {
+    "convert": Primitive(
         lambda dtype: (None,), "convert_all<{T}>({0})", "math/numbers.cuh", _converted, _fixed(0)
     ),
-    "convert_as_cupy": Operation(
+    "convert_as_cupy": Primitive(
         lambda dtype: (None,),
         "convert_all_as_cupy<{T}>({0})",
         "math/conversions.cuh",
         _converted_as_cupy,
         _fixed(0),
     ),
-    "conjugate": Operation(
+    "conjugate": Primitive(
         _alike(1), "conjugate({0})", _ARITHMETIC, lambda _, z: np.conjugate(z), _fixed(1)
     ),
-    "add": Operation(
+    "add": Primitive(
         _alike(2), "arithmetic<Add>({0}, {1})", _ARITHMETIC, lambda _, x, y: x + y, _fixed(1, 2)
     ),
-    "subtract": Operation(
+    "subtract": Primitive(
         _alike(2),
         "arithmetic<Subtract>({0}, {1})",
         _ARITHMETIC,
         lambda _, x, y: x - y,
         _fixed(1, 2),
     ),
-    "multiply": Operation(
+    "multiply": Primitive(
         _alike(2),
         "arithmetic<Multiply>({0}, {1})",
         _ARITHMETIC,
         lambda _, x, y: x * y,
         _fixed(1, 6),
     ),
-    "where": Operation(
+    "where": Primitive(
         lambda dtype: (BOOL, dtype, dtype),
         "where({0}, {1}, {2})",
         _ARITHMETIC,
         lambda _, condition, x, y: x if condition.all() else np.where(condition, x, y),
         _fixed(1),
     ),
-    "bitwise_or": Operation(
+    "bitwise_or": Primitive(
         _alike(2), "bitwise_or({0}, {1})", "common/pieces.cuh", _bitwise_or, _fixed(1)
     ),
-    "is_negative": Operation(
+    "is_negative": Primitive(
         _alike(1), "is_negative({0})", _ARITHMETIC, lambda _, x: x < 0, _fixed(1), lambda _: (BOOL,)
     ),
     "sqrt": _of_each("square_root", np.sqrt, 10),  # of a real number
     "abs_squared": _to_real("abs_squared", lambda x: x.real**2 + x.imag**2),
     "real": _to_real("real_part", np.real),  # of a complex number
     "imag": _to_real("imaginary_part", np.imag),
-    "seal": Operation(_alike(1), "seal({0})", "math/seal.cuh", lambda _, x: x, _fixed(1)),
+    "seal": Primitive(_alike(1), "seal({0})", "math/seal.cuh", lambda _, x: x, _fixed(1)),
     "nan_to_zero": _nan_to(0),
     "nan_to_one": _nan_to(1),
     "flush_subnormals": _of_each("flush_subnormal", _flushed),  # of a float32
     "power": _power(False, _power_cost),
     "correct_power": _power(True, lambda dtype, uniform: Cost(14 * dtype.itemsize, True, 168)),
+    # One result of a primitive that has several. Its number stands in place of a compute dtype.
+    "item": Primitive(
+        lambda number: (None,),
+        "get<{T}>({0})",
+        "common/tuple.cuh",
+        lambda number, results: results[number],
+        lambda number, uniform: Cost(),
+    ),
     # A weight times a power's derivatives by the base and by the exponent.
-    "power_partials": Operation(
+    "power_partials": Primitive(
         _alike(3),
         "power_partials({0}, {1}, {2})",
         "math/power/partials.cuh",
@@ -184,3 +201,12 @@ OPERATIONS = {
         prepare="Mathematics<PartialType<{T}>, false>::prepare()",
     ),
 }
+
+
+def primitive_of(node: Node) -> Primitive:
+    """Its functions take the node's detail, which for most is the compute dtype."""
+    if node.operation != "borrowed":
+        return PRIMITIVES[node.operation]
+    return Primitive(
+        lambda own: own.takes, node.detail.cpp, "math/borrowed.cuh", None, lambda own, _: own.cost
+    )

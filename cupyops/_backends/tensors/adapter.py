@@ -1,6 +1,6 @@
 """PyTorch's tensors. Importing this module imports PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -12,8 +12,9 @@ from ..._core.device import SECTOR
 from ..._core.dtypes import NUMBERS, DType
 from ..._core.layout import Layout, Shape
 from ..._core.views import host_view
+from ..._runtime.backend import DESCRIBERS, Allocate, Backend
 from ..._runtime.driver import runtime
-from ..base import Backend, Borrowed, Producer
+from ..base import Borrowed, Producer
 from ..cupy import arrays as cupy_arrays
 from ..dlpack.capsules import Exported
 from . import state
@@ -81,9 +82,8 @@ def _empty_on(device: Any, shape: Any, strides: Any, dtype: Any) -> Any:
 class TorchTensors(Backend, Producer):
     """CUDA tensors are used as they are: an address, a stream and torch.empty are enough."""
 
-    describe = staticmethod(state.describe)  # type: ignore[assignment]
-    guard = staticmethod(state.guard)
     has_operators = state.HAS_OPERATORS
+    guard = staticmethod(state.guard)
 
     def address(self, tensor: Any) -> int:
         return int(tensor.data_ptr())
@@ -101,16 +101,16 @@ class TorchTensors(Backend, Producer):
     def device(self, index: int) -> Any:
         return torch.device("cuda", index)
 
-    def allocator(
-        self, layout: Layout, operands: Sequence[Any], device: int, subok: bool
-    ) -> Callable[[Shape], tuple[Any, int]]:
-        strides = tuple([stride // layout.dtype.itemsize for stride in layout.strides])
+    def allocation(self, layout: Layout) -> tuple[Any, Any]:
+        return layout.shape, tuple([stride // layout.dtype.itemsize for stride in layout.strides])
+
+    def allocator(self, dtype: DType, device: int, subclass: type | None) -> Allocate:
         # With several GPUs, PyTorch's current one may lag behind CUDA's.
-        only_gpu, dtype = runtime().device_count == 1, torch_dtype(layout.dtype)
+        only_gpu, own = runtime().device_count == 1, torch_dtype(dtype)
         empty = state.empty_on_current_gpu if only_gpu else partial(_empty_on, self.device(device))
 
-        def allocate(shape: Shape) -> tuple[Any, int]:
-            result = empty(shape, strides, dtype)
+        def allocate(shape: Shape, strides: Shape) -> tuple[Any, int]:
+            result = empty(shape, strides, own)
             return result, result.data_ptr()
 
         return allocate
@@ -181,3 +181,4 @@ class TorchTensors(Backend, Producer):
 
 
 TORCH = TorchTensors()
+DESCRIBERS[torch.Tensor] = DESCRIBERS[torch.nn.Parameter] = state.describe

@@ -13,7 +13,7 @@ from torch._C._dynamo.guards import TensorGuards, _empty_strided_cuda
 from torch.autograd import forward_ad
 
 from ..._core.device import SECTOR
-from ..base import UNCACHEABLE, Guard
+from ..._runtime.backend import UNCACHEABLE, Guard
 
 # An older PyTorch has plain calls on its tensors, and no gradients or tracing.
 HAS_OPERATORS = torch.__version__ >= "2.8"
@@ -93,10 +93,10 @@ def needs_gradient(tensor: Any) -> bool:
 
 
 def describe(tensor: Any) -> tuple[object, int]:
-    """As Backend.describe."""
+    """Its strides are left to the guard."""
     try:
         address = tensor.data_ptr()
-        return (tensor.shape, address % SECTOR if address else None), address
+        return (tensor.shape, (), address % SECTOR if address else None), address
     except RuntimeError:  # it has no memory of its own, or no one shape
         return UNCACHEABLE, 0
 

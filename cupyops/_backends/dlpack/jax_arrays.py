@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core.dtypes import DType
 from ..base import Borrowed, is_instance
-from ..dlpack.producers import DlpackProducer
+from .producers import DlpackProducer
 
 
 def is_tracer(x: Any) -> bool:

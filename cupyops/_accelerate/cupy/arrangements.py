@@ -1,0 +1,106 @@
+"""The rules of CuPy's views, copies and joins."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from operator import index
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..._core.dtypes import real_dtype
+from ..._core.layout import contiguous, dense_like
+from ..._core.rules import promotion, shapes
+from ..._graph import typed
+from ..._graph.expression import apply, convert
+from ..._graph.views import Axis, View, indexed, permuted
+from ..refusals import is_number, require, truncates
+from .options import thawed
+from .ufuncs import conversion
+from .values import Application, Value
+
+
+def seen(source: Value, view: View) -> Value:
+    return source._replace(node=typed.view(source.node, view), layout=view.of(source.layout)[0])
+
+
+def getitem(call: Application) -> Value:
+    (source,) = call.inputs
+    return seen(source, indexed(len(source.layout.shape), thawed(call.options)))
+
+
+def _permuted(source: Value, name: str, options: Iterable[object]) -> Value:
+    """NumPy's function moves the axes of an empty array, whose extents are their own numbers."""
+    axes = np.empty(range(len(source.layout.shape)), np.dtype([]))
+    function = getattr(np.ndarray, name, None) or getattr(np, name)
+    return seen(source, permuted(function(axes, *options).shape))
+
+
+def moved_axes(call: Application) -> Value:
+    return _permuted(call.inputs[0], call.row.rule, call.options)
+
+
+def part(call: Application) -> Value:
+    (source,), name = call.inputs, call.row.name
+    dtype = source.layout.dtype
+    if dtype.kind != "c":  # CuPy gives the array itself, which no new result is
+        require(name == "real")
+        return source._replace(has_known_strides=False)
+    layout = source.layout._replace(dtype=real_dtype(dtype))
+    return source._replace(node=apply(name, dtype, source.node), layout=layout)
+
+
+def copy(call: Application) -> Value:
+    (source,) = call.inputs
+    return Value(source.node, contiguous(source.layout.shape, source.layout.dtype))
+
+
+def astype(call: Application) -> Value:
+    (source,), (dtype,) = call.inputs, call.options
+    layout, node = source.layout, conversion(source.node, dtype)
+    if len(layout.shape) < 2:
+        return Value(node, contiguous(layout.shape, dtype))
+    # Where strides tie or an extent is 1, CuPy's order "K" has rules of its own.
+    steps = [0, *sorted(map(abs, layout.strides))]
+    is_plain = all(a < b for a, b in pairwise(steps)) and 1 not in layout.shape
+    return Value(
+        node, dense_like(layout._replace(dtype=dtype)), source.has_known_strides and is_plain
+    )
+
+
+def own_transpose(call: Application) -> Value:
+    (axes, wanted), own = call.options, call.inputs[0].layout.dtype
+    source, dtype = (
+        _permuted(call.inputs[0], "transpose", [axes]),
+        own if wanted is None else wanted,
+    )
+    require(
+        is_number(dtype) and not (truncates(own, dtype) or promotion.loses_imaginary(own, dtype))
+    )
+    return Value(convert(source.node, dtype), contiguous(source.layout.shape, dtype))
+
+
+def concatenate(call: Application) -> Value:
+    (axis,), (out,), first = call.options, call.outs, call.inputs[0].layout
+    axis, length = normalize_axis_index(axis, len(first.shape)), 0
+    before, after = first.shape[:axis], first.shape[axis + 1 :]
+    for shape, _, dtype, _ in (x.layout for x in call.inputs):
+        require(dtype == first.dtype and shape == (*before, shape[axis], *after))
+        length += shape[axis]
+    result = out.layout if out else contiguous((*before, length, *after), first.dtype)
+    require(result.dtype == first.dtype)
+    shapes.check_size(result.shape, result.dtype)
+    shapes.check_out(result, (*before, length, *after))
+    return Value(typed.join([x.node for x in call.inputs], axis), result)
+
+
+def roll(call: Application) -> Value:
+    """The options are the shifts and their axes. Any `out` is a new array."""
+    (source,), (out,) = call.inputs, call.outs
+    shape, shifts = source.layout.shape, [0] * len(source.layout.shape)
+    for shift, axis in np.broadcast(*call.options):
+        shifts[normalize_axis_index(axis, len(shape))] += int(shift)
+    wraps = [x if abs(x) < n else x % max(index(n), 1) for x, n in zip(shifts, shape)]
+    view = View(tuple([Axis(axis, wrap=wrap) for axis, wrap in enumerate(wraps)]))
+    return Value(
+        typed.view(source.node, view), out.layout if out else contiguous(shape, source.layout.dtype)
+    )

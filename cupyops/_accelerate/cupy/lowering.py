@@ -1,0 +1,145 @@
+"""Turns a group of CuPy's calls into a typed graph, by each row's rule, and has that planned."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import Any
+
+from ..._core.layout import Layout
+from ..._core.rules import shapes
+from ..._graph import calls, typed
+from ..._graph.calls import Call, Given
+from ..._graph.node import Node
+from ..._graph.table import FUNCTIONS
+from ..._schedule.passes import plan_graph
+from ..._schedule.plan import RESULT, FallbackError, Plan, Spec
+from ..refusals import NOT_PLAIN, OVERLAP, is_number, leaving_errors, require
+from . import arrangements, reductions, ufuncs
+from .internals import cupy
+from .options import bind
+from .values import Application, Context, Number, Rule, Value
+
+UNKNOWN_STRIDES = "a result's strides, or whether it is a new array, are up to CuPy"
+
+
+def _call_by_name(context: Context, name: str, *inputs: Any, **keywords: Any) -> Any:
+    if name not in FUNCTIONS or FUNCTIONS[name].rule == "ufunc":
+        name, keywords = "ufunc", keywords | {"ufunc": attrgetter(name)(cupy)}
+    row = FUNCTIONS[name]
+    return RULES[row.rule](Application(context, row, bind(row, (), keywords)[1], inputs))
+
+
+def _decomposed(call: Application) -> Any:
+    assert call.row.decomposition
+    require(not any(call.outs))
+    return call.row.decomposition(partial(_call_by_name, call.context), *call.inputs, *call.options)
+
+
+RULES: dict[str, Rule] = {
+    "decomposition": _decomposed,
+    "reduction": reductions.reduction,
+    **{x: getattr(ufuncs, x) for x in ("ufunc", "special_power", "own_power", "conj")},
+    **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), arrangements.moved_axes),
+    **dict.fromkeys(("real", "imag"), arrangements.part),
+    **{
+        name: getattr(arrangements, name)
+        for name in ("getitem", "copy", "astype", "own_transpose", "concatenate", "roll")
+    },
+}
+
+
+class Lowering:
+    """`values` has a Value for each node of the group that is an array."""
+
+    def __init__(
+        self, group: Node, spec: Spec, uses_cub: bool, given: Sequence[Any] | None = None
+    ) -> None:
+        """Only a fused group has `given` options, of which it may have none."""
+        self._spec, self._given, self._context = spec, given, Context(uses_cub)
+        self.values: dict[Node, Any] = {}
+        self._new: dict[int, Layout] = {}
+        for node in group.arguments:
+            self.values[node] = value = self._value(node)
+            if given is not None and type(value) is Value:
+                require(value.layout.size > 0, "an array is empty")
+                require(node.arguments or value.layout.aligned, "an array is misaligned")
+        self._graph = [*map(self._store, group.detail.stores)]
+
+    def _value(self, node: Node) -> Any:
+        arguments = [self.values[x] for x in node.arguments]
+        if node.operation == "item":
+            return arguments[0][node.detail]
+        if node.operation == "call":
+            name, options, outs, _ = node.detail
+            if isinstance(options, Given):
+                assert self._given
+                options = self._given[options.number]
+            inputs, outs = arguments[: len(arguments) - outs], arguments[len(arguments) - outs :]
+            require(all(inputs) and Number not in map(type, outs), NOT_PLAIN)
+            row = FUNCTIONS[name]
+            return RULES[row.rule](Application(self._context, row, options, inputs, outs))
+        operand = self._spec.operands[node.detail]
+        if not isinstance(operand, Layout):
+            return None if operand is None else Number(node.detail, operand)
+        if not is_number(operand.dtype):
+            raise FallbackError(f"an array's dtype is {operand.dtype}")
+        return Value(typed.array(node.detail, operand.dtype), operand)
+
+    def _store(self, store: Node) -> Node:
+        (value, *masks), slot = map(self.values.__getitem__, store.arguments), store.detail.target
+        if not (target := self.values[slot]):
+            require(value.has_known_strides, UNKNOWN_STRIDES)
+            self._new[slot.detail] = layout = value.layout._replace(address=0)
+            target = Value(typed.array(slot.detail, layout.dtype), layout)
+        shape, dtype = target.layout.shape, target.layout.dtype
+        shapes.check_out(
+            target.layout, shapes.broadcast([shape, *(x.layout.shape for x in (value, *masks))])
+        )
+        require(all(mask.layout.dtype == bool for mask in masks))
+        node = value.node if value.node.dtype == dtype else ufuncs.conversion(value.node, dtype)
+        return typed.store(target.node, node, *(mask.node for mask in masks))
+
+    def plan(self) -> Plan:
+        context, is_group = self._context, self._given is not None
+        bits = context.has_library_bits
+        plan = plan_graph(
+            self._graph,
+            self._spec,
+            self._new,
+            context.scalars,
+            has_library_bits=bits,
+            is_group=is_group,
+        )
+        # With its own bits CuPy may as well run the call, and needs no temporary of ours.
+        require(is_group or not bits or plan.intermediate_bytes == 0, OVERLAP)
+        return plan
+
+
+@lru_cache(maxsize=1024)
+def _group_of_one(call: Call, inputs: int, is_masked: bool) -> Node:
+    """Its operands are the first `out`, the inputs, any other outs, and perhaps a mask."""
+    operands = [*map(calls.operand, range(inputs + call.outs + is_masked))]
+    outs = [operands[RESULT], *operands[1 + inputs : inputs + call.outs]]
+    mask = operands[-1] if is_masked else None
+    node = calls.call(call, [*operands[1 : 1 + inputs], *outs])
+    items = [Node("item", [node], detail=i) for i in range(call.outs)] if call.outs > 1 else []
+    stores = [typed.store(out, value, mask) for out, value in zip(outs, items or [node])]
+    return calls.group([*operands, node, *items], stores)
+
+
+@leaving_errors
+def prepare_ufunc(spec: Spec) -> Plan:
+    """The options are the ufunc, its dtype and casting, and the current device."""
+    ufunc = spec.options[0]
+    call = Call("ufunc", spec.options[:3], ufunc.nout)
+    return Lowering(
+        _group_of_one(call, ufunc.nin, len(spec.operands) > ufunc.nargs), spec, False
+    ).plan()
+
+
+@leaving_errors
+def prepare_function(spec: Spec) -> Plan:
+    """The options are a row's name, its own options, whether CUB is in use, and the device."""
+    name, options, uses_cub, _ = spec.options
+    group = _group_of_one(Call(name, options, 1), len(spec.operands) - 1, False)
+    return Lowering(group, spec, uses_cub).plan()

@@ -1,0 +1,63 @@
+"""Plans a traced group, and runs it."""
+
+from collections.abc import Sequence
+from itertools import islice, starmap
+from operator import call
+from typing import Any
+
+from ..._accelerate.cupy.internals import current_device, fusion
+from ..._accelerate.cupy.lowering import Lowering
+from ..._accelerate.cupy.reductions import uses_cub
+from ..._accelerate.cupy.taking import vetted
+from ..._accelerate.refusals import leaving_errors, require
+from ..._core.device import SMALL_BYTES
+from ..._graph.calls import has_library_bits
+from ..._graph.node import Node
+from ..._runtime import calls
+from ..._runtime.backend import Vetted
+from ..._runtime.launcher import HeldCalls
+from ..._schedule.plan import RESULT, FallbackError, NotYetError, Plan, Spec
+from ..protocol import LAST_PLANS, Outcome, Postponed
+from .memory import peak_as_written
+
+MORE_MEMORY = "it would hold more arrays at once than it does as written"
+
+
+@leaving_errors
+def prepare_group(spec: Spec) -> Plan:
+    """The options are the group, its Given options, whether CUB is in use, and the device."""
+    group, given, cub_is_in_use, _ = spec.options
+    lowering = Lowering(group, spec, cub_is_in_use, given)
+    plan = lowering.plan()
+    new = [layout for _, layout in plan.later_results] + [plan.result] * (not spec.operands[RESULT])
+    allocated = plan.intermediate_bytes + sum(layout.nbytes for layout in new)
+    require(allocated - peak_as_written(group, lowering.values) < SMALL_BYTES, MORE_MEMORY)
+    LAST_PLANS[group] = len(plan.steps), plan.cuts
+    return plan
+
+
+def _vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
+    return vetted(operands, "fused group", has_library_bits(options[0]))
+
+
+def launch(group: Node, given: Any, operands: Any, held: HeldCalls | None) -> Any:
+    """The results; or, as a string, why the group is left."""
+    if fusion.is_fusing():
+        return "cupy.fuse is tracing"
+    try:
+        options = group, given, uses_cub(), current_device()
+        return calls.run(prepare_group, options, operands, _vet, held)
+    except NotYetError as fallback:
+        return Postponed(fallback)
+    except FallbackError as fallback:
+        return str(fallback)
+
+
+def after_launching(held: HeldCalls, results: tuple[Any, ...]) -> Outcome:
+    """For a group that writes to an existing array.
+
+    The launches are made as the program's own `for` takes the item. Python runs no signal handler
+    between that and binding the results, so an interrupt finds all of the group done, or none.
+    """
+    held.append((tuple, results))
+    return islice(starmap(call, held), len(held) - 1, None)

@@ -1,0 +1,75 @@
+"""Views as index arithmetic: which element of its source each element of a view reads.
+
+Bounds are kept as Python's slices keep them, counted from either end, so one view fits any extent.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .._core.layout import Layout, ceil_div
+
+
+class Axis(NamedTuple):
+    """Element i along it is element ``start + i * step`` along an axis of the source."""
+
+    source: int | None  # None makes a new axis, with an extent of 1
+    start: int | None = None
+    stop: int | None = None
+    step: int = 1
+    wrap: int = 0  # the elements move on by so many places, and those past the end come first
+
+    def span(self, length: int) -> tuple[int, int]:
+        """The first index and the count of elements, in a source of that length."""
+        low, high = (0, length) if self.step > 0 else (-1, length - 1)
+        start, stop = (
+            end if given is None else max(given + length, low) if given < 0 else min(given, high)
+            for given, end in zip(self[1:3], (low, high) if self.step > 0 else (high, low))
+        )
+        return start, max(ceil_div(stop - start, self.step), 0)
+
+
+class View(NamedTuple):
+    axes: tuple[Axis, ...]
+    fixed: tuple[tuple[int, int], ...] = ()  # the source's other axes, each with one index
+
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        """Its layout and its offset in bytes. Strides cannot express a wrap, so it has none."""
+        shape, strides, offset = [], [], 0
+        for axis, index in self.fixed:
+            if not -source.shape[axis] <= index < source.shape[axis]:
+                raise IndexError(f"index {index} is out of bounds for axis {axis}")
+            offset += (index + source.shape[axis] * (index < 0)) * source.strides[axis]
+        for own in self.axes:
+            if own.source is None:
+                extent, stride = 1, 0
+            else:
+                extent, stride = source.shape[own.source], source.strides[own.source]
+            if own[1:] != (None, None, 1, 0):
+                assert not own.wrap
+                start, extent = own.span(extent)
+                offset, stride = offset + start * stride, stride * own.step
+            shape.append(extent)
+            strides.append(stride)
+        return Layout(tuple(shape), tuple(strides), source.dtype), offset
+
+
+def permuted(axes: Iterable[int]) -> View:
+    return View(tuple(map(Axis, axes)))
+
+
+def indexed(rank: int, index: tuple[Any, ...]) -> View:
+    """From a basic index of NumPy's: integers, slices, None and an ellipsis."""
+    spare = rank - sum(item is not None and item is not Ellipsis for item in index)
+    if spare < 0 or index.count(Ellipsis) > 1:
+        raise IndexError("too many indices")
+    at = index.index(Ellipsis) if Ellipsis in index else len(index)
+    axes, fixed, sources = [], [], iter(range(rank))
+    for item in (*index[:at], *[slice(None)] * spare, *index[at + 1 :]):
+        if item is None:
+            axes.append(Axis(None))
+        elif isinstance(item, slice):
+            step = 1 if item.step is None else item.step
+            axes.append(Axis(next(sources), item.start, item.stop, step))
+        else:
+            fixed.append((next(sources), item))
+    return View(tuple(axes), tuple(fixed))

@@ -1,0 +1,182 @@
+"""Calls that differ only in their extents and strides, and so can share a plan.
+
+Once a family has missed the cache a few times, whatever has changed between its calls becomes a
+variable, and the planner is traced on those. The trace holds over a *piece* of their range: as far
+as the planner would make the same choices. A call in a known piece needs only its Sizes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from .._core.replay import replay
+from .._core.symbols import Trace
+from .._schedule.plan import FallbackError, NotYetError, Plan, Spec
+from .._traversals.policy import Effort, Target
+from . import admission
+from .backend import Place
+from .driver import device_facts, runtime
+from .entry import Entry, Key, Ready, compile_plan
+from .executable import HAZARDS, Executable, sizes_of
+from .hazards import distances_of, hazards_of
+
+FIRST_OPERAND = 2  # its place in a key
+MAX_RANK = 8  # past which a trace has so many steps that it saves little
+MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the oldest make room
+MAX_SEEN = 4096  # calls that a pattern remembers, to tell whether one comes again
+# A trace is paid for with so many calls. A call that can be left needs no plan, and so saves less.
+PRICE, PRICE_IF_LEFT = admission.PLANS_TO_A_TRACE, 16
+MAX_SAVED, PENALTY = 8, 16  # in traces: that a family can save up for, and that a failure costs
+
+
+def family_key(key: Key) -> Key:
+    """With each array's rank in place of its shape and strides."""
+    parts = [*key]
+    for place in range(FIRST_OPERAND, len(key)):
+        if type(part := key[place]) is tuple:
+            parts[place] = len(part[0]), part[2:]
+    return tuple(parts)
+
+
+class _Piece:
+    def __init__(self, call: Key, operands: tuple[Any, ...], trace: Trace, place: Place) -> None:
+        """The operands hold the trace's Symbols. It raises if the plan is not general."""
+        self._plan: Plan | None = None
+        self._operands, self._refusal = operands, ""
+        self.executable: Executable | None = None
+        (prepare, options), target = call, Target.of(device_facts(place.device), Effort.HEURISTIC)
+        try:
+            self._plan = plan = prepare(Spec(options, operands, {}, target))
+            sizes = sizes_of(plan, operands, hazards_of(plan, operands), place)
+        except FallbackError as fallback:
+            if fallback.__cause__:  # which may be that the operands are Symbols
+                raise
+            self._refusal, sizes = str(fallback), ((),) * (HAZARDS + 1)
+        self.fit = replay(trace, sizes)
+
+    def compile(self, place: Place) -> Executable:
+        if self._refusal:
+            raise FallbackError(self._refusal)
+        try:
+            if plan := self._plan:  # or else another thread has just compiled it
+                self.executable = compile_plan(plan, self._operands, place)
+        except NotYetError:
+            raise
+        except FallbackError as fallback:
+            self._refusal = str(fallback)
+            raise
+        self._plan = None
+        assert self.executable
+        return self.executable
+
+
+class _Pattern:
+    """Which of a family's extents and strides vary, and which of those follow from others."""
+
+    def __init__(self, key: Key, earlier: Key, operands: tuple[Any, ...]) -> None:
+        self._key, self._earlier, self._operands = key, earlier, operands
+        self.pieces: list[_Piece] = []
+        self.seen: set[int] = set()
+        trace, variables = Trace(), list[Any]()
+        given = {
+            (place, field, axis): trace.variable(f"given[{place}][{field}][{axis}]", number)
+            for place in self._arrays()
+            for field in (0, 1)
+            for axis, number in enumerate(key[place][field])
+        }
+
+        def variable(*position: int) -> Any:
+            variables.append(given[position])  # type: ignore[index]
+            return variables[-1]
+
+        expected = self._numbers(variable)
+        for (place, field, axis), number in given.items():
+            assert number == expected[place][field][axis]  # and the trace records that it must be
+        # From a key to its variables; or to None, if it is not of this pattern.
+        self.read = replay(trace, tuple(variables))
+
+    def _arrays(self) -> Iterator[int]:
+        return (i for i in range(FIRST_OPERAND, len(self._key)) if type(self._key[i]) is tuple)
+
+    def _numbers(self, variable: Callable[..., Any]) -> dict[int, tuple[list[Any], list[Any]]]:
+        """Each array's shape and strides. What was equal, or dense, is taken to stay so."""
+        found, shared = {}, dict[tuple[int, int], Any]()
+        for place in self._arrays():
+            own, earlier = self._key[place], self._earlier[place]
+            shape, strides = found[place] = [*own[0]], [*own[1]]
+            by_stride = sorted(range(len(strides)), key=lambda axis: abs(own[1][axis]))
+            for field, axes in enumerate([range(len(shape)), by_stride]):
+                dense = dict[int, Any]()
+                for axis in axes:
+                    if (number := own[field][axis]) != earlier[field][axis]:
+                        if number not in dense and (field, number) not in shared:
+                            shared[field, number] = variable(place, field, axis)
+                        found[place][field][axis] = dense.get(number, shared.get((field, number)))
+                    if field:
+                        dense[own[1][axis] * own[0][axis]] = strides[axis] * shape[axis]
+        return found
+
+    def operands(self, variables: Sequence[Any]) -> tuple[Any, ...]:
+        """As a Spec has them. A tensor's strides are not in its key, and its guard fixes them."""
+        unused, operands = iter(variables), [*self._operands]
+        for place, (shape, strides) in self._numbers(lambda *_: next(unused)).items():
+            layout = operands[place - FIRST_OPERAND]
+            changed = layout._replace(shape=tuple(shape), strides=tuple(strides) or layout.strides)
+            operands[place - FIRST_OPERAND] = changed
+        return tuple(operands)
+
+
+class Family:
+    def __init__(self, key: Key, place: Place) -> None:
+        self.place, self.guard = place, place.guard
+        self.next: Family | None = None  # as in an Entry
+        self._patterns: list[_Pattern] = []
+        self._last_miss = key
+        self._credit = 1  # in calls, missed or served, that have not yet paid for a trace
+
+    def find(self, key: Key, values: Sequence[Any]) -> Ready | Entry | None:
+        """An Entry is for a call that has come before, or that needs more than its piece knows."""
+        for pattern in self._patterns:
+            if variables := pattern.read(key):
+                for piece in pattern.pieces:
+                    if sizes := piece.fit(variables):
+                        break
+                else:
+                    continue
+                break
+        else:
+            return None
+        self._credit += 1
+        if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
+            return Entry(*key[:FIRST_OPERAND], pattern.operands(variables), self.place)  # type: ignore[call-arg]
+        executable, seen = piece.executable or piece.compile(self.place), pattern.seen
+        is_captured = executable.next_effort and runtime().capturing(self.place.find_stream())
+        if (mark := hash(variables)) not in seen and not is_captured:
+            if len(seen) >= MAX_SEEN:
+                seen.clear()
+            seen.add(mark)
+            return executable, sizes
+        entry = Entry(key[0], key[1], pattern.operands(variables), self.place)
+        entry.adopt((executable, sizes))
+        return entry
+
+    def learn(self, key: Key, operands: tuple[Any, ...]) -> bool:
+        """From a call that it could not serve. Returns whether it now can."""
+        earlier, self._last_miss = self._last_miss, key
+        price = PRICE_IF_LEFT if self.place.may_be_left else PRICE
+        self._credit = min(self._credit + 1, MAX_SAVED * price)
+        if self._credit < price or earlier == key:
+            return False
+        if self.place.may_be_left and not admission.admits_trace():
+            return False
+        self._credit -= price
+        try:
+            known = (pattern for pattern in self._patterns if pattern.read(key))
+            pattern, trace = next(known, None) or _Pattern(key, earlier, operands), Trace()
+            variables = [trace.variable(f"given[{i}]", x) for i, x in enumerate(pattern.read(key))]
+            piece = _Piece(key[:FIRST_OPERAND], pattern.operands(variables), trace, self.place)
+        except Exception:  # the call is then planned by itself, and raises any error of its own
+            self._credit = -PENALTY * price
+            return False
+        pattern.pieces = [piece, *pattern.pieces][:MAX_PIECES]
+        self._patterns = [pattern, *(x for x in self._patterns if x is not pattern)][:MAX_PATTERNS]
+        return True

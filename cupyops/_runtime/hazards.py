@@ -1,0 +1,71 @@
+"""The distances between a call's arrays at which its plan would not do."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, TypeAlias
+
+from .._core.device import SMALL_BYTES
+from .._core.layout import Layout
+from .._core.rules import overlap
+from .._schedule.plan import WORKSPACE, Buffer, Plan, Step
+
+# Two slots; the lowest and highest distance from the second's address to the first's that needs a
+# plan of its own; and one between those that is harmless.
+Hazard: TypeAlias = tuple[int, int, int, int, int | None]
+
+
+def _buffers(arguments: Sequence[Any]) -> list[Buffer]:
+    return [x for x in arguments if type(x) is Buffer and x.slot != WORKSPACE]
+
+
+def _may_be_the_same(written: int, read: int, steps: Sequence[Step]) -> bool:
+    """Whether each element is written only after it has been read, by the thread that read it."""
+    *earlier, last = steps
+    if not last.in_step or any(x.slot == written for s in earlier for x in _buffers(s.arguments)):
+        return False
+    outs = [x for x in _buffers(last.arguments[: last.outputs]) if x.slot == written]
+    sources = [x for x in _buffers(last.arguments[last.outputs :]) if x.slot == read]
+    alike = all(x[1:] == out[1:] for x in sources for out in outs)
+    return alike and not any(overlap.may_overlap_itself(out.layout) for out in outs)
+
+
+def _mirrors(plan: Plan) -> list[Hazard]:
+    """Inputs that may be one array in two orders, as in ``a + a.T``, and so be read only once."""
+    if len(plan.steps) > 1 or plan.written_bytes < 4 * SMALL_BYTES:
+        return []
+    (step,) = plan.steps
+    if not (step.in_step and step.launch.kernel.functors[0].cost.cheap):
+        return []
+    pairs = combinations(_buffers(step.arguments[step.outputs :]), 2)
+    mirrors = [
+        (a, b) for a, b in pairs if a.slot != b.slot and overlap.reorders(a.layout, b.layout, 0)
+    ]
+    return [(a.slot, b.slot, b.offset - a.offset, b.offset - a.offset, None) for a, b in mirrors]
+
+
+def hazards_of(plan: Plan, operands: Sequence[Any]) -> tuple[Hazard, ...]:
+    """Of the plan for arrays that are all apart."""
+    written, used = dict[int, None](), dict[int, None]()
+    for step in plan.steps:
+        written |= {x.slot: None for x in _buffers(step.arguments[: step.outputs])}
+        used |= {x.slot: None for x in _buffers(step.arguments)}
+    found = _mirrors(plan) if used else []
+    for out in written:
+        for other in used if operands[out] else ():
+            if other != out and isinstance(operands[other], Layout):
+                harmless = other not in written and _may_be_the_same(out, other, plan.steps)
+                zone = overlap.danger_zone(operands[out], operands[other])
+                found.append((out, other, *zone, 0 if harmless else None))
+    return tuple(found)
+
+
+def distances_of(hazards: Sequence[Hazard], values: Sequence[Any]) -> dict[tuple[int, int], int]:
+    """For a Spec. There are none if the plan will do; or else harmless ones are there too."""
+    for first, second, low, high, harmless in hazards:
+        if low <= (distance := values[first] - values[second]) <= high and distance != harmless:
+            return {
+                (a, b): values[a] - values[b]
+                for a, b, least, most, _ in hazards
+                if least <= values[a] - values[b] <= most
+            }
+    return {}

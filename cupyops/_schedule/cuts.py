@@ -1,0 +1,186 @@
+"""Cuts a batch of values into kernels, and has the builder launch those in order.
+
+It walks back from the batch, and gathers all that one kernel can hold. Where it meets a value that
+must be in memory first, it computes that one in the same way, and then gathers again.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import permutations
+
+from .._core.layout import contiguous, memory_order
+from .._core.rules import overlap
+from .._graph.node import Node
+from .._graph.typed import base_of
+from .builder import Builder
+from .joins import join, sliced
+from .kernel import AT_A_LIMIT, REDUCED, CutError, FusedKernel, along
+from .plan import Buffer
+from .shapes import Shapes
+from .shared_reductions import SharedPass, are_alike
+
+SHARED = "a costly value is needed more than once"
+KEPT = "a variable that is read later is also used in another shape or through a view"
+OVERLAPS = "the target overlaps what is read, so one of them goes through a temporary"
+
+
+class Cutter:
+    def __init__(
+        self,
+        builder: Builder,
+        shapes: Shapes,
+        stored: dict[Node, Buffer],
+        places: dict[Node, Buffer],
+        shared: set[Node] | None,
+    ) -> None:
+        """`stored` is in memory, and `places` must be. `shared` is None for a single call."""
+        self._builder, self._shapes, self._stored, self._places = builder, shapes, stored, places
+        self._shared, self._is_group = shared or set(), shared is not None
+        self.cuts: list[str] = []
+
+    def compute(self, batch: Sequence[Node]) -> None:
+        """Into memory. Its members have one shape and one mask."""
+        waiting = batch
+        while waiting := [value for value in waiting if value not in self._stored]:
+            try:
+                self._launch(waiting)
+            except CutError as cut:
+                self.cuts.append(str(cut))
+                self.compute([cut.value])
+        for value in batch:
+            if value.operation == "store":  # a later store may be just like it
+                self._stored.pop(value, None)
+
+    def _launch(self, batch: Sequence[Node]) -> None:
+        """All of the batch, or a part of it."""
+        first = batch[0]
+        for value in batch:
+            if value.operation == "join":
+                return self._join(value, *self._take_places([value]))
+        if first.operation == "store" and first.arguments[0].operation == "scalar":
+            scalar = first.arguments[0].detail
+            purpose = "" if scalar else "zero what `where` leaves out"
+            return self._builder.fill(
+                self._take_places([first])[0], scalar, self._mask(first), purpose
+            )
+        kernel, terms = self._gather(batch, False)
+        if len(batch) > 1 and not kernel.holds(terms):
+            self.cuts.append(AT_A_LIMIT)
+            return self._launch(batch[: len(batch) // 2])
+        if kernel.reductions:
+            return self._reduce(batch, kernel.reductions)
+        return self._map(batch, kernel, terms)
+
+    def _gather(self, wanted: Sequence[Node], for_a_pass: bool) -> tuple[FusedKernel, list[Node]]:
+        def must_store(value: Node, as_it_is: bool) -> str:
+            if value in wanted and as_it_is and not for_a_pass:
+                return ""
+            if value.operation == "reduce":
+                return REDUCED if value in self._places else ""
+            return KEPT if value in self._places else SHARED if value in self._shared else ""
+
+        first = wanted[0]
+        is_partial = first.operation == "store" and (first.arguments[1:] or first.detail.leading)
+        target = None if for_a_pass or is_partial else self._builder.target
+        kernel = FusedKernel(first, self._shapes, self._stored, must_store, target, self._is_group)
+        return kernel, [kernel.term(value) for value in wanted]
+
+    def _take_places(self, batch: Sequence[Node]) -> list[Buffer]:
+        """From now on the batch counts as stored, in temporaries where it has no places."""
+        for value in batch:
+            if not (place := self._places.get(value)):
+                place = self._builder.temporary(contiguous(self._shapes[value], value.dtype))
+            self._stored[value] = place
+        return [self._stored[value] for value in batch]
+
+    def _in_memory(self, value: Node) -> Buffer:
+        base, views = base_of(value)
+        self.compute([base])
+        return along(self._stored[base], views, self._shapes)
+
+    def _mask(self, member: Node) -> Buffer | None:
+        if member.operation != "store" or not member.arguments[1:]:
+            return None
+        mask = self._in_memory(member.arguments[1])
+        return along(mask, (self._shapes.numbers[member],), self._shapes)
+
+    def _join(self, value: Node, place: Buffer) -> None:
+        axis, start = value.detail, 0
+        if not all(x.operation == "join" for x in value.arguments):
+            return join(self._builder, place, [*map(self._in_memory, value.arguments)], axis)
+        for piece in value.arguments:  # each goes straight into its own stretch
+            self._join(
+                piece, sliced(place, axis, start, start := start + self._shapes[piece][axis])
+            )
+        return None
+
+    # ---- Reductions ----
+
+    def _needed_besides(self, batch: Sequence[Node]) -> list[Node]:
+        """The reductions that will still be wanted once the batch is in memory."""
+        wanted = set(self._places)
+        for value in reversed(self._shapes.numbers):
+            if value in batch or value in self._stored:
+                wanted.discard(value)
+            elif value in wanted:
+                wanted.update(value.arguments)
+        return [x for x in self._shapes.numbers if x.operation == "reduce" and x in wanted]
+
+    def _pass_of(self, first: Node, candidates: Sequence[Node]) -> SharedPass:
+        """With as many of the candidates as are ready, and can share it."""
+        found = SharedPass([first], self._shapes, *self._gather(first.arguments, True))
+        for candidate in candidates:
+            values = [*found.values, candidate]
+            if candidate not in found.values and are_alike(values, self._shapes):
+                with suppress(CutError):
+                    elements = self._gather([x.arguments[0] for x in values], True)
+                    wider = SharedPass(values, self._shapes, *elements)
+                    found = wider if wider.repays_sharing() else found
+        return found
+
+    def _reduce(self, batch: Sequence[Node], reductions: Sequence[Node]) -> None:
+        """The batch takes those reductions' results as they are."""
+        first, later = reductions[0], self._needed_besides(batch)
+        own = self._pass_of(first, [*reductions, *later])
+        if apart := [x for x in reductions if x not in own.values]:
+            raise CutError(apart[0], REDUCED)
+        batch = [*(x for x in own.values if x in later), *batch]
+        after, terms = self._gather(batch, False)
+        if any(x.operation != "reduce" for x in batch):
+            # Two threads may work out the same result, so no input can be its place.
+            read = [*after.buffers.values(), *own.kernel.buffers.values()]
+            places = [self._places[x] for x in batch if x in self._places]
+            overlaps = any(self._builder.overlaps(place, x) for place in places for x in read)
+            if overlaps or not (after.holds(terms) and own.can_end_with(after, terms)):
+                raise CutError(first, REDUCED)
+        own.launch(self._builder, after, terms, self._take_places(batch))
+
+    # ---- Element-wise work ----
+
+    def _map(self, batch: Sequence[Node], kernel: FusedKernel, terms: list[Node]) -> None:
+        builder, mask, outputs = self._builder, self._mask(batch[0]), self._take_places(batch)
+        targets = [x.detail for x in batch if x.operation == "store"]
+        leading = targets[0].leading if targets else None
+        refusal = "".join(x.target.detail for x in targets if x.target.operation == "flag")
+        if self._is_group and any(
+            builder.clobbers(out, x) for out in outputs for x in kernel.buffers.values()
+        ):
+            self.cuts.append(OVERLAPS)
+        if kernel.stages:
+            return builder.map(kernel.sweep(terms), outputs, kernel.operands)
+        kernel.inputs = dict(sorted(kernel.inputs.items(), key=lambda pair: pair[1].slot))  # type: ignore[union-attr]
+        twin = None if mask or leading else self._put_mirror_first(kernel, outputs[0])
+        expression, (source, *_) = kernel.expression(terms), kernel.operands
+        if expression.only_converts and isinstance(source, Buffer) and leading is None:
+            return builder.copy(outputs[0], source, mask, expression=expression)
+        return builder.map(expression, outputs, kernel.operands, mask, leading, twin, refusal)
+
+    def _put_mirror_first(self, kernel: FusedKernel, out: Buffer) -> int | None:
+        """As in ``a + a.T``, so that memory is read once. Returns the number of the other."""
+        for (leaf, mirror), (other, dense) in permutations(kernel.buffers.items(), 2):
+            alike = self._builder.distance(mirror, dense) == 0 and leaf.dtype == other.dtype
+            follows_out = alike and memory_order(dense.layout) == memory_order(out.layout)
+            if follows_out and overlap.reorders(dense.layout, mirror.layout, 0):
+                kernel.inputs = {leaf: mirror} | kernel.inputs
+                return [*kernel.inputs].index(other)
+        return None
