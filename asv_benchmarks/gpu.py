@@ -19,6 +19,7 @@ from cupyops._cli.bench import (
     host_time,
     in_place,
     latency,
+    new_extents,
     new_shapes,
     peers,
     programs,
@@ -308,6 +309,18 @@ class NewShapes(_OnGpu):
     def track_time(self, results: Results, work: str, library: str) -> float:
         """Transposes of complex64 arrays with every extent 2, whose kernels are compiled."""
         return float(results["new"][work][library])
+
+
+class NewExtents(_OnGpu):
+    params = (tuple(new_extents.CASES), new_extents.LIBRARIES)
+    param_names = ("call", "library")
+
+    def setup_cache(self) -> Results:
+        return _measure("extents")
+
+    def track_time(self, results: Results, call: str, library: str) -> float:
+        """With a new n in each call, and the kernels compiled."""
+        return float(results["extents"][call][library])
 
 
 class TorchTraining(_OnGpu):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cupyops._accelerate import refusals
-from cupyops._runtime import admission, background, cache, launcher
+from cupyops._runtime import admission, background, cache, families, launcher
 
 from . import emulator
 from .generators.policies import AT_ONCE, policy
@@ -88,9 +88,11 @@ def emulated_tensors(monkeypatch):
 
 @pytest.fixture
 def every_call_taken(monkeypatch):
-    """accelerate() takes calls of any size, and waits for their kernels."""
+    """accelerate() takes calls of any size, waits for their kernels, and traces at once."""
     monkeypatch.setattr(admission, "SMALL_BYTES", 0)
     monkeypatch.setattr(admission, "plans", admission.TokenBucket(10**9, 1))
+    monkeypatch.setattr(families, "PRICE", 1)
+    monkeypatch.setattr(families, "PRICE_IF_LEFT", 1)
     monkeypatch.setattr(refusals, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
     monkeypatch.setattr(background, "_overdue", None)

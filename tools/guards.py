@@ -4,41 +4,33 @@ import sys
 
 from .altered import ROOT, fails_tests
 
-_CUPY, _TORCH = "_backends/cupy/arrays.py", "_backends/torch/state.py"
-_REGISTRY, _RESIDENT = "_backends/registry.py", "_runtime/calls.py"
-_GROWTH = "_traversals/growth.py"
+_BACKEND, _TORCH = "_runtime/backend.py", "_backends/tensors/state.py"
+_FAMILIES, _HAZARDS, _SYMBOLS = "_runtime/families.py", "_runtime/hazards.py", "_core/symbols.py"
+_TESTS = "runtime/test_guards", "runtime/test_families", "schedule/test_stores"
 
 # A guard: its file, its text, what takes its place, and words that pick the tests.
 GUARDS = {
-    "an array's shape": (_CUPY, "return (array.shape,", "return ((),", "arrays"),
+    "an array's shape": (_BACKEND, "return (array.shape,", "return ((),", "arrays"),
     "an array's strides": (
-        _CUPY,
+        _BACKEND,
         "array.strides, array.dtype, type",
         "array.dtype, type",
         "arrays",
     ),
-    "an array's dtype": (_CUPY, "array.dtype, type(array)", "type(array)", "arrays"),
-    "an array's type": (_CUPY, "type(array), alignment", "alignment", "arrays"),
-    "an array's alignment": (_CUPY, "alignment, device)", "device)", "arrays"),
-    "an array's device": (_CUPY, "alignment, device)", "alignment)", "arrays"),
-    "a Python scalar's kind": (_REGISTRY, "(kind, scalar)", "(0, scalar)", "arrays"),
-    "a NumPy scalar's dtype": (_REGISTRY, "(scalar.dtype, scalar)", "(0, scalar)", "arrays"),
+    "an array's dtype": (_BACKEND, "array.dtype, type(array)", "type(array)", "arrays"),
+    "an array's type": (_BACKEND, "type(array), alignment", "alignment", "arrays"),
+    "an array's alignment": (_BACKEND, "alignment, device)", "device)", "arrays"),
+    "an array's device": (_BACKEND, "alignment, device)", "alignment)", "arrays"),
+    "a Python scalar's kind": (_BACKEND, "(kind, scalar)", "(0, scalar)", "arrays"),
+    "a NumPy scalar's dtype": (_BACKEND, "(scalar.dtype, scalar)", "(0, scalar)", "arrays"),
     "a scalar's value": ("_runtime/executable.py", "key = value if", "key = 0 if", "arrays"),
-    "the options": (_RESIDENT, "[prepare, options]", "[prepare, ()]", "arrays"),
-    "overlap": ("_runtime/entry.py", "if distances else", "if True else", "arrays"),
-    "the distance": (
-        "_runtime/entry.py",
-        "(self, *distances.items())",
-        "(self,)",
-        "arrays",
-    ),
-    "a harmless overlap": ("_runtime/entry.py", "0 if x == twin else None", "0", "extent"),
-    "a grown out's overlap": (
-        _RESIDENT,
-        "tuple(map(described, operands)), executable",
-        "self.entry._operands, executable",
-        "extent",
-    ),
+    "the options": ("_runtime/calls.py", "[prepare, options]", "[prepare, ()]", "arrays"),
+    "overlap": ("_runtime/entry.py", "if self._distances else", "if True else", "arrays"),
+    "the distance": ("_runtime/entry.py", "self, tuple(distances.items())", "self", "arrays"),
+    "a harmless overlap": (_HAZARDS, "0 if harmless else None", "0", "extent"),
+    "an overlap of two outs": (_HAZARDS, "other not in written and ", "", "stores"),
+    "an overlap with a reduction": (_HAZARDS, "not last.in_step or ", "", "stores"),
+    "an overlap in an earlier launch": (_HAZARDS, " for s in earlier ", " for s in () ", "stores"),
     "a tensor's shape": (_TORCH, "return (tensor.shape,", "return ((),", "tensors"),
     "a tensor's alignment": (_TORCH, "address % SECTOR if", "0 if", "tensors"),
     "a tensor's memory": (_TORCH, "if address else None", "", "tensors"),
@@ -54,23 +46,26 @@ GUARDS = {
         "):\n            return False\n        for slot, check in ()",
         "tensors and dispatch",
     ),
-    "the widest extent": (_RESIDENT, "and extent <= model.growth.most", "", "extent"),
-    "an extent of 1": (_RESIDENT, "if extent < 2:", "if extent < 1:", "extent"),
-    "a grown operand's order": (_GROWTH, "and in_order ", "", "extent"),
-    "the outermost axis": (_GROWTH, "and outermost ", "", "extent"),
-    "a grown operand's bounds": (_GROWTH, "tuple(bounds)", "()", "extent"),
-    "8-bit floats": ("_accelerate/overrides.py", "out.dtype.name in FLOAT8", "False", "float8"),
+    "a family's descriptions": (_FAMILIES, "len(part[0]), part[2:]", "len(part[0])", "extent"),
+    "a family's rank": (_FAMILIES, "len(part[0]), part[2:]", "part[2:]", "extent"),
+    "a family's guard": (_FAMILIES, "place, place.guard", "place, None", "tensors"),
+    "a pattern": (_FAMILIES, "number == expected[place][field][axis]", "expected", "extent"),
+    "a piece's overlap": (_FAMILIES, "if sizes[HAZARDS] and ", "if False and ", "extent"),
+    "a piece under capture": (_FAMILIES, " and not is_captured", "", "extent"),
+    "a comparison in a trace": (_SYMBOLS, "if is_symbol(excess) and", "if False and", "traced"),
+    "a value in a trace": (_SYMBOLS, "self.confine(self.value, self.value)", "pass", "traced"),
+    "8-bit floats": ("_accelerate/torch/rules.py", "out.dtype.name in FLOAT8", "False", "float8"),
 }
 
 
 def is_tested(file: str, text: str, instead: str, words: str) -> bool:
     source = (ROOT / "cupyops" / file).read_text().replace(text, instead)
-    tests = ["tests/runtime/test_guards.py", "-k", f"({words}) and not up_to_date"]
+    tests = [*(f"tests/{name}.py" for name in _TESTS), "-k", f"({words}) and not up_to_date"]
     return fails_tests(f"cupyops/{file}", source, tests)
 
 
 def main() -> None:
-    if is_tested(_CUPY, "", "", "arrays or tensors or extent or float8"):
+    if is_tested(_BACKEND, "", "", "arrays or tensors or extent or float8 or stores or traced"):
         sys.exit("the tests fail with every guard in place")
     untested = [name for name, guard in GUARDS.items() if not is_tested(*guard)]
     if untested:

@@ -16,7 +16,7 @@ from typing import Any
 
 import cupyops
 from cupyops._accelerate import refusals
-from cupyops._runtime import admission, background
+from cupyops._runtime import admission, background, families
 
 # Those that the hooks take or stand in for, and some that reach them from inside PyTorch.
 OPERATORS = (
@@ -28,6 +28,7 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 def take_everything() -> None:
     admission.SMALL_BYTES = refusals.MIN_TENSOR_BYTES = 0
+    families.PRICE = families.PRICE_IF_LEFT = 1
     admission.plans.at_once = sys.maxsize
     background._PATIENCE_SECONDS = 60
 

@@ -1,4 +1,4 @@
-"""Random mutants of the fuser, the hooks and the reductions: python -m tools.mutants [--seed N]
+"""Random mutants of the fuser, the hooks and the graph: python -m tools.mutants [--seed N]
 
 mutmut makes them, and the tests that need no GPU are run on each. It prints those that no test
 notices, for a reader to say whether they change any behaviour.
@@ -20,20 +20,20 @@ from .altered import ROOT, fails_tests
 _FUSE_TESTS = "fuse_rules fuse_guards fuse_memory fuse_meaning fuse_source fuse run_fused"
 _HOOK_TESTS = "hook_rules cupy_ufuncs accelerate admission versions joins run"
 _REDUCTION_TESTS = "reductions variance"
+_GRAPH_TESTS = "nodes views table stores expressions snapshot"
 # The test that is left out reads the source, and so would notice a mutant that behaves the same.
 _SELECTION = "-m", "not gpu or slow", "-k", "not up_to_date"
 # By the files to mutate, the tests with the likeliest first.
 _AREAS = {
     "_fuse/**/*.py": (_FUSE_TESTS, "versions snapshot"),
     "_api/fuse.py": (_FUSE_TESTS, "released"),
-    "_accelerate/*.py": (_HOOK_TESTS, _REDUCTION_TESTS, "accelerate_torch"),
-    "_backends/cupy/*.py": (
-        _HOOK_TESTS,
-        _REDUCTION_TESTS,
-        "fuse_rules fuse_meaning guards ownership ndarray errors streaming",
-    ),
-    "_expr/[rs]*.py": (_REDUCTION_TESTS, "fuse_rules fuse snapshot"),
-    "_plan/reduce.py": (_REDUCTION_TESTS, "fuse snapshot"),
+    "_accelerate/**/*.py": (_HOOK_TESTS, _REDUCTION_TESTS, _FUSE_TESTS, "accelerate_torch"),
+    "_graph/[cenrstv]*.py": (_GRAPH_TESTS, _REDUCTION_TESTS, _FUSE_TESTS, _HOOK_TESTS),
+    "_schedule/[cks]*.py": (_FUSE_TESTS, _GRAPH_TESTS, "joins"),
+    "_schedule/passes.py": (_GRAPH_TESTS, _FUSE_TESTS, "joins power"),
+    "_runtime/[fh]*.py": ("families guards stores admission",),
+    "_core/[rs]*.py": ("symbols families",),
+    "_traversals/reduce.py": (_REDUCTION_TESTS, "fuse snapshot"),
 }
 
 
@@ -55,7 +55,8 @@ class Mutant(NamedTuple):
 def all_mutants() -> list[Mutant]:
     found = []
     for pattern, names in _AREAS.items():
-        tests = [f"tests/test_{name}.py" for name in " ".join(names).split()]
+        files = (next(ROOT.glob(f"tests/**/test_{name}.py")) for name in " ".join(names).split())
+        tests = [file.relative_to(ROOT).as_posix() for file in files]
         for path in sorted((ROOT / "cupyops").glob(pattern)):
             file = path.relative_to(ROOT).as_posix()
             module, mutations, *_ = create_mutations(file, path.read_text())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from operator import eq, mul
 from typing import NamedTuple, TypeAlias
 
 from .device import VECTOR
@@ -52,9 +53,13 @@ class Layout(NamedTuple):
     @property
     def bounds(self) -> tuple[int, int]:
         """The bytes spanned, relative to the first element."""
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides)]
-        low = sum([reach for reach in reaches if reach < 0])
-        return low, sum(reaches) - low + self.dtype.itemsize
+        low, high = 0, self.dtype.itemsize
+        for n, stride in zip(self.shape, self.strides):
+            if (reach := (n - 1) * stride) < 0:
+                low += reach
+            else:
+                high += reach
+        return low, high
 
     @property
     def word_size(self) -> int:
@@ -128,8 +133,8 @@ def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
 
 def merged(layout: Layout) -> Layout:
     """A coalesced layout, with the axes merged that only other operands kept apart."""
-    if len(layout.shape) == 1:
-        return layout
+    if not any(map(eq, layout.strides[1:], map(mul, layout.shape, layout.strides))):
+        return layout  # as most are, and a plan asks several times
     extents, strides = [layout.shape[0]], [layout.strides[0]]
     for extent, stride in zip(layout.shape[1:], layout.strides[1:]):
         if stride == extents[-1] * strides[-1]:

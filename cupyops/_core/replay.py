@@ -44,12 +44,18 @@ class _Writer:
         ends = [sorted([factor * end for end in self._ranges[a]]) for a, factor in x.terms.items()]
         return x.constant + sum(own[0] for own in ends), x.constant + sum(own[1] for own in ends)
 
+    def _is_idle(self, function: Any, operands: tuple[Any, ...]) -> bool:
+        """Whether it is a remainder of what is in range already, as most words are."""
+        low, high = self._range_of(operands[0]) if function is operator.mod else (-1, 0)
+        return low >= 0 and high < operands[1]
+
     def _reach(self, function: Any, operands: tuple[Any, ...]) -> tuple[int, int]:
         """What an atom can be, by its operands alone. The Symbols have checked their signs."""
         if not operands or function is math.gcd:
             return -UNBOUNDED, UNBOUNDED
         if function is operator.mod:
-            return 0, operands[1] - 1
+            is_idle = self._is_idle(function, operands)
+            return self._range_of(operands[0]) if is_idle else (0, operands[1] - 1)
         *others, (low, high) = map(self._range_of, operands)
         if function in (operator.floordiv, operator.lshift, int.bit_length):
             low = max(low, 1 if function is operator.floordiv else 0)
@@ -59,22 +65,21 @@ class _Writer:
 
     def step(self, number: int) -> str:
         function, operands = self._trace.atoms[number]
-        if not operands:
-            return str(function)
-        low, high = self._range_of(operands[0])
-        if function is operator.mod and low >= 0 and high < operands[1]:
-            return self.code(operands[0])
-        return _CODE[function].format(*map(self.code, operands))
+        return _CODE[function].format(*map(self.code, operands)) if operands else str(function)
 
     def code(self, x: Any) -> str:
         if is_symbol(x):
             terms, constant = [], x.constant
             for atom, factor in x.terms.items():
-                if self._ranges[atom][0] == self._ranges[atom][1]:
-                    constant += factor * self._ranges[atom][0]
+                (low, high), own = self._ranges[atom], self._trace.atoms[atom]
+                times = {1: "", -1: "-"}.get(factor, f"{factor} * ")
+                if low == high:
+                    constant += factor * low
+                elif self._is_idle(*own):
+                    terms.append(f"{times}({self.code(own.operands[0])})")
                 else:
                     self.used.add(atom)
-                    terms.append({1: "", -1: "-"}.get(factor, f"{factor} * ") + f"a{atom}")
+                    terms.append(f"{times}a{atom}")
             return " + ".join([*terms, str(constant)] if constant or not terms else terms)
         if isinstance(x, Deferred):
             return f"{self.code(x.function)}{self.code(x.arguments)}"

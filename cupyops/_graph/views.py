@@ -40,14 +40,14 @@ class View(NamedTuple):
                 raise IndexError(f"index {index} is out of bounds for axis {axis}")
             offset += (index + source.shape[axis] * (index < 0)) * source.strides[axis]
         for own in self.axes:
-            if own.source is None:
-                extent, stride = 1, 0
-            else:
-                extent, stride = source.shape[own.source], source.strides[own.source]
-            if own[1:] != (None, None, 1, 0):
-                assert not own.wrap
+            along, first, stop, step, wrap = own
+            extent, stride = (
+                (1, 0) if along is None else (source.shape[along], source.strides[along])
+            )
+            if first or stop is not None or step != 1:
                 start, extent = own.span(extent)
-                offset, stride = offset + start * stride, stride * own.step
+                offset, stride = offset + start * stride, stride * step
+            assert not wrap
             shape.append(extent)
             strides.append(stride)
         return Layout(tuple(shape), tuple(strides), source.dtype), offset

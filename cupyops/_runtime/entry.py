@@ -1,5 +1,6 @@
 """What the cache holds for a call. Its Executable depends on overlap, and on how often it came."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -66,12 +67,11 @@ class Entry:
             self._plan_first()
         if self._hazards and (distances := distances_of(self._hazards, values)):
             return self._overlapping(distances).ready(values, stream)
-        current = self._current
-        if current and current[0].next_effort is None:
+        if (current := self._current) and current[0].next_effort is None:
             return current
         if stream and runtime().capturing(stream):
             return self._under_capture()
-        if current and (self._calls_left > 0 or current[0].next_effort is Effort.SPECIALISED):
+        if current and self._calls_left > 0:
             self._calls_left -= 1
             return current
         effort = Effort.COST_MODEL if current else self._effort
@@ -89,7 +89,9 @@ class Entry:
         if executable.next_effort is Effort.COST_MODEL:
             policy = policy_for(device_facts(self.place.device))
             self._calls_left = policy.first_calls(sizes[WRITTEN_BYTES]) - 1
-        elif executable.next_effort is None and not self._hazards:
+        elif executable.next_effort is Effort.SPECIALISED:  # which only a graph gets
+            self._calls_left = sys.maxsize
+        elif not self._hazards:
             self.settled = ready
         return ready
 

@@ -25,7 +25,8 @@ MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the oldest ma
 MAX_SEEN = 4096  # calls that a pattern remembers, to tell whether one comes again
 # A trace is paid for with so many calls. A call that can be left needs no plan, and so saves less.
 PRICE, PRICE_IF_LEFT = admission.PLANS_TO_A_TRACE, 16
-MAX_SAVED, PENALTY = 8, 16  # in traces: that a family can save up for, and that a failure costs
+MAX_SAVED = 8  # traces that a family can save up for
+MAX_WASTE = 64  # times the price, which doubles with each trace that goes on to serve no call
 
 
 def family_key(key: Key) -> Key:
@@ -40,12 +41,13 @@ def family_key(key: Key) -> Key:
 class _Piece:
     def __init__(self, call: Key, operands: tuple[Any, ...], trace: Trace, place: Place) -> None:
         """The operands hold the trace's Symbols. It raises if the plan is not general."""
-        self._plan: Plan | None = None
-        self._operands, self._refusal = operands, ""
+        self._pending: tuple[Plan, tuple[Any, ...]] | None = None  # which holds the whole trace
+        self._refusal = ""
         self.executable: Executable | None = None
         (prepare, options), target = call, Target.of(device_facts(place.device), Effort.HEURISTIC)
         try:
-            self._plan = plan = prepare(Spec(options, operands, {}, target))
+            plan = prepare(Spec(options, operands, {}, target))
+            self._pending = plan, operands
             sizes = sizes_of(plan, operands, hazards_of(plan, operands), place)
         except FallbackError as fallback:
             if fallback.__cause__:  # which may be that the operands are Symbols
@@ -57,14 +59,14 @@ class _Piece:
         if self._refusal:
             raise FallbackError(self._refusal)
         try:
-            if plan := self._plan:  # or else another thread has just compiled it
-                self.executable = compile_plan(plan, self._operands, place)
+            if pending := self._pending:  # or else another thread has just compiled it
+                self.executable = compile_plan(*pending, place)
         except NotYetError:
             raise
         except FallbackError as fallback:
             self._refusal = str(fallback)
             raise
-        self._plan = None
+        self._pending = None
         assert self.executable
         return self.executable
 
@@ -132,6 +134,7 @@ class Family:
         self._patterns: list[_Pattern] = []
         self._last_miss = key
         self._credit = 1  # in calls, missed or served, that have not yet paid for a trace
+        self._served, self._waste = 0, 1  # since the last miss; and the factor on the price
 
     def find(self, key: Key, values: Sequence[Any]) -> Ready | Entry | None:
         """An Entry is for a call that has come before, or that needs more than its piece knows."""
@@ -145,7 +148,7 @@ class Family:
                 break
         else:
             return None
-        self._credit += 1
+        self._served += 1
         if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
             return Entry(*key[:FIRST_OPERAND], pattern.operands(variables), self.place)  # type: ignore[call-arg]
         executable, seen = piece.executable or piece.compile(self.place), pattern.seen
@@ -163,19 +166,20 @@ class Family:
         """From a call that it could not serve. Returns whether it now can."""
         earlier, self._last_miss = self._last_miss, key
         price = PRICE_IF_LEFT if self.place.may_be_left else PRICE
-        self._credit = min(self._credit + 1, MAX_SAVED * price)
+        self._credit = min(self._credit + self._served + 1, MAX_SAVED * price)
+        self._waste, self._served = 1 if self._served > 1 else self._waste, 0
         if self._credit < price or earlier == key:
             return False
         if self.place.may_be_left and not admission.admits_trace():
             return False
-        self._credit -= price
+        self._credit -= price * self._waste
+        self._waste = min(2 * self._waste, MAX_WASTE)
         try:
             known = (pattern for pattern in self._patterns if pattern.read(key))
             pattern, trace = next(known, None) or _Pattern(key, earlier, operands), Trace()
             variables = [trace.variable(f"given[{i}]", x) for i, x in enumerate(pattern.read(key))]
             piece = _Piece(key[:FIRST_OPERAND], pattern.operands(variables), trace, self.place)
         except Exception:  # the call is then planned by itself, and raises any error of its own
-            self._credit = -PENALTY * price
             return False
         pattern.pieces = [piece, *pattern.pieces][:MAX_PIECES]
         self._patterns = [pattern, *(x for x in self._patterns if x is not pattern)][:MAX_PATTERNS]

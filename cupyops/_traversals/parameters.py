@@ -116,20 +116,19 @@ class Parameters(NamedTuple):
             return field.value, field.value and ceil_div(2**31, field.value)
         return field if isinstance(field, tuple) else [field]
 
-    def _bytes_in(self, field: Field) -> int:
-        if isinstance(field, IndexMap):
-            words = 2 + _WORDS_IN_A_TERM * self.max_terms
-        else:
-            is_divisor = isinstance(field, Divisor | SmallDivisor)
-            words = 2 if is_divisor else len(field) if isinstance(field, tuple) else 1
-        return words * self.index_bits // 8
+    def _words_in(self, field: Field) -> int:
+        if isinstance(field, tuple):
+            return 2 if type(field) in (Divisor, SmallDivisor) else len(field)
+        return 2 + _WORDS_IN_A_TERM * self.max_terms if isinstance(field, IndexMap) else 1
 
     @property
     def size(self) -> int:
-        return sum(map(self._bytes_in, _fields_of(self.structs)))
+        return sum(map(self._words_in, _fields_of(self.structs))) * self.index_bits // 8
 
     def packed(self) -> bytes:
-        words = [word for field in _fields_of(self.structs) for word in self._words(field)]
+        words: list[int] = []
+        for field in _fields_of(self.structs):
+            words += [field] if type(field) is int else self._words(field)
         return packed(words, self.index_bits)
 
     def words(self) -> tuple[int, ...]:
@@ -140,5 +139,5 @@ class Parameters(NamedTuple):
         end = 0
         for struct_name, part in self.structs.items():
             for name, field in part.fields.items():
-                start, end = end, end + self._bytes_in(field)
+                start, end = end, end + self._words_in(field) * self.index_bits // 8
                 yield f"{struct_name}.{name}", range(start, end)

@@ -10,7 +10,7 @@ from typing import Any
 from ..._graph.table import FUNCTIONS, Function
 from ..._runtime import admission
 from ..._schedule.plan import FallbackError
-from ..refusals import NOT_PLAIN, require
+from ..refusals import NOT_PLAIN
 from .internals import Hook, Undo, cupy, divert, ndarray, override, replace
 from .options import bind
 from .reductions import uses_cub
@@ -32,9 +32,11 @@ def _suits_cub(arguments: Any, keywords: Any) -> bool:
 
 
 def _take(row: Function, arguments: Any, keywords: Any) -> Any:
-    require(len(arguments) >= row.inputs and type(arguments[0]) is ndarray, NOT_PLAIN)
-    out, options = bind(row, arguments[row.inputs :], keywords)
-    return take(row.name, options, (out, *arguments[: row.inputs]), uses_cub())
+    count = row.inputs
+    if len(arguments) < count or type(arguments[0]) is not ndarray:
+        raise FallbackError(NOT_PLAIN)
+    out, options = bind(row, arguments[count:], keywords)
+    return take(row.name, options, (out, *arguments[:count]), uses_cub())
 
 
 def _hooked(row: Function, own: Callable[..., Any]) -> Callable[..., Any]:

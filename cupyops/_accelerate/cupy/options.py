@@ -10,6 +10,7 @@ from ..._core.dtypes import DType
 from ..._graph.table import Function
 from ..._schedule.plan import FallbackError
 from ..refusals import UNUSUAL
+from .internals import cupy
 
 
 def _is_integer(item: Any) -> bool:
@@ -66,9 +67,15 @@ def _of_reduction(axis: Any, dtype: Any, ddof: Any, keepdims: Any) -> tuple[Any,
     return axes, None if dtype is None else as_dtype(dtype), ddof, bool(keepdims)
 
 
+def _by_name(ufunc: Any) -> Any:
+    """A name is plain data. A ufunc that has none in `cupy` stands for itself."""
+    name = ufunc.name.removeprefix("cupy_")
+    return name if vars(cupy).get(name) is ufunc else ufunc
+
+
 _BY_RULE: dict[str, Callable[..., tuple[Any, ...]]] = {
     "reduction": _of_reduction,
-    "ufunc": lambda ufunc, dtype, casting: (ufunc, as_dtype(dtype), casting),
+    "ufunc": lambda ufunc, dtype, casting: (_by_name(ufunc), as_dtype(dtype), casting),
     "astype": lambda dtype: (as_dtype(float if dtype is None else dtype),),
     "own_transpose": lambda axes, dtype: (frozen(axes), as_dtype(dtype)),
 }

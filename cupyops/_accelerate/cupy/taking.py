@@ -10,6 +10,7 @@ from ..._graph.table import FUNCTIONS, Bits
 from ..._runtime import calls
 from ..._runtime.backend import Vetted
 from ..._runtime.tally import TAKEN, Tally, tally
+from ..._schedule.plan import FallbackError
 from ..refusals import NOT_PLAIN, require
 from .call_site import call_past_hook, caller
 from .internals import are_ours_to_run, current_device, fusion, is_scalar, ndarray
@@ -45,7 +46,8 @@ def take(
     name: str, options: tuple[Any, ...], operands: Sequence[Any], uses_cub: bool = False
 ) -> Any:
     """A call of a row of the table, whose operands begin with `out`. It raises if that is left."""
-    require(not fusion.is_fusing(), NOT_PLAIN)
+    if fusion.is_fusing():
+        raise FallbackError(NOT_PLAIN)
     return calls.run(prepare_function, (name, options, uses_cub, current_device()), operands, _vet)
 
 

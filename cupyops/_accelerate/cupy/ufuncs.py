@@ -44,8 +44,8 @@ def conversion(value: Node, dtype: DType) -> Node:
     return formulas.conversion(value, dtype, "cupy")
 
 
-def _nodes(call: Application, loop: Loop, stored: list[DType]) -> tuple[Node, ...]:
-    (ufunc, dtype, _), context, inputs = call.options, call.context, call.inputs
+def _nodes(call: Application, ufunc: Any, loop: Loop, stored: list[DType]) -> tuple[Node, ...]:
+    dtype, context, inputs = call.options[1], call.context, call.inputs
     if ufunc is cupy.power and is_real_float(own := loop.outputs[0]):
         require(is_real_float(stored[0]))
         context.has_library_bits = False
@@ -62,6 +62,7 @@ def _nodes(call: Application, loop: Loop, stored: list[DType]) -> tuple[Node, ..
 
 def ufunc(call: Application) -> Value | tuple[Value, ...]:
     (function, dtype, casting), outs = call.options, call.outs or [None]
+    function = getattr(cupy, function) if type(function) is str else function
     require(is_just_its_loop(function) and len(outs) == function.nout)
     kinds = [x.layout.dtype if isinstance(x, Value) else x.kind for x in call.inputs]
     loop = loop_of(function, kinds, dtype)
@@ -76,7 +77,7 @@ def ufunc(call: Application) -> Value | tuple[Value, ...]:
         loop, kinds, stored, function._default_casting if casting is None else casting
     )
     known = [not x or x.has_known_strides for x in outs]
-    results = tuple(map(Value, _nodes(call, loop, stored), layouts, known))
+    results = tuple(map(Value, _nodes(call, function, loop, stored), layouts, known))
     return results if function.nout > 1 else results[0]
 
 
@@ -85,9 +86,7 @@ def special_power(call: Application) -> Any:
     (kind, exponent), dtype = call.options, call.inputs[0].layout.dtype
     keeps_its_dtype = dtype.kind in ("ifc" if kind is int else "fc")
     wanted = None if keeps_its_dtype else np.result_type(dtype, exponent)
-    return ufunc(
-        call._replace(options=(getattr(cupy, SPECIAL_POWERS[kind][exponent]), wanted, None))
-    )
+    return ufunc(call._replace(options=(SPECIAL_POWERS[kind][exponent], wanted, None)))
 
 
 def own_power(call: Application) -> Value:
@@ -104,4 +103,4 @@ def conj(call: Application) -> Any:
     layout: Layout = call.inputs[0].layout
     if layout.dtype.kind != "c":  # CuPy gives the array itself, which no new result is
         return call.inputs[0]._replace(has_known_strides=False)
-    return ufunc(call._replace(options=(cupy.conjugate, None, None)))
+    return ufunc(call._replace(options=("conjugate", None, None)))

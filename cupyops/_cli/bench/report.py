@@ -27,6 +27,7 @@ _SLOWEST_SHOWN = 5
 _TABLES = {
     "host": ("microseconds a call on 32x32", 1e6),
     "new": ("microseconds", 1e6),
+    "extents": ("microseconds a call", 1e6),
     "chains": ("milliseconds a call", 1e3),
     "training": ("microseconds for both passes", 1e6),
     "jit": ("microseconds an operation", 1e6),
