@@ -51,8 +51,8 @@ GUARDS = {
     "a family's guard": (_FAMILIES, "place, place.guard", "place, None", "tensors"),
     "a pattern": (_FAMILIES, "number == expected[place][field][axis]", "expected", "extent"),
     "a piece's overlap": (_FAMILIES, "if sizes[HAZARDS] and ", "if False and ", "extent"),
-    "a piece under capture": (_FAMILIES, " and not is_captured", "", "extent"),
-    "a comparison in a trace": (_SYMBOLS, "if is_symbol(excess) and", "if False and", "traced"),
+    "a piece under capture": (_FAMILIES, "self._is_captured()", "False", "extent"),
+    "a comparison in a trace": (_SYMBOLS, "if abs(other) < UNBOUNDED:", "if False:", "traced"),
     "a value in a trace": (_SYMBOLS, "self.confine(self.value, self.value)", "pass", "traced"),
     "8-bit floats": ("_accelerate/torch/rules.py", "out.dtype.name in FLOAT8", "False", "float8"),
 }

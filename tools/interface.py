@@ -52,7 +52,7 @@ def interface() -> dict[str, dict[str, list[str]]]:
         "a plan": Explanation,
         "a launch": LaunchExplanation,
         "a report": Report,
-        "a fused function's report": fuse_report.Report,
+        "a fused function's report": fuse_report.FuseReport,
     }.items():
         names[owner] = [field.name for field in fields(kind)]
     names["a report's row"], names["a use of accelerate"] = list(Row._fields), _public(Acceleration)

@@ -8,7 +8,7 @@ from functools import partial, reduce, update_wrapper
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from .._fuse.report import Report, report_of
+from .._fuse.report import FuseReport, report_of
 from .._fuse.source import functions, written
 
 _DEFAULTS = "__defaults__", "__kwdefaults__"
@@ -75,7 +75,7 @@ class Fused(partial[Any]):
             vars(original).setdefault(functions.FILE, original.__code__.co_filename)
         return fuse, (original,)
 
-    def report(self) -> Report:
+    def report(self) -> FuseReport:
         code = getattr(self.func, "__code__", None)
         return report_of(written.sites_within(code) if code else ())
 

@@ -16,7 +16,7 @@ def common_device(devices: set[int]) -> int:
     return next(iter(devices))
 
 
-class Borrowed(NamedTuple):
+class Loan(NamedTuple):
     array: Any  # a NumPy or CuPy view, which keeps the memory alive
     refusal: str = ""  # why it may not be written, if it may not
 
@@ -29,7 +29,7 @@ class Producer(ABC):
         """The index of the GPU that it is on; None for the host."""
 
     @abstractmethod
-    def lend(self, array: Any, writing: bool = False) -> Borrowed:
+    def lend(self, array: Any, writing: bool = False) -> Loan:
         """On a GPU, which must be current, CuPy's current stream waits for the array."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.driver import gpu_array_type, runtime
-from .base import Borrowed, Producer, common_device
+from .base import Loan, Producer, common_device
 from .registry import is_torch, producer_of, torch_adapter
 
 
@@ -22,7 +22,7 @@ def on_its_gpu(array: Any) -> AbstractContextManager[Any]:
     return nullcontext() if device is None else runtime().on_device(device)
 
 
-def lend(array: Any) -> Borrowed:
+def lend(array: Any) -> Loan:
     """One array that has a producer, for the caller to keep."""
     with on_its_gpu(array):
         return _producer(array).lend(array)

@@ -93,14 +93,12 @@ class Symbol:
     def __init__(self, trace: Trace, terms: dict[int, int], constant: int, value: int) -> None:
         self.trace, self.terms, self.constant, self.value = trace, terms, constant, value
 
-    def _with(self, terms: dict[int, int], constant: int, value: int) -> Any:
-        terms = {atom: factor for atom, factor in terms.items() if factor}
-        return Symbol(self.trace, terms, constant, value) if terms else constant
-
     def _over(self, divisor: int) -> Any:
         """The quotient by a divisor of every factor."""
+        if divisor == 1:
+            return self
         terms = {atom: factor // divisor for atom, factor in self.terms.items()}
-        return self._with(terms, self.constant // divisor, self.value // divisor)
+        return Symbol(self.trace, terms, self.constant // divisor, self.value // divisor)
 
     def _factored(self) -> tuple[int, Any]:
         """A number and a Symbol whose product this is, such that its multiples share the Symbol."""
@@ -116,13 +114,16 @@ class Symbol:
         if not is_symbol(other):
             return int(self) + other
         summed = {atom: self.terms.get(atom, 0) + factor for atom, factor in other.terms.items()}
+        terms = {atom: factor for atom, factor in (self.terms | summed).items() if factor}
         constant = self.constant + other.constant
-        return self._with(self.terms | summed, constant, self.value + other.value)
+        return Symbol(self.trace, terms, constant, self.value + other.value) if terms else constant
 
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, int):
+            if other in (0, 1):
+                return self if other else 0
             terms = {atom: factor * other for atom, factor in self.terms.items()}
-            return self._with(terms, self.constant * other, self.value * other)
+            return Symbol(self.trace, terms, self.constant * other, self.value * other)
         if not is_symbol(other):
             return int(self) * other
         (own, first), (others, second) = self._factored(), other._factored()
@@ -190,36 +191,38 @@ class Symbol:
     # ---- Whatever the planner may branch on ----
 
     def confine(self, low: int, high: int) -> None:
-        common, core = (self - self.constant)._factored()
-        if len(core.terms) > 1:
-            core = self.trace.apply(operator.pos, core)
-        low, high = sorted([low - self.constant, high - self.constant], reverse=common < 0)
-        self.trace.confine(min(core.terms), -(-low // common), high // common)
+        if len(self.terms) == 1:
+            ((atom, factor),) = self.terms.items()
+        else:
+            factor, core = (self - self.constant)._factored()
+            (atom,) = self.trace.apply(operator.pos, core).terms
+        low, high = low - self.constant, high - self.constant
+        low, high = (low, high) if factor > 0 else (high, low)
+        self.trace.confine(atom, -(-low // factor), high // factor)
 
     def __le__(self, other: Any) -> bool:
+        if is_symbol(other):
+            return bool(self - other <= 0)
+        if abs(other) < UNBOUNDED:
+            limit = math.floor(other)
+            self.confine(*((-UNBOUNDED, limit) if self.value <= limit else (limit + 1, UNBOUNDED)))
+        return bool(self.value <= other)
+
+    def __lt__(self, other: Any) -> bool:
         if isinstance(other, float):
-            other = math.floor(max(min(other, UNBOUNDED), -UNBOUNDED))
-        excess = self - other
-        holds = bool(value_of(excess) <= 0)
-        if is_symbol(excess) and abs(excess.value) < UNBOUNDED // 2:
-            excess.confine(*((-UNBOUNDED, 0) if holds else (1, UNBOUNDED)))
-        return holds
+            return self <= (math.ceil(other) - 1 if math.isfinite(other) else other)
+        return bool(self <= other - 1)
 
     def __ge__(self, other: Any) -> bool:
-        return bool(-self <= -other)
+        return not self < other
 
     def __gt__(self, other: Any) -> bool:
         return not self <= other
 
-    def __lt__(self, other: Any) -> bool:
-        return not self >= other
-
     def __eq__(self, other: object) -> bool:
-        if not hasattr(other, "__float__"):
-            return False
-        if self.value < value_of(other):
-            return self >= other
-        return self <= other and self >= other
+        if is_symbol(other):
+            return self is other or bool(self - other == 0)
+        return hasattr(other, "__float__") and self <= other and self >= other
 
     def __bool__(self) -> bool:
         return self != 0

@@ -21,7 +21,7 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Report:
+class FuseReport:
     """`fuse` documents the fields, which are public."""
 
     groups: tuple[Group, ...]
@@ -53,6 +53,6 @@ def _group(site: Site) -> Group:
     return Group(source.file, *span, site.fused, kernels, source.ending, cuts, left)
 
 
-def report_of(sites: Iterable[Site]) -> Report:
+def report_of(sites: Iterable[Site]) -> FuseReport:
     groups = [_group(site) for site in [*sites] if site.fused or site.left]
-    return Report(tuple(sorted(groups, key=lambda group: group[:2])))
+    return FuseReport(tuple(sorted(groups, key=lambda group: group[:2])))

@@ -27,7 +27,7 @@ class Release(NamedTuple):
     before: int
 
 
-class Group(NamedTuple):
+class Effects(NamedTuple):
     """The detail of a "group" node, whose arguments are all of its nodes in the order written."""
 
     # A store into an operand that is None makes a new array.
@@ -44,7 +44,7 @@ def call(own: Call, arguments: Iterable[Node]) -> Node:
 
 
 def group(nodes: Iterable[Node], stores: Sequence[Node], releases: Sequence[Release] = ()) -> Node:
-    return Node("group", nodes, detail=Group(tuple(stores), tuple(releases)))
+    return Node("group", nodes, detail=Effects(tuple(stores), tuple(releases)))
 
 
 def has_library_bits(calls: Node) -> bool:

@@ -38,8 +38,8 @@ class Reducing(NamedTuple):
         return self.typing in ("truth", "count")
 
 
-def _no_options(out: Any = None) -> Any:
-    return out, ()
+def _no_options() -> Any:
+    return None, ()
 
 
 class Function(NamedTuple):

@@ -7,7 +7,7 @@ from .._core.layout import Layout
 from .._schedule.plan import RESULT, Prepare
 from .._traversals.policy import Effort
 from . import cache
-from .backend import DESCRIBERS, Place, Vet
+from .backend import DESCRIBERS, Vet
 from .driver import runtime
 from .entry import Entry, Key, Ready
 from .executable import ALLOCATION, LATER_ALLOCATIONS, WRITTEN_BYTES
@@ -35,25 +35,15 @@ def _find(key: Key, operands: Sequence[Any], is_vetted: bool) -> Any:
 
 
 def _on_a_miss(
-    key: Key, operands: Sequence[Any], values: list[Any], vet: Vet | None
-) -> tuple[Place, Ready | Entry] | None:
-    general = family_key(key)
-    family: Family | None = _find(general, operands, vet is not None)
-    found = family and family.find(key, values)
-    if not found:
-        if not vet:
-            return None
-        place, described, _ = vet(key[1], operands)
-        if family and family.learn(key, described):
-            found = family.find(key, values)
-        elif not family and all(
-            len(x.shape) <= MAX_RANK for x in described if isinstance(x, Layout)
-        ):
-            _keep(general, Family(key, place))
-        if not found:
-            return place, _keep(key, Entry(key[0], key[1], described, place))
-    assert family
-    return family.place, _keep(key, found) if type(found) is Entry else found
+    key: Key, family: Family | None, operands: Sequence[Any], values: list[Any], vet: Vet
+) -> Entry | Ready:
+    """For a call that no family has served."""
+    place, described, _ = vet(key[1], operands)
+    if family and family.learn(key, described) and (found := family.find(key, values)):
+        return found
+    if not family and all(len(x.shape) <= MAX_RANK for x in described if isinstance(x, Layout)):
+        _keep(family_key(key), Family(key, place))
+    return Entry(key[0], key[1], described, place)
 
 
 def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
@@ -103,10 +93,13 @@ def run(
             found = found.next  # as in _find, without the time of a call
         if found:
             place, found = found.place, found.settled or found
-        elif missed := _on_a_miss(key, operands, values, vet):
-            place, found = missed
         else:
-            return NotImplemented
+            family = _find(family_key(key), operands, vet is not None)
+            if not (found := family and family.find(key, values)):
+                if not vet:
+                    return NotImplemented
+                found = _on_a_miss(key, family, operands, values, vet)
+            place = family.place if type(found) is tuple else _keep(key, found).place
 
     device = place.device
     previous = place.current_device() if place.current_device else device

@@ -5,6 +5,7 @@ variable, and the planner is traced on those. The trace holds over a *piece* of 
 as the planner would make the same choices. A call in a known piece needs only its Sizes.
 """
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from .hazards import distances_of, hazards_of
 FIRST_OPERAND = 2  # its place in a key
 MAX_RANK = 8  # past which a trace has so many steps that it saves little
 MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the oldest make room
-MAX_SEEN = 4096  # calls that a pattern remembers, to tell whether one comes again
+SEEN = 1021  # places for the hashes of recent calls, to tell whether one comes again
 # A trace is paid for with so many calls. A call that can be left needs no plan, and so saves less.
 PRICE, PRICE_IF_LEFT = admission.PLANS_TO_A_TRACE, 16
 MAX_SAVED = 8  # traces that a family can save up for
@@ -77,7 +78,7 @@ class _Pattern:
     def __init__(self, key: Key, earlier: Key, operands: tuple[Any, ...]) -> None:
         self._key, self._earlier, self._operands = key, earlier, operands
         self.pieces: list[_Piece] = []
-        self.seen: set[int] = set()
+        self.seen = array("q", bytes(8 * SEEN))
         trace, variables = Trace(), list[Any]()
         given = {
             (place, field, axis): trace.variable(f"given[{place}][{field}][{axis}]", number)
@@ -139,27 +140,28 @@ class Family:
     def find(self, key: Key, values: Sequence[Any]) -> Ready | Entry | None:
         """An Entry is for a call that has come before, or that needs more than its piece knows."""
         for pattern in self._patterns:
-            if variables := pattern.read(key):
-                for piece in pattern.pieces:
-                    if sizes := piece.fit(variables):
-                        break
-                else:
+            variables = pattern.read(key)
+            for piece in pattern.pieces if variables else ():
+                if not (sizes := piece.fit(variables)):
                     continue
-                break
-        else:
-            return None
-        self._served += 1
-        if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
-            return Entry(*key[:FIRST_OPERAND], pattern.operands(variables), self.place)  # type: ignore[call-arg]
-        executable, seen = piece.executable or piece.compile(self.place), pattern.seen
-        is_captured = executable.next_effort and runtime().capturing(self.place.find_stream())
-        if (mark := hash(variables)) not in seen and not is_captured:
-            if len(seen) >= MAX_SEEN:
-                seen.clear()
-            seen.add(mark)
-            return executable, sizes
-        entry = Entry(key[0], key[1], pattern.operands(variables), self.place)
-        entry.adopt((executable, sizes))
+                self._served += 1
+                if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
+                    return self._entry(key, pattern)
+                executable = piece.executable or piece.compile(self.place)
+                place = (mark := hash(variables)) % SEEN
+                if pattern.seen[place] == mark or (executable.next_effort and self._is_captured()):
+                    return self._entry(key, pattern, (executable, sizes))
+                pattern.seen[place] = mark
+                return executable, sizes
+        return None
+
+    def _is_captured(self) -> bool:
+        return runtime().capturing(self.place.find_stream())
+
+    def _entry(self, key: Key, pattern: _Pattern, ready: Ready | None = None) -> Entry:
+        entry = Entry(key[0], key[1], pattern.operands(pattern.read(key)), self.place)
+        if ready:
+            entry.adopt(ready)
         return entry
 
     def learn(self, key: Key, operands: tuple[Any, ...]) -> bool:

@@ -1,7 +1,7 @@
 """The distances between a call's arrays at which its plan would not do."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, TypeAlias
 
 from .._core.device import SMALL_BYTES
@@ -25,8 +25,8 @@ def _may_be_the_same(written: int, read: int, steps: Sequence[Step]) -> bool:
         return False
     outs = [x for x in _buffers(last.arguments[: last.outputs]) if x.slot == written]
     sources = [x for x in _buffers(last.arguments[last.outputs :]) if x.slot == read]
-    alike = all(x[1:] == out[1:] for x in sources for out in outs)
-    return alike and not any(overlap.may_overlap_itself(out.layout) for out in outs)
+    pairs = product(outs, sources)
+    return all(a.offset == b.offset and overlap.in_step(a.layout, b.layout) for a, b in pairs)
 
 
 def _mirrors(plan: Plan) -> list[Hazard]:

@@ -20,6 +20,7 @@ from .._traversals.sweep import plan_sweep
 from .plan import WORKSPACE, Buffer, Plan, Spec, Step
 
 _TEMPORARY_ALIGNMENT = 256  # an allocation's
+SETTING_ASIDE = "set aside an input that out overlaps"
 _CHECKING = "look for a negative exponent, and wait for the answer"
 
 
@@ -34,6 +35,7 @@ class Builder:
 
     def finish(self, result: Layout, **details: Any) -> Plan:
         parts = tuple(self._steps), tuple(self.scalars), tuple(self._temporaries)
+        details = {"written_bytes": result.nbytes} | details
         return Plan(result, *parts, self._workspace_bytes, self._scratch_bytes, **details)
 
     def plan(
@@ -202,7 +204,7 @@ class Builder:
         """`source`, or a copy if writing `out` could change it before it is read."""
         if not self.clobbers(out, source):
             return source
-        return self.duplicate(source, "set aside an input that out overlaps")
+        return self.duplicate(source, SETTING_ASIDE)
 
     def _writable_spans(self, out: Buffer) -> list[range]:
         """The bytes of each element to write. Those between a given `out`'s fields are not ours."""

@@ -12,7 +12,7 @@ from .._core.layout import contiguous, memory_order
 from .._core.rules import overlap
 from .._graph.node import Node
 from .._graph.typed import base_of
-from .builder import Builder
+from .builder import SETTING_ASIDE, Builder
 from .joins import join, sliced
 from .kernel import AT_A_LIMIT, REDUCED, CutError, FusedKernel, along
 from .plan import Buffer
@@ -36,24 +36,38 @@ class Cutter:
         """`stored` is in memory, and `places` must be. `shared` is None for a single call."""
         self._builder, self._shapes, self._stored, self._places = builder, shapes, stored, places
         self._shared, self._is_group = shared or set(), shared is not None
-        self.cuts: list[str] = []
+        self._loaded, self._cuts = [*stored], dict[str, None]()
+        self._members_left = 0
 
-    def compute(self, batch: Sequence[Node]) -> None:
-        """Into memory. Its members have one shape and one mask."""
-        waiting = batch
-        while waiting := [value for value in waiting if value not in self._stored]:
+    def launch(self, batches: Sequence[Sequence[Node]]) -> tuple[str, ...]:
+        """A batch's members have one shape and one mask. Returns the reasons for any cuts."""
+        self._members_left = sum(map(len, batches))
+        for batch in batches:
+            self._compute(batch)
+            for member in batch:
+                if member.operation == "store":  # a later store may be just like it
+                    self._stored.pop(member, None)
+        return tuple(self._cuts)
+
+    def _compute(self, batch: Sequence[Node]) -> None:
+        while batch := [value for value in batch if value not in self._stored]:
             try:
-                self._launch(waiting)
+                self._launch(batch)
             except CutError as cut:
-                self.cuts.append(str(cut))
-                self.compute([cut.value])
-        for value in batch:
-            if value.operation == "store":  # a later store may be just like it
-                self._stored.pop(value, None)
+                self._cuts[str(cut)] = None
+                self._compute([cut.value])
+
+    def _set_aside(self, batch: Sequence[Node]) -> None:
+        """The arrays that it could change before a later kernel has read them."""
+        places = [self._places[x] for x in batch if x in self._places]
+        for array in self._loaded if len(places) < self._members_left else ():
+            if any(self._builder.overlaps(place, self._stored[array]) for place in places):
+                self._stored[array] = self._builder.duplicate(self._stored[array], SETTING_ASIDE)
 
     def _launch(self, batch: Sequence[Node]) -> None:
         """All of the batch, or a part of it."""
         first = batch[0]
+        self._set_aside(batch)
         for value in batch:
             if value.operation == "join":
                 return self._join(value, *self._take_places([value]))
@@ -65,7 +79,7 @@ class Cutter:
             )
         kernel, terms = self._gather(batch, False)
         if len(batch) > 1 and not kernel.holds(terms):
-            self.cuts.append(AT_A_LIMIT)
+            self._cuts[AT_A_LIMIT] = None
             return self._launch(batch[: len(batch) // 2])
         if kernel.reductions:
             return self._reduce(batch, kernel.reductions)
@@ -91,11 +105,12 @@ class Cutter:
             if not (place := self._places.get(value)):
                 place = self._builder.temporary(contiguous(self._shapes[value], value.dtype))
             self._stored[value] = place
+            self._members_left -= value in self._places
         return [self._stored[value] for value in batch]
 
     def _in_memory(self, value: Node) -> Buffer:
         base, views = base_of(value)
-        self.compute([base])
+        self._compute([base])
         return along(self._stored[base], views, self._shapes)
 
     def _mask(self, member: Node) -> Buffer | None:
@@ -165,7 +180,7 @@ class Cutter:
         if self._is_group and any(
             builder.clobbers(out, x) for out in outputs for x in kernel.buffers.values()
         ):
-            self.cuts.append(OVERLAPS)
+            self._cuts[OVERLAPS] = None
         if kernel.stages:
             return builder.map(kernel.sweep(terms), outputs, kernel.operands)
         kernel.inputs = dict(sorted(kernel.inputs.items(), key=lambda pair: pair[1].slot))  # type: ignore[union-attr]

@@ -1,7 +1,7 @@
 """The passes that turn any call's typed graph into a Plan. A single call is a group of one."""
 
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any
 
 from .._core.layout import Layout
@@ -24,35 +24,23 @@ def plan_graph(
     scalars: Sequence[Scalar] = (),
     **details: Any,
 ) -> Plan:
-    """`new` has the layouts of the operands that are None, and are to be made.
+    """`new` has a layout for each operand that is None and is stored to. `details` are a Plan's.
 
-    The `scalars` are checked in every call, even if nothing reads them. `details` are a Plan's.
+    The `scalars` are checked in every call, even if nothing reads them.
     """
-    builder, is_group = Builder(spec, scalars), details.get("is_group", False)
-    layouts = [
-        new[slot] if x is None and slot in new else x for slot, x in enumerate(spec.operands)
-    ]
+    builder, layouts = Builder(spec, scalars), [new.get(i, x) for i, x in enumerate(spec.operands)]
 
     graph = unwrap(graph)
     shapes = Shapes(graph, layouts)
-    batches = batch(graph, shapes, spec)
-    stored = load(batches, shapes, layouts, builder)
-    batches, places = place(batches, shapes, layouts, builder)
-    shared = find_shared([*places], shapes) if is_group else None
-    cutter = Cutter(builder, shapes, stored, places, shared)
-    for own in batches:
-        cutter.compute(own)
+    loaded = load(graph, layouts)
+    batches, places = place(batch(graph, shapes, spec), shapes, layouts, loaded, builder)
+    shared = find_shared([*places], shapes) if details.get("is_group") else None
+    cuts = Cutter(builder, shapes, loaded, places, shared).launch(batches)
 
+    later = tuple([(slot, layout) for slot, layout in new.items() if slot != RESULT])
     written = {_slot_of(x): shapes.size(x) * x.dtype.itemsize for x in graph if not _is_flag(x)}
-    return builder.finish(
-        layouts[RESULT],
-        later_results=tuple(
-            [(slot, layouts[slot]) for slot in new if spec.operands[slot] is None and slot]
-        ),
-        written_bytes=sum(written.values()),
-        cuts=tuple(dict.fromkeys(cutter.cuts)),
-        **details,
-    )
+    details |= {"later_results": later, "written_bytes": sum(written.values()), "cuts": cuts}
+    return builder.finish(layouts[RESULT], **details)
 
 
 def _is_flag(store: Node) -> bool:
@@ -108,53 +96,38 @@ def batch(graph: Sequence[Node], shapes: Shapes, spec: Spec) -> list[list[Node]]
     return [*batches.values()]
 
 
-def _arrays_read(batches: Sequence[Sequence[Node]]) -> list[Node]:
-    return [
-        x for x in in_order(store for own in batches for store in own) if x.operation == "array"
-    ]
-
-
-def load(
-    batches: Sequence[Sequence[Node]], shapes: Shapes, layouts: Sequence[Any], builder: Builder
-) -> dict[Node, Buffer]:
-    """Where each array is read. One that an earlier batch could change is first set aside."""
-    stored = {
-        x: Buffer(x.detail, layouts[x.detail]) for x in shapes.numbers if x.operation == "array"
-    }
-    early = [x for own in batches[:-1] for x in own if _is_given(x, builder.spec)]
-    targets = [stored[base_of(store.detail.target)[0]] for store in early]
-    for array in _arrays_read(batches) if early else ():
-        if any(builder.overlaps(target, stored[array]) for target in targets):
-            stored[array] = builder.duplicate(stored[array], "set aside an input that out overlaps")
-    return stored
+def load(graph: Sequence[Node], layouts: Sequence[Any]) -> dict[Node, Buffer]:
+    """Where each array that is read lies."""
+    arrays = (node for node in in_order(graph) if node.operation == "array")
+    return {node: Buffer(node.detail, layouts[node.detail]) for node in arrays}
 
 
 def place(
-    batches: Sequence[Sequence[Node]], shapes: Shapes, layouts: Sequence[Any], builder: Builder
+    batches: Sequence[Sequence[Node]],
+    shapes: Shapes,
+    layouts: Sequence[Any],
+    loaded: Mapping[Node, Buffer],
+    builder: Builder,
 ) -> tuple[list[list[Node]], dict[Node, Buffer]]:
     """The batches, and where each of their members goes.
 
-    A value takes the place of its store if it can be made right there, and read back from there.
+    A value stands in for its store if it can be made right there, and be read back from there.
     """
-    spec, places, placed = builder.spec, dict[Node, Buffer](), list[list[Node]]()
-    stores = [store for own in batches for store in own]
+    spec, places, stores = builder.spec, dict[Node, Buffer](), [*chain(*batches)]
     in_turn = _must_take_turns(stores, spec)
-    for own in batches:
-        placed.append([])
-        for store in own:
-            (value, *mask), (target, leading) = store.arguments, store.detail
-            if _is_flag(store):
-                member, buffer = store, builder.flag()
-            else:
-                slot, views = _slot_of(store), base_of(target)[1]
-                buffer = along(Buffer(slot, layouts[slot]), views, shapes)
-                is_clear = not in_turn
-                if spec.operands[slot] is not None:
-                    read = (x.detail for x in _arrays_read(batches))
-                    is_clear = len(stores) == 1 and not spec.distances and slot not in read
-                is_made = value.operation not in ("array", "view", "scalar") and value not in places
-                is_whole = shapes.numbers[value] == shapes.numbers[store] and leading is None
-                member = value if is_clear and is_made and is_whole and not mask else store
-            places[member] = buffer
-            placed[-1].append(member)
-    return placed, places
+
+    def member_for(store: Node) -> Node:
+        (value, *mask), (target, leading) = store.arguments, store.detail
+        if _is_flag(store):
+            places[store] = builder.flag()
+            return store
+        array, views = base_of(target)
+        is_alone = len(stores) == 1 and not spec.distances and array not in loaded
+        is_clear = is_alone if _is_given(store, spec) else not in_turn
+        is_made = value.operation not in ("array", "view", "scalar") and value not in places
+        is_whole = shapes.numbers[value] == shapes.numbers[store] and leading is None and not mask
+        member = value if is_clear and is_made and is_whole else store
+        places[member] = along(Buffer(array.detail, layouts[array.detail]), views, shapes)
+        return member
+
+    return [[*map(member_for, own)] for own in batches], places

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate.cupy import operator_hooks
+from cupyops._accelerate.cupy import operator_hooks, ufunc_hook
 from cupyops._accelerate.cupy.loops import Loop, borrowed_from, loop_of
 from cupyops._accelerate.cupy.lowering import prepare_ufunc
 from cupyops._core.device import H100
@@ -149,7 +149,8 @@ def test_each_operator_calls_the_ufunc_that_cupys_does(other, monkeypatch):
         hooks = {name: getattr(vars(cupy.ndarray)[name], "__globals__", None) for name in names}
         names = [name for name in names if hooks[name] is vars(operator_hooks)]
         names.remove("__pow__")
-        monkeypatch.setattr(operator_hooks, "call_ufunc", note)
+        monkeypatch.setattr(ufunc_hook, "_is_fusing", lambda: True)
+        monkeypatch.setattr(ufunc_hook, "call_ufunc", note)
         ours = calls()
     assert len(names) == 39
     watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)

@@ -152,7 +152,8 @@ def test_the_power_operator_calls_the_ufunc_that_cupys_does(exponent, monkeypatc
 
     watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)
     monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", watching)
-    monkeypatch.setattr(operator_hooks, "call_ufunc", note)
+    monkeypatch.setattr(ufunc_hook, "_is_fusing", lambda: True)
+    monkeypatch.setattr(ufunc_hook, "call_ufunc", note)
     wanted, undo = chosen(), operator_hooks.hook_operators()
     try:
         assert chosen() == wanted

@@ -190,7 +190,7 @@ def test_traces_that_serve_nothing_become_rare(sizes, monkeypatch):
 
 
 def test_a_family_keeps_only_so_much(sizes, monkeypatch):
-    for name in "MAX_PIECES", "MAX_PATTERNS", "MAX_SEEN":
+    for name in "MAX_PIECES", "MAX_PATTERNS":
         monkeypatch.setattr(families, name, 2)
     x, random = cupy.ndarray((99, 999), "f4", nowhere(1)), Random(0)
     with cupyops.accelerate("cupy"):
@@ -200,7 +200,7 @@ def test_a_family_keeps_only_so_much(sizes, monkeypatch):
             )
     (patterns,) = (x._patterns for x in cache.entries.values() if type(x) is families.Family)
     assert 0 < len(patterns) <= 2
-    assert all(len(x.pieces) <= 2 and len(x.seen) <= 2 for x in patterns)
+    assert all(len(x.pieces) <= 2 for x in patterns)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,7 @@ def test_a_new_extent_in_place_needs_no_new_plan(plans):
 
 @pytest.mark.parametrize(
     "views",
-    [lambda x, n: (x[:n], x[64 : 64 + n]), lambda x, n: (x[70:71], x[:n])],
+    [lambda x, n: (x[:n], x[64 : 64 + n]), lambda x, n: (x[:1], x[:n])],
     ids=["shifted", "broadcast"],
 )
 def test_a_new_extent_may_bring_overlap(views):

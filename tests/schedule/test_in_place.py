@@ -16,7 +16,7 @@ from cupyops._traversals.policy import Policy
 from tools import large
 
 from ..generators.cases import check_in_place
-from ..generators.policies import SMALL_WORKSPACE, policy
+from ..generators.policies import HEURISTIC, SMALL_WORKSPACE, policy
 from ..helpers import assert_same, gpu, numbers
 
 
@@ -118,3 +118,9 @@ def test_a_volume_that_fills_the_card():
     if free < 66e9:
         pytest.skip("needs 66 GB of free GPU memory")
     assert large.check_in_place((2467, 2459, 2473), (2, 0, 1)) <= 1 / 16
+
+
+def test_a_first_call_before_any_search():
+    x = gpu(values := numbers((90, 130)))
+    with policy(**HEURISTIC, **SMALL_WORKSPACE):
+        assert_same(cupyops.transpose(x, out=x.reshape(130, 90)), values.T)

@@ -7,7 +7,7 @@ import pytest
 import cupyops
 from cupyops._backends.registry import vet
 from cupyops._graph import typed
-from cupyops._graph.expression import apply, convert
+from cupyops._graph.expression import MAX_OUTPUTS, apply, convert
 from cupyops._graph.node import Node
 from cupyops._graph.statistics import Statistic
 from cupyops._graph.table import FUNCTIONS
@@ -60,6 +60,15 @@ def test_an_input_that_is_the_very_array_of_an_earlier_store():
     graph = typed.store(part(A, 0), part(B, 0)), typed.store(A, add(C, C))
     calls.run(prepare, graph, (a, b, a), vet)
     assert_same(a, 2 * x)
+
+
+def test_more_stores_than_a_kernel_has_room_for():
+    count = MAX_OUTPUTS + 1
+    values = [whole(seed=seed) for seed in range(count)]
+    arrays, nodes = [*map(gpu, values)], [typed.array(slot, F4) for slot in range(count)]
+    calls.run(prepare, tuple(map(typed.store, nodes, [*nodes[1:], nodes[0]])), arrays, vet)
+    for array, wanted in zip(arrays, [*values[1:], values[0]]):
+        assert_same(array, wanted)
 
 
 def test_the_work_on_a_reductions_results_never_writes_what_it_reads(launches):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._graph.table import ARITHMETIC, COMPARISONS, SPECIAL_POWERS
 from .internals import SCALARS, Hook, Undo, cupy, ndarray, override
-from .ufunc_hook import call_ufunc
+from .ufunc_hook import call_operator
 
 Method = Callable[..., Any]
 _PLAIN = {*map(id, SCALARS), id(ndarray)}  # by id, since a class may not be hashable
@@ -18,7 +18,7 @@ _PLAIN = {*map(id, SCALARS), id(ndarray)}  # by id, since a class may not be has
 def _forward(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
-            return call_ufunc(ufunc, self, other)
+            return call_operator(ufunc, (None, self, other))
         return own(self, other)
 
     return operator
@@ -27,7 +27,7 @@ def _forward(ufunc: Any, own: Method) -> Method:
 def _reflected(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
-            return call_ufunc(ufunc, other, self)
+            return call_operator(ufunc, (None, other, self))
         return own(self, other)
 
     return operator
@@ -36,7 +36,7 @@ def _reflected(ufunc: Any, own: Method) -> Method:
 def _in_place(ufunc: Any, own: Method) -> Method:
     def operator(self: Any, other: Any) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
-            return call_ufunc(ufunc, self, other, self)
+            return call_operator(ufunc, (self, self, other))
         return own(self, other)
 
     return operator
@@ -52,9 +52,9 @@ def _power_operator() -> Method:
     def operator(self: Any, other: Any, modulo: Any = None) -> Any:
         if type(self) is ndarray and id(type(other)) in _PLAIN:
             if not (type(other) in special and other in special[type(other)]):
-                return call_ufunc(power, self, other)
+                return call_operator(power, (None, self, other))
             if self.dtype.kind in "fc":  # any other may first be given another dtype
-                return call_ufunc(special[type(other)][other], self)
+                return call_operator(special[type(other)][other], (None, self))
         return own(self, other, modulo)
 
     return operator

@@ -21,10 +21,11 @@ from .values import Application, Value
 FORTRAN_ORDER = "CuPy may give its result in Fortran order"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _MAX_CUB_SIZE = 2**31 - 1
+_CORE = cupy._core
 
 
 def uses_cub() -> bool:
-    chosen = cupy._core._accelerator
+    chosen = _CORE._accelerator
     return chosen.ACCELERATOR_CUB in chosen.get_routine_accelerators()
 
 

@@ -13,7 +13,7 @@ from ..._runtime.tally import TAKEN, Tally, tally
 from ..._schedule.plan import FallbackError
 from ..refusals import NOT_PLAIN, require
 from .call_site import call_past_hook, caller
-from .internals import are_ours_to_run, current_device, fusion, is_scalar, ndarray
+from .internals import are_ours_to_run, device_finder, fusion, is_scalar, ndarray
 from .lowering import prepare_function
 from .reductions import has_library_bits
 
@@ -48,7 +48,7 @@ def take(
     """A call of a row of the table, whose operands begin with `out`. It raises if that is left."""
     if fusion.is_fusing():
         raise FallbackError(NOT_PLAIN)
-    return calls.run(prepare_function, (name, options, uses_cub, current_device()), operands, _vet)
+    return calls.run(prepare_function, (name, options, uses_cub, device_finder()()), operands, _vet)
 
 
 def _bytes_of(result: Any) -> int:

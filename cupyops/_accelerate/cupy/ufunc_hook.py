@@ -81,6 +81,21 @@ def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return leave(ufunc.name, reason, ufunc, arguments, keywords, may_warn, _stand_in)
 
 
+def call_operator(ufunc: Any, operands: tuple[Any, ...]) -> Any:
+    """The same by a shorter way. The operands are `out` or None, and then the inputs."""
+    if _is_fusing() or admission.paused_calls > 0:
+        return call_ufunc(ufunc, *_as_arguments(operands))
+    try:
+        return calls.run(prepare_ufunc, (ufunc, None, None, device_finder()()), operands, _vet)
+    except FallbackError as fallback:
+        reason = str(fallback)
+    return leave(ufunc.name, reason, ufunc, _as_arguments(operands), {}, True, _stand_in)
+
+
+def _as_arguments(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    return operands[1:] if operands[0] is None else operands[1:] + operands[:1]
+
+
 class _StandIn(threading.local):
     call_ufunc = staticmethod(call_ufunc)
 

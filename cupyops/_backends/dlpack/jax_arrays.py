@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.dtypes import DType
-from ..base import Borrowed, is_instance
+from ..base import Loan, is_instance
 from .producers import DlpackProducer
 
 
@@ -54,10 +54,10 @@ class JaxArrays(DlpackProducer):
             )
         return super().gpu_of(array)
 
-    def lend(self, array: Any, writing: bool = False) -> Borrowed:
+    def lend(self, array: Any, writing: bool = False) -> Loan:
         if writing:
             raise TypeError("a JAX array is immutable, so it cannot be written to")
-        return Borrowed(super().lend(unpacked(array)).array.view(array.dtype), "it is immutable")
+        return Loan(super().lend(unpacked(array)).array.view(array.dtype), "it is immutable")
 
     def adopt(self, result: Any, model: Any) -> Any:
         check_not_narrowed(result.dtype)

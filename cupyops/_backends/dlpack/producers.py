@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.layout import Layout
 from ..._core.views import host_view
 from ..._runtime.driver import runtime
-from ..base import Borrowed, Producer
+from ..base import Loan, Producer
 from ..cupy.arrays import CUPY, view_of
 from . import capsules
 
@@ -22,7 +22,7 @@ class DlpackProducer(Producer):
     def gpu_of(self, array: Any) -> int | None:
         return capsules.gpu_of(array)
 
-    def lend(self, array: Any, writing: bool = False) -> Borrowed:
+    def lend(self, array: Any, writing: bool = False) -> Loan:
         device = self.gpu_of(array)
         stream = None if device is None else CUPY.stream(device) or _LEGACY_STREAM
         opened = capsules.open_capsule(array, stream)
@@ -36,10 +36,10 @@ class DlpackProducer(Producer):
             refusal = f"{type(array).__name__} hands over a copy, so the result would be lost"
         if device is not None:
             place = opened.address, opened.layout, device
-            return Borrowed(view_of(*place, opened.capsule, self.returns_at_once), refusal)
+            return Loan(view_of(*place, opened.capsule, self.returns_at_once), refusal)
         view = host_view(opened.address, opened.layout, opened.capsule)
         view.flags.writeable = not opened.read_only
-        return Borrowed(view, refusal)
+        return Loan(view, refusal)
 
     def adopt(self, result: Any, model: Any) -> Any:
         if hasattr(model, "__array_namespace__"):
@@ -61,7 +61,7 @@ class InterfaceProducer(Producer):
         address, _ = array.__cuda_array_interface__["data"]
         return runtime().device_of(address) if address else runtime().current_device()
 
-    def lend(self, array: Any, writing: bool = False) -> Borrowed:
+    def lend(self, array: Any, writing: bool = False) -> Loan:
         interface, device = dict(array.__cuda_array_interface__), self.gpu_of(array)
         if interface.pop("mask", None) is not None:
             raise TypeError("a __cuda_array_interface__ with a mask is not supported")
@@ -74,7 +74,7 @@ class InterfaceProducer(Producer):
         parsed = np.asarray(SimpleNamespace(__array_interface__=interface))
         layout = Layout(parsed.shape, parsed.strides, parsed.dtype)
         refusal = "it is read-only" if read_only else ""
-        return Borrowed(view_of(address, layout, device, array), refusal)
+        return Loan(view_of(address, layout, device, array), refusal)
 
     def adopt(self, result: Any, model: Any) -> Any:
         return result

@@ -14,7 +14,7 @@ from ..._core.layout import Layout, Shape
 from ..._core.views import host_view
 from ..._runtime.backend import DESCRIBERS, Allocate, Backend
 from ..._runtime.driver import runtime
-from ..base import Borrowed, Producer
+from ..base import Loan, Producer
 from ..cupy import arrays as cupy_arrays
 from ..dlpack.capsules import Exported
 from . import state
@@ -155,14 +155,14 @@ class TorchTensors(Backend, Producer):
         check_plain(tensor)
         return tensor.resolve_conj().resolve_neg()
 
-    def lend(self, tensor: Any, writing: bool = False) -> Borrowed:
+    def lend(self, tensor: Any, writing: bool = False) -> Loan:
         tensor = self.ready(tensor)
         address, layout, device = tensor.data_ptr(), self.layout(tensor), self.gpu_of(tensor)
         # An alias holds the storage, whatever is done to the tensor itself.
         if device is None:
-            return Borrowed(host_view(address, layout, tensor.detach()))
+            return Loan(host_view(address, layout, tensor.detach()))
         self.lead_cupy(device)
-        return Borrowed(cupy_arrays.view_of(address, layout, device, tensor.detach()))
+        return Loan(cupy_arrays.view_of(address, layout, device, tensor.detach()))
 
     def adopt(self, result: Any, model: Any) -> Any:
         result = np.asarray(result) if isinstance(result, np.generic) else result

@@ -26,7 +26,7 @@ _ORDERED = re.compile(r"sum|prod|mean|var|std|\*\*")
 _SAMPLES = 4096
 
 
-class _Spelling(ast.NodeTransformer):
+class _InLibrary(ast.NodeTransformer):
     """Writes `cast` and `permute` as a library's own methods."""
 
     def __init__(self, library: str) -> None:
@@ -50,7 +50,7 @@ def function_of(code: str, names: tuple[str, ...], library: str) -> Callable[...
     xp = import_module("cupy" if library == "cupyops" else library.partition(".")[0])
     if not library.startswith("cupy"):  # PyTorch's own `max` finds the positions too
         code = code.replace("xp.max(", "xp.amax(")
-    *statements, result = ast.unparse(_Spelling(library).visit(ast.parse(code))).splitlines()
+    *statements, result = ast.unparse(_InLibrary(library).visit(ast.parse(code))).splitlines()
     lines = [f"def compute({', '.join(names)}):", *statements, f"return {result}\n"]
     source, file = "\n    ".join(lines), f"<{library}: {code}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # for fuse

@@ -19,7 +19,7 @@ def may_overlap_itself(layout: Layout) -> bool:
     return False
 
 
-def _in_step(out: Layout, source: Layout) -> bool:
+def in_step(out: Layout, source: Layout) -> bool:
     """Whether, from one address, each element of `out` would lie on its own input and no other."""
     own, other = (layout.broadcast_to(out.shape).strides for layout in (out, source))
     alike = out.dtype.itemsize == source.dtype.itemsize and own == other
@@ -29,7 +29,7 @@ def _in_step(out: Layout, source: Layout) -> bool:
 def clobbers(out: Layout, source: Layout, distance: int) -> bool:
     """Whether writing `out`, `distance` bytes past `source`, could change it before it is read."""
     low, high = danger_zone(out, source)
-    if not (out.size and low <= distance <= high) or (distance == 0 and _in_step(out, source)):
+    if not (out.size and low <= distance <= high) or (distance == 0 and in_step(out, source)):
         return False
     written, read = host_view(_ANY_ADDRESS + distance, out), host_view(_ANY_ADDRESS, source)
     try:
@@ -40,7 +40,7 @@ def clobbers(out: Layout, source: Layout, distance: int) -> bool:
 
 def reorders(out: Layout, source: Layout, distance: int | None) -> bool:
     """Whether the two, of one shape, fill the same bytes in different orders."""
-    if distance != 0 or out.dtype.itemsize != source.dtype.itemsize or _in_step(out, source):
+    if distance != 0 or out.dtype.itemsize != source.dtype.itemsize or in_step(out, source):
         return False
     dense = (coalesce([layout])[0].strides == (out.dtype.itemsize,) for layout in (out, source))
     return all(dense)

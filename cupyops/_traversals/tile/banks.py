@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.device import LINE, SECTOR, VECTOR, WARP, WORD
 from ..._core.layout import ceil_div
 from ..parameters import IndexMap
-from .teams import Teams, storing_lanes, storing_teams
+from .teams import RowTeams, storing_lanes, storing_teams
 from .tiling import Tiling
 
 _SAMPLED_WARPS = 4
@@ -34,7 +34,7 @@ class Spacing(NamedTuple):
 
 class Arrangement(NamedTuple):
     threads: int
-    teams: Teams  # for the rows
+    teams: RowTeams  # for the rows
     spacing: Spacing
     cycles: float = 0  # of shared memory, for a warp to gather a vector each
 

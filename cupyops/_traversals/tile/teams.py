@@ -8,15 +8,15 @@ from ..._core.layout import ceil_div, round_up
 from .tiling import Tiling
 
 
-class Teams(NamedTuple):
+class RowTeams(NamedTuple):
     lanes: int  # neighbouring threads that take one run or row at a time
     abreast: int  # teams in the block
     turns: int  # vectors of it, for each lane
 
 
-def teams_of(lanes: int, vectors: int, lines: int, threads: int) -> Teams:
+def teams_of(lanes: int, vectors: int, lines: int, threads: int) -> RowTeams:
     """For so many runs or rows, of so many vectors each."""
-    return Teams(lanes, min(threads // lanes, lines), ceil_div(vectors, lanes))
+    return RowTeams(lanes, min(threads // lanes, lines), ceil_div(vectors, lanes))
 
 
 def _even_lanes(wanted: int, vectors: int, unit: int, threads: int) -> int:
@@ -26,18 +26,18 @@ def _even_lanes(wanted: int, vectors: int, unit: int, threads: int) -> int:
     return vectors if turns == 1 else min(round_up(ceil_div(vectors, turns), unit), most)
 
 
-def loading_teams(tiling: Tiling, threads: int) -> Teams:
+def loading_teams(tiling: Tiling, threads: int) -> RowTeams:
     chunks, fewest = tiling.run_room // VECTOR, tiling.frame.policy.loading_lanes
     wanted = max(threads // tiling.runs, fewest)
     lanes = _even_lanes(wanted, chunks, SECTOR // VECTOR, threads)
     return teams_of(lanes, chunks, tiling.runs, threads)
 
 
-def storing_teams(tiling: Tiling, lanes: int, threads: int) -> Teams:
+def storing_teams(tiling: Tiling, lanes: int, threads: int) -> RowTeams:
     return teams_of(lanes, tiling.slots, tiling.rows, threads)
 
 
-def repeats_entries(tiling: Tiling, teams: Teams) -> bool:
+def repeats_entries(tiling: Tiling, teams: RowTeams) -> bool:
     """Whether each turn covers whole periods of the table of positions."""
     stride = teams.lanes * tiling.frame.width
     if not tiling.periodic or teams.turns < 3 or stride < tiling.max_shift:

@@ -13,11 +13,11 @@ from .banks import Arrangement, arrangements
 from .guess import guess_tiling
 from .order import ACROSS, ALONG, TileOrder
 from .search import best_tiling
-from .teams import Teams, loading_teams, repeats_entries
+from .teams import RowTeams, loading_teams, repeats_entries
 from .tiling import ENTRY_BYTES, TRANSPOSED_SPAN, Frame, Tiling
 
 
-def _teams(teams: Teams) -> dict[str, Field]:
+def _teams(teams: RowTeams) -> dict[str, Field]:
     return {"lanes": SmallDivisor(teams.lanes), "teams": teams.abreast}
 
 
@@ -92,7 +92,7 @@ def _staged(
     return Struct(f"Staged{arguments}", fields), end
 
 
-def _walk(tiling: Tiling, order: TileOrder, teams: Teams) -> dict[str, Field]:
+def _walk(tiling: Tiling, order: TileOrder, teams: RowTeams) -> dict[str, Field]:
     frame, out = tiling.frame, tiling.frame.out
     flat = contiguous(out.shape, anonymous(1), range(len(out.shape)))  # strides in elements
     return {
