@@ -109,5 +109,11 @@ def python(*arguments, **options):
 
 def operation_of(launch):
     """From a kernel's C++ name: "copy", which includes conversions, or such as "power"."""
-    name = re.match(r"map<(\w+)_[0-9a-f]{8},|(\w+)", launch)
-    return (name[1] or name[2]).replace("convert", "copy")
+    name = re.match(r"map<(\w+?)(?:_[0-9a-f]{16})?_[0-9a-f]{8},|(\w+)", launch)
+    return (name[1] or name[2]).removeprefix("cupy_").replace("convert", "copy")
+
+
+def torch_capture(graph):
+    """A thread of JAX's polls CUDA, and would end a capture in the global mode."""
+    mode = "thread_local" if "jax" in sys.modules else "global"
+    return sys.modules["torch"].cuda.graph(graph, capture_error_mode=mode)

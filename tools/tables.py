@@ -107,7 +107,8 @@ def survey_cell(recorded: Recorded, group: str, library: str) -> str:
 
 def _survey(recorded: Recorded) -> str:
     surveyed = {key[::2] for key in recorded.survey()}
-    libraries = [x for x in report.SURVEY_COLUMNS if any(x == own for _, own in surveyed)]
+    in_graphs = [x for x in report.SURVEY_COLUMNS if x != report.EAGER]
+    libraries = [x for x in in_graphs if any(x == own for _, own in surveyed)]
     rows = (
         [group, *(survey_cell(recorded, group, x) for x in libraries)]
         for group in report.SURVEY_GROUPS
@@ -148,8 +149,7 @@ def results_page() -> str:
             "Survey",
             "Survey",
             "Random permutations in replayed graphs, in percent of a flat copy's speed: "
-            "geometric mean / tenth percentile / worst case. The *eager* column is for ordinary "
-            "calls on a hot layout, against an eager copy.",
+            "geometric mean / tenth percentile / worst case.",
         ),
         _survey(recorded),
         heading("Element-wise work", "Elementwise", f"{_PERCENT} {_ACCELERATED}"),

@@ -38,7 +38,7 @@ struct alignas(16) Side {
 template <int Width, int Unroll, int Resident, bool Ragged, bool Paired>
 struct Boxes {
   static constexpr int max_threads = box_threads, min_blocks = Resident;
-  static constexpr int max_divided_axes = 4;  // as in cupyops/_plan/boxes/bits.py
+  static constexpr int max_divided_axes = 4;  // as in cupyops/_traversals/boxes/bits.py
   Index turns;                                // a multiple of Unroll
   Index overhang, top_bits;                   // Outline's, but for the divided axes
   Index row_lanes;                            // vectors in a row

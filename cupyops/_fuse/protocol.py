@@ -2,8 +2,8 @@
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
@@ -14,8 +14,13 @@ Outcome = Iterable[tuple[Any, ...]]
 # It gives an outcome; or why it declines; or None if the values are not of its own types.
 Variant = Callable[..., Outcome | str | None]
 
-# For the report: by a group's graph, the count of kernels in its last plan, and why it was cut.
-LAST_PLANS = WeakKeyDictionary[Any, tuple[int, tuple[str, ...]]]()
+
+@dataclass(slots=True)
+class TracedGroup:
+    """What a variant that does not decline runs."""
+
+    graph: Any
+    executable: Any = None  # of its last call, for the report
 
 
 class Postponed(str):

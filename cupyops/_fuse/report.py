@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .protocol import LAST_PLANS
 from .sites import Site
 
 
@@ -46,8 +45,8 @@ def _calls(count: int) -> str:
 def _group(site: Site) -> Group:
     source = site.source
     first, last = source.statements[0], source.statements[-1]
-    planned = [LAST_PLANS[graph] for graph in [*site.graphs.values()] if graph in LAST_PLANS]
-    kernels, cuts = planned[-1] if planned else (0, ())
+    ran = [x.executable for x in [*site.traced.values()] if x.executable]
+    kernels, cuts = (ran[-1].kernels, ran[-1].cuts) if ran else (0, ())
     left = tuple((str(reason), calls) for reason, calls in site.left.most_common())
     span = first.lineno, last.end_lineno or last.lineno
     return Group(source.file, *span, site.fused, kernels, source.ending, cuts, left)

@@ -16,7 +16,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .._accelerate.cupy.requirements import obstacle_to_fusing
-from .protocol import NAME, NO_ARRAYS, Outcome, Postponed, Source, Variant
+from .protocol import NAME, NO_ARRAYS, Outcome, Postponed, Source, TracedGroup, Variant
 from .tracing import is_watched
 
 MAX_VARIANTS = 64
@@ -37,7 +37,7 @@ class Site:
     def __init__(self, key: str, source: Source) -> None:
         self.key, self.source, self.switch = key, source, f"on_{key}"
         self.fused, self.left = 0, Counter[str]()
-        self.graphs: dict[Variant, Any] = {}
+        self.traced: dict[Variant, TracedGroup] = {}
         self._variants: tuple[Variant, ...] = ()
         self._parent = SITES.get(source.parent)
         self._has_been_left = self._has_declined = False
@@ -84,13 +84,13 @@ class Site:
             if not self.source.may_have_own_bits:
                 return TOO_VARIED
             # At random, since forgetting the oldest would lose all of a longer cycle.
-            self.graphs.pop(variants.pop(_random.randrange(len(variants))), None)
+            self.traced.pop(variants.pop(_random.randrange(len(variants))), None)
         from .groups.tracer import trace
 
-        variant, graph = trace(self.source, values, SWITCHBOARD)
+        variant, traced = trace(self.source, values, SWITCHBOARD)
         self._variants = *variants, variant
-        if graph:
-            self.graphs[variant] = graph
+        if traced:
+            self.traced[variant] = traced
         outcome = variant(*values)
         return "its values changed as they were read" if outcome is None else outcome
 

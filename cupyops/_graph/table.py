@@ -134,6 +134,14 @@ def _where(call: Any, condition: Any, x: Any, y: Any) -> Any:
     return call("_sorting.search._where_ufunc", call("astype", condition, dtype=bool), x, y)
 
 
+def _isneginf(call: Any, x: Any) -> Any:
+    return call("logical_and", call("isinf", x), call("signbit", x))
+
+
+def _isposinf(call: Any, x: Any) -> Any:
+    return call("logical_and", call("isinf", x), call("invert", call("signbit", x)))
+
+
 add(
     Function("ufunc", "ufunc", _as_ufunc, spellings=tuple(_UFUNC_NAMES.split())),
     Function("power", "ufunc", _as_ufunc, 2, Bits.NEVER, ("power", "pow")),
@@ -146,6 +154,8 @@ add(
         spellings=("clip", ".clip"),
         decomposition=lambda call, *inputs: call("_core._routines_math.clip", *inputs),
     ),
+    Function("isneginf", spellings=("isneginf",), hooks=("isneginf",), decomposition=_isneginf),
+    Function("isposinf", spellings=("isposinf",), hooks=("isposinf",), decomposition=_isposinf),
     Function("astype", "astype", lambda dtype: (None, (dtype,)), spellings=(".astype",)),
     Function("copy", "copy", spellings=(".copy",)),
     Function("conj", "conj", spellings=(".conj", ".conjugate")),

@@ -63,11 +63,13 @@ def run(
     operands: Sequence[Any],
     vet: Vet | None = None,
     held: HeldCalls | None = None,
+    record: Any = None,
 ) -> Any:
     """The result, or a tuple of it and any later ones. A FallbackError leaves the call.
 
     With no `vet`, it returns NotImplemented unless a call like this one has been vetted already.
     Launches that write to a given `out` on the current device may be `held` for the caller to make.
+    A `record` is given the `executable` that ran.
     """
     parts: list[Any] = [prepare, options]
     values: list[Any] = []
@@ -126,6 +128,8 @@ def run(
         if tally := place.tally:
             tally.calls += 1
             tally.bytes += sizes[WRITTEN_BYTES]
+        if record:
+            record.executable = executable
         return (result, *later) if executable.later else result
     finally:
         if device != previous:

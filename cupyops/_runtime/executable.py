@@ -77,6 +77,7 @@ class Executable:
 
     def __init__(self, plan: Plan, operands: Sequence[Any], place: Place) -> None:
         self.returns_input, self.next_effort = plan.returns_input, plan.next_effort
+        self.kernels, self.cuts = len(plan.steps), plan.cuts
         self._place, self._loses_imaginary = place, plan.loses_imaginary
         self._encoders = tuple([(scalar.slot, _remembering(scalar)) for scalar in plan.scalars])
         waits = any(step.refusal for step in plan.steps)

@@ -66,7 +66,7 @@ CALLS = [
     needs_gpu("copy", "matmul", lambda xp, x: x[..., ::2] @ x[:, ::2, ::2].mT),
     needs_gpu("copy", "fft", lambda xp, x: xp.fft.fft(x.astype("c16"), axis=0).astype("c8")),
     ("power", "**", lambda xp, x: x.T**x.T),
-    ("cupy_square", "** 2", lambda xp, x: x**2),
+    ("square", "** 2", lambda xp, x: x**2),
     ("power", "** a NumPy scalar", lambda xp, x: x ** np.float64(2.2)),
     ("power", "2 **", lambda xp, x: 2**x),
     ("power", "**=", in_place),

@@ -15,7 +15,15 @@ from cupyops._runtime.entry import Entry
 
 from .. import programs
 from ..conftest import EMULATED
-from ..helpers import DTYPES, FLOAT8, assert_same_bits, hard_to_convert, numbers, operation_of
+from ..helpers import (
+    DTYPES,
+    FLOAT8,
+    assert_same_bits,
+    hard_to_convert,
+    numbers,
+    operation_of,
+    torch_capture,
+)
 from .test_accelerate import outcome
 
 torch = pytest.importorskip("torch")
@@ -122,6 +130,7 @@ LEFT = [
     (refusals.NOT_REAL, lambda x: torch.pow(300, turned(x).to(torch.int8))),
     (refusals.NOT_REAL, lambda x: (1 + 1j) ** x),
     (refusals.SQUARE_ROOT, lambda x: (x * -0.0) ** -0.5),
+    (refusals.SQUARE_ROOT, lambda x: x**-1),
     (refusals.UNUSUAL, lambda x: x.half() ** 1e6),
     ("overlap", lambda x: turned(x)[1:, :, ::2].copy_(turned(x)[:-1, :, ::2])[:0]),
     ("floats to integers", lambda x: turned(x * -1e20).to(torch.int16)),
@@ -274,7 +283,7 @@ def test_small_and_contiguous_copies_are_left(monkeypatch, launches):
 @pytest.mark.gpu
 def test_side_streams_and_graphs():
     x, graph = draw(64, 65, 66, 3), torch.cuda.CUDAGraph()
-    with cupyops.accelerate() as use, torch.cuda.graph(graph):
+    with cupyops.accelerate() as use, torch_capture(graph):
         result = turned(x).contiguous() ** 2.5
     x.add_(1)
     graph.replay()

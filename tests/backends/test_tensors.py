@@ -10,7 +10,7 @@ import pytest
 
 import cupyops
 
-from ..helpers import BFLOAT16, assert_close, assert_same, gpu, numbers
+from ..helpers import BFLOAT16, assert_close, assert_same, gpu, numbers, torch_capture
 
 VALUES = numbers((130, 3, 70))
 each_device = pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_work_is_ordered_with_torchs_side_stream(torch):
 def test_a_torch_graph_replays(torch):
     x, graph = torch.ones(300, 200, device="cuda"), torch.cuda.CUDAGraph()
     cupyops.power(cupyops.transpose(x), 2)
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         result = cupyops.power(cupyops.transpose(x), 2)
     x.fill_(5)
     graph.replay()

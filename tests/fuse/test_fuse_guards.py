@@ -109,7 +109,7 @@ def test_a_power_is_fused_after_any_number_of_combinations_of_types():
     fused, kinds = fresh(raised), [type("Holder", (), {"scale": 2}) for _ in range(80)]
     assert all(calls_fused_by(fused, gpu(X), kind()) for kind in kinds + kinds[:9])
     (site,) = sites_within(fused.func.__code__)
-    assert len(site._variants) == len(site.graphs) == sites.MAX_VARIANTS
+    assert len(site._variants) == len(site.traced) == sites.MAX_VARIANTS
 
 
 def power_of_each(items):

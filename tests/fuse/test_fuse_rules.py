@@ -122,6 +122,10 @@ ONE_KERNEL = [
     *(f"return {power} + 1" for power in ("x**2", "x**0.5", "x**-1.0", "x**2.5", "2**x", "x**k")),
     *(f"return {power} + 1" for power in ("n**2", "n**0.5", "n**2.0", "z**2", "z**-1.0", "n**3")),
     "return -x + ~n + abs(y)",
+    "return xp.add(x, y, dtype='f4') * 2",
+    "return xp.nanargmax(gaps * 2, axis=1) + 1",
+    "return np.linalg.norm(x * 2, axis=axes) + 1",
+    "return np.isneginf(x * 2) | xp.isposinf(y)",
     *(f"return xp.{name}(x * 2, 1) * y[0]" for name in REDUCTIONS.split()),
     *(f"return xp.nan{name}(gaps * 2, axis=0) + 1" for name in REDUCTIONS.split()[:5]),
     *(f"return (x * 2).{name}(axis=0, keepdims=True)" for name in ("sum", "mean", "argmin", "all")),
@@ -400,12 +404,34 @@ def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
     assert not is_rewritten(cupyops.fuse(program_of(body)).func.__code__)
 
 
+def test_functions_that_share_a_graph_each_report_their_own_plan():
+    def centred(x):
+        return x - x.mean(0, keepdims=True)
+
+    def also_centred(x):
+        return x - x.mean(0, keepdims=True)
+
+    one, other = cupyops.fuse(centred), cupyops.fuse(also_centred)
+    one(gpu(numbers(6)))
+    other(gpu(numbers((6, 6))))
+    assert [x.report().groups[0].kernels for x in (one, other)] == [1, 2]
+
+
+def test_the_transpose_of_a_vector_is_that_vector():
+    given = variables(gpu, cupy)
+    assert cupyops.fuse(program_of("return row.T, x * 2 + 1"))(**given)[0] is given["row"]
+
+
+def test_a_calculation_that_is_written_twice_is_done_once():
+    assert check_fused("return x.var(0) - x.var(0) * x.var(0)").kernels == 1
+
+
 def test_an_array_and_its_transpose_are_read_once(monkeypatch):
     twins, own = [], cuts.Cutter._put_mirror_first
     monkeypatch.setattr(cuts.Cutter, "_put_mirror_first", lambda *x: twins.append(own(*x)))
     for body in "x + x.T", "y * x.T + x", "x + y.T", "x[1:, 1:] + x[:-1, :-1].T", "x + x[::-1]":
         check_fused(f"return {body}")
-    assert twins[:4] == [1, 1, None, None]
+    assert twins[:4] == [1, 2, None, None]
 
 
 def test_the_report_counts_calls_in_words():

@@ -91,5 +91,5 @@ def test_the_same_expression_in_two_functions_is_planned_once(monkeypatch):
     assert_close(other(3, gpu(y), gpu(x)), second(3, y, x))
     assert made == [1]
     assert other.report().groups[0].kernels == 1
-    (graph,) = next(iter(sites_within(one.func.__code__))).graphs.values()
-    assert pickle.loads(pickle.dumps(graph)) is graph
+    (traced,) = next(iter(sites_within(one.func.__code__))).traced.values()
+    assert pickle.loads(pickle.dumps(traced.graph)) is traced.graph

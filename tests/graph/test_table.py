@@ -1,6 +1,5 @@
 """A row of the table is all that a function needs."""
 
-import copy
 from operator import attrgetter
 from unittest.mock import patch
 
@@ -19,25 +18,26 @@ VALUES = np.array([[1, -np.inf, np.inf], [np.nan, -0.0, -np.inf]], "f4")
 
 @pytest.mark.usefixtures("every_call_taken")
 def test_one_row_makes_a_function_accelerated_and_fused():
-    row = table.Function(
-        "isposinf",
-        spellings=("isposinf",),
-        hooks=("isposinf",),
-        decomposition=lambda call, x: call("greater", call("isinf", x), call("signbit", x)),
-    )
-    indexes = table.FUNCTIONS, table.SPELLINGS, table.NAMED
-    with (
-        patch.dict(indexes[0]),
-        patch.dict(indexes[1]),
-        patch.dict(indexes[2], copy.copy(indexes[2])),
-    ):
-        table.add(row)
+    def iscomplex(call, z):
+        return call("astype", call("imag", z), dtype=bool)
+
+    name, values = iscomplex.__name__, np.array([[1, 2j], [3 - 1j, 0]], "c8")
+    with patch.dict(table.FUNCTIONS), patch.dict(table.SPELLINGS), patch.dict(table.NAMED):
+        table.add(table.Function(name, spellings=(name,), hooks=(name,), decomposition=iscomplex))
         with cupyops.accelerate("cupy") as use:
-            assert_same(cupy.isposinf(gpu(VALUES)), np.isposinf(VALUES))
-        fused = cupyops.fuse(lambda x: np.isposinf(-x))
-        assert_same(fused(gpu(VALUES)), np.isposinf(-VALUES))
-    assert [x[1:4] for x in use.report().taken] == [("isposinf", "", 1)]
+            assert_same(cupy.iscomplex(gpu(values)), np.iscomplex(values))
+        fused = cupyops.fuse(lambda z: np.iscomplex(-z))
+        assert_same(fused(gpu(values)), np.iscomplex(values))
+    assert [x[1:4] for x in use.report().taken] == [(name, "", 1)]
     assert [(x.calls, x.kernels) for x in fused.report().groups] == [(1, 1)]
+
+
+@pytest.mark.usefixtures("every_call_taken")
+@pytest.mark.parametrize("name", ["isneginf", "isposinf"])
+def test_a_function_that_is_made_of_ufuncs_runs_as_one_kernel(name, launches):
+    with cupyops.accelerate("cupy"):
+        assert_same(getattr(cupy, name)(gpu(VALUES)), getattr(np, name)(VALUES))
+    assert len(launches) == 1
 
 
 def test_every_hook_in_the_table_is_put_in_place_and_taken_out():

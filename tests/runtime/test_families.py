@@ -235,6 +235,25 @@ def test_a_sum_has_the_bits_of_a_first_call(call, plans):
             assert_same_bits(got, host(call(x, n)))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CALLS)
+def test_a_new_extent_has_the_bits_of_a_first_call(name, monkeypatch):
+    def results():
+        cache.clear()
+        for n in range(130, 260, 13):
+            x, y = (gpu(numbers((n + 7, 300), seed=seed))[:, :n] for seed in (0, 1))
+            made = CALLS[name](x, y)
+            yield from map(
+                host, [x, y, *(made if type(made) is tuple else [made] * (made is not None))]
+            )
+
+    with cupyops.accelerate("cupy"):
+        served = [*results()]
+        monkeypatch.setattr(calls, "MAX_RANK", -1)
+        for got, wanted in zip(served, results(), strict=True):
+            assert_same_bits(got, wanted)
+
+
 def test_a_new_extent_in_place_needs_no_new_plan(plans):
     wanted = numbers(2100, low=1, high=1.1)
     x = gpu(wanted)

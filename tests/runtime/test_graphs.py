@@ -14,7 +14,7 @@ from cupyops._runtime import launcher
 from cupyops._runtime.driver import runtime
 
 from ..generators.policies import policy
-from ..helpers import assert_close, assert_same, gpu, numbers
+from ..helpers import assert_close, assert_same, gpu, numbers, torch_capture
 
 VALUES = numbers((130, 130), "f4", 0.9, 1.1)
 
@@ -167,7 +167,7 @@ class TestWithTorch:
     def test_a_torch_capture_with_a_cupy_operand(self, torch):
         t, two = torch.from_numpy(VALUES).cuda(), gpu([2], "f4")
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch_capture(graph):
             with pytest.raises(RuntimeError, match="PyTorch's current stream is capturing"):
                 cupyops.power(t, two)
             with pytest.raises(RuntimeError, match="put it on the GPU first"):
@@ -179,7 +179,7 @@ class TestWithTorch:
 
     def test_a_temporary_and_a_new_kernel_in_a_torch_capture(self, torch):
         t, graph = torch.from_numpy(VALUES).cuda(), torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch_capture(graph):
             cupyops.copyto(t, t.T)
             converted = cupyops.transpose(t, dtype="u2")  # a kernel that no other test compiles
         later = torch.full_like(t, 7)

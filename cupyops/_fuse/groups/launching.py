@@ -12,12 +12,11 @@ from ..._accelerate.cupy.taking import vetted
 from ..._accelerate.refusals import leaving_errors, require
 from ..._core.device import SMALL_BYTES
 from ..._graph.calls import has_library_bits
-from ..._graph.node import Node
 from ..._runtime import calls
 from ..._runtime.backend import Vetted
 from ..._runtime.launcher import HeldCalls
 from ..._schedule.plan import RESULT, FallbackError, NotYetError, Plan, Spec
-from ..protocol import LAST_PLANS, Outcome, Postponed
+from ..protocol import Outcome, Postponed, TracedGroup
 from .memory import peak_as_written
 
 MORE_MEMORY = "it would hold more arrays at once than it does as written"
@@ -32,7 +31,6 @@ def prepare_group(spec: Spec) -> Plan:
     new = [layout for _, layout in plan.later_results] + [plan.result] * (not spec.operands[RESULT])
     allocated = plan.intermediate_bytes + sum(layout.nbytes for layout in new)
     require(allocated - peak_as_written(group, lowering.values) < SMALL_BYTES, MORE_MEMORY)
-    LAST_PLANS[group] = len(plan.steps), plan.cuts
     return plan
 
 
@@ -40,13 +38,13 @@ def _vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
     return vetted(operands, "fused group", has_library_bits(options[0]))
 
 
-def launch(group: Node, given: Any, operands: Any, held: HeldCalls | None) -> Any:
+def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None) -> Any:
     """The results; or, as a string, why the group is left."""
     if fusion.is_fusing():
         return "cupy.fuse is tracing"
     try:
-        options = group, given, uses_cub(), current_device()
-        return calls.run(prepare_group, options, operands, _vet, held)
+        options = group.graph, given, uses_cub(), current_device()
+        return calls.run(prepare_group, options, operands, _vet, held, group)
     except NotYetError as fallback:
         return Postponed(fallback)
     except FallbackError as fallback:

@@ -19,12 +19,12 @@ import numpy as np
 from ..._accelerate.cupy.internals import SCALARS, cupy, is_scalar, ndarray
 from ..._accelerate.cupy.options import is_basic_index
 from ..._graph import calls
-from ..._graph.calls import Release
+from ..._graph.calls import Call, Release
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS, OPERATORS, SPECIAL_POWERS
 from ..._graph.typed import store
 from ..._schedule.plan import RESULT
-from ..protocol import FIRST, NO_ARRAYS, RETURNED, Source, Variant
+from ..protocol import FIRST, NO_ARRAYS, RETURNED, Source, TracedGroup, Variant
 from .arrays import PARTS, Array, Arrays, DeclinedError, name_of_new
 from .functions import Functions, spelling_of, ufunc_of
 from .launching import after_launching, launch
@@ -176,8 +176,10 @@ class _Tracer:
         return self._attribute_of(self.value(node.value), node.attr)
 
     def _attribute_of(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, Array) and name in ("T", *PARTS):
-            return self._functions.call(".transpose" if name == "T" else name, [owner], {})
+        if isinstance(owner, Array) and name in PARTS:
+            return self._functions.call(name, [owner], {})
+        if isinstance(owner, Array) and name == "T":  # which of a vector is the very same object
+            return owner.seen(f"{owner.code}.T", Call("transpose"))
         if isinstance(owner, Host) and type(owner.value) in (ModuleType, type):
             self.program.identical(owner)
         if isinstance(owner, Array) and name in _FACTS:
@@ -343,7 +345,7 @@ class _Tracer:
             raise DeclinedError("it has a power or a reduction under another name")
         return graph
 
-    def run(self, unmade: Any) -> tuple[Variant, Node]:
+    def run(self, unmade: Any) -> tuple[Variant, TracedGroup]:
         for statement in self._source.statements:
             if self._store:
                 raise DeclinedError("it goes on after a write to an existing array")
@@ -351,7 +353,11 @@ class _Tracer:
             self.statement(statement)
             self._note_lifetimes(before)
         results, roots = self._results(unmade)
-        graph, arrays, constant = self._graph(roots), self._arrays, self.program.constant
+        traced, arrays, constant = (
+            TracedGroup(self._graph(roots)),
+            self._arrays,
+            self.program.constant,
+        )
         made = [*["_"] * bool(self._store), *map(name_of_new, roots)]
         operands = [self._store[0] if self._store else "None", *arrays.inputs]
         operands += ["None"] * (len(made) - 1)
@@ -360,7 +366,7 @@ class _Tracer:
         returned = f"({''.join(f'{spelling.of(result)}, ' for result in results)})"
         variant = self.program.finish(
             f"held = {'[]' if self._store else 'None'}",
-            f"made = {constant(launch).code}({constant(graph).code}, ({given}), "
+            f"made = {constant(launch).code}({constant(traced).code}, ({given}), "
             f"({', '.join(operands)},), held)",
             "if isinstance(made, str): return made",
             f"{', '.join(made)} = made",
@@ -369,7 +375,7 @@ class _Tracer:
             if self._store
             else f"return ({returned},)",
         )
-        return variant, graph
+        return variant, traced
 
 
 def _arrays_in(value: Any) -> list[Array]:
@@ -398,7 +404,7 @@ class _Spelling:
         return self._names[id(value)]
 
 
-def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, Node | None]:
+def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, TracedGroup | None]:
     """The variant gives `unmade` in place of each result that nothing reads."""
     tracer = _Tracer(source, values)
     try:
