@@ -49,7 +49,7 @@ GUARDS = {
     "a family's descriptions": (_FAMILIES, "len(part[0]), part[2:]", "len(part[0])", "extent"),
     "a family's rank": (_FAMILIES, "len(part[0]), part[2:]", "part[2:]", "extent"),
     "a family's guard": (_FAMILIES, "place, place.guard", "place, None", "tensors"),
-    "a pattern": (_FAMILIES, "number == expected[place][field][axis]", "expected", "extent"),
+    "a pattern": (_FAMILIES, "difference.confine(0, 0)", "pass", "extent"),
     "a piece's overlap": (_FAMILIES, "if sizes[HAZARDS] and ", "if False and ", "extent"),
     "a piece under capture": (_FAMILIES, "self._is_captured()", "False", "extent"),
     "a comparison in a trace": (_SYMBOLS, "if abs(other) < UNBOUNDED:", "if False:", "traced"),

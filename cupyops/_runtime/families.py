@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._core.replay import replay
-from .._core.symbols import Trace
+from .._core.symbols import Trace, is_symbol
 from .._schedule.plan import FallbackError, NotYetError, Plan, Spec
 from .._traversals.policy import Effort, Target
 from . import admission
@@ -40,6 +40,8 @@ def family_key(key: Key) -> Key:
 
 
 class _Piece:
+    """One trace. Its `fit` takes the variables, and gives the Sizes if those are in range."""
+
     def __init__(self, call: Key, operands: tuple[Any, ...], trace: Trace, place: Place) -> None:
         """The operands hold the trace's Symbols. It raises if the plan is not general."""
         self._pending: tuple[Plan, tuple[Any, ...]] | None = None  # which holds the whole trace
@@ -76,6 +78,7 @@ class _Pattern:
     """Which of a family's extents and strides vary, and which of those follow from others."""
 
     def __init__(self, key: Key, earlier: Key, operands: tuple[Any, ...]) -> None:
+        """From two calls' keys, and the first one's operands."""
         self._key, self._earlier, self._operands = key, earlier, operands
         self.pieces: list[_Piece] = []
         self.seen = array("q", bytes(8 * SEEN))
@@ -93,7 +96,8 @@ class _Pattern:
 
         expected = self._numbers(variable)
         for (place, field, axis), number in given.items():
-            assert number == expected[place][field][axis]  # and the trace records that it must be
+            if is_symbol(difference := number - expected[place][field][axis]):
+                difference.confine(0, 0)
         # From a key to its variables; or to None, if it is not of this pattern.
         self.read = replay(trace, tuple(variables))
 
@@ -169,7 +173,9 @@ class Family:
         earlier, self._last_miss = self._last_miss, key
         price = PRICE_IF_LEFT if self.place.may_be_left else PRICE
         self._credit = min(self._credit + self._served + 1, MAX_SAVED * price)
-        self._waste, self._served = 1 if self._served > 1 else self._waste, 0
+        if self._served > 1:  # more than the call that was traced
+            self._waste = 1
+        self._served = 0
         if self._credit < price or earlier == key:
             return False
         if self.place.may_be_left and not admission.admits_trace():

@@ -91,10 +91,9 @@ class Lowering:
             require(value.has_known_strides, UNKNOWN_STRIDES)
             self._new[slot.detail] = layout = value.layout._replace(address=0)
             target = Value(typed.array(slot.detail, layout.dtype), layout)
-        shape, dtype = target.layout.shape, target.layout.dtype
-        shapes.check_out(
-            target.layout, shapes.broadcast([shape, *(x.layout.shape for x in (value, *masks))])
-        )
+        dtype = target.layout.dtype
+        needed = shapes.broadcast([x.layout.shape for x in (target, value, *masks)])
+        shapes.check_out(target.layout, needed)
         require(all(mask.layout.dtype == bool for mask in masks))
         node = value.node if value.node.dtype == dtype else ufuncs.conversion(value.node, dtype)
         return typed.store(target.node, node, *(mask.node for mask in masks))
@@ -110,7 +109,7 @@ class Lowering:
             has_library_bits=bits,
             is_group=is_group,
         )
-        # With its own bits CuPy may as well run the call, and needs no temporary of ours.
+        # A temporary would take away the gain of a single call, so that is left if it can be.
         require(is_group or not bits or plan.intermediate_bytes == 0, OVERLAP)
         return plan
 
@@ -132,9 +131,8 @@ def prepare_ufunc(spec: Spec) -> Plan:
     """The options are the ufunc, its dtype and casting, and the current device."""
     ufunc = spec.options[0]
     call = Call("ufunc", spec.options[:3], ufunc.nout)
-    return Lowering(
-        _group_of_one(call, ufunc.nin, len(spec.operands) > ufunc.nargs), spec, False
-    ).plan()
+    group = _group_of_one(call, ufunc.nin, len(spec.operands) > ufunc.nargs)
+    return Lowering(group, spec, False).plan()
 
 
 @leaving_errors
