@@ -4,6 +4,7 @@ Bounds are kept as Python's slices keep them, counted from either end, so one vi
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from .._core.layout import Layout, ceil_div
@@ -53,8 +54,11 @@ class View(NamedTuple):
         return Layout(tuple(shape), tuple(strides), source.dtype), offset
 
 
+_whole_axis = cache(Axis)
+
+
 def permuted(axes: Iterable[int]) -> View:
-    return View(tuple(map(Axis, axes)))
+    return View(tuple(map(_whole_axis, axes)))
 
 
 def indexed(rank: int, index: tuple[Any, ...]) -> View:

@@ -84,7 +84,7 @@ def run(
                 parts.append(description)
                 values.append(value)
         key = tuple(parts)
-        found = cache.entries.get(key)
+        found = first = cache.entries.get(key)
     except TypeError:  # the key cannot be hashed, or even an operand's class
         if not vet:
             return NotImplemented
@@ -95,6 +95,8 @@ def run(
             found = found.next  # as in _find, without the time of a call
         if found:
             place, found = found.place, found.settled or found
+        elif first and not vet:  # its guard has failed, as with a gradient
+            return NotImplemented
         else:
             family = _find(family_key(key), operands, vet is not None)
             if not (found := family and family.find(key, values)):

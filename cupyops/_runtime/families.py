@@ -22,7 +22,8 @@ from .hazards import distances_of, hazards_of
 
 FIRST_OPERAND = 2  # its place in a key
 MAX_RANK = 8  # past which a trace has so many steps that it saves little
-MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the oldest make room
+MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the least used make room
+SORT_EVERY = 32  # calls served, so that the commonest pieces are tried first
 SEEN = 1021  # places for the hashes of recent calls, to tell whether one comes again
 # A trace is paid for with so many calls. A call that can be left needs no plan, and so saves less.
 PRICE, PRICE_IF_LEFT = admission.PLANS_TO_A_TRACE, 16
@@ -149,6 +150,8 @@ class Family:
                 if not (sizes := piece.fit(variables)):
                     continue
                 self._served += 1
+                if not self._served % SORT_EVERY:
+                    self._put_first(pattern, piece)
                 if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
                     return self._entry(key, pattern)
                 executable = piece.executable or piece.compile(self.place)
@@ -158,6 +161,11 @@ class Family:
                 pattern.seen[place] = mark
                 return executable, sizes
         return None
+
+    def _put_first(self, pattern: _Pattern, piece: _Piece) -> None:
+        """In new lists, since another thread may be reading the old."""
+        pattern.pieces = [*dict.fromkeys([piece, *pattern.pieces])][:MAX_PIECES]
+        self._patterns = [*dict.fromkeys([pattern, *self._patterns])][:MAX_PATTERNS]
 
     def _is_captured(self) -> bool:
         return runtime().capturing(self.place.find_stream())
@@ -189,6 +197,5 @@ class Family:
             piece = _Piece(key[:FIRST_OPERAND], pattern.operands(variables), trace, self.place)
         except Exception:  # the call is then planned by itself, and raises any error of its own
             return False
-        pattern.pieces = [piece, *pattern.pieces][:MAX_PIECES]
-        self._patterns = [pattern, *(x for x in self._patterns if x is not pattern)][:MAX_PATTERNS]
+        self._put_first(pattern, piece)
         return True

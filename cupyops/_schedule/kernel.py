@@ -1,6 +1,7 @@
 """Gathers the operations of one kernel, folding views into the addresses of its inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -105,7 +106,7 @@ class FusedKernel:
             self._terms[value, path] = self._new_term(value, path)
         return self._terms[value, path]
 
-    def _argument(self, value: Node, argument: Node, path: Path) -> Node:
+    def _argument(self, value: Node, path: Path, argument: Node) -> Node:
         own = self._shapes.numbers[value]
         return self.term(argument, path if self._shapes.numbers[argument] == own else (own, *path))
 
@@ -120,7 +121,7 @@ class FusedKernel:
             case "view":
                 return self.term(value.arguments[0], (value, *path))
             case "store":
-                return self._argument(value, value.arguments[0], path)
+                return self._argument(value, path, value.arguments[0])
             case "join":
                 raise CutError(value, JOINED)
         if reason := self._must_store(value, not path):
@@ -146,7 +147,7 @@ class FusedKernel:
         return operation
 
     def _operation(self, value: Node, path: Path) -> Node:
-        term = value.on([self._argument(value, x, path) for x in value.arguments])
+        term = value.on(map(partial(self._argument, value, path), value.arguments))
         needs = [self.needs[x] for x in term.arguments]
         inputs = frozenset[Node]().union(*(x.inputs for x in needs))
         operations = frozenset([term]).union(*(x.operations for x in needs))
