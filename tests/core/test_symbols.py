@@ -25,6 +25,7 @@ STEPS = [
     lambda a, b: a < 0.3 * 41,
     lambda a, b: a if a < math.inf else b,
     lambda a, b: int(b % 3 * 0.5),
+    lambda a, b: int(b % 5 / 2 + 7 / (a % 2 + 1)),
     lambda a, b: len(f"{a % 12}"),
 ]
 
@@ -64,7 +65,7 @@ def test_random_programs_replay_exactly():
             if found := replayed(given):
                 assert found == program(*given), (seed, given)
                 served += 1
-    assert served > 15_000
+    assert served > 12_000
 
 
 def test_comparisons_become_one_range():

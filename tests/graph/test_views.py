@@ -1,6 +1,7 @@
 """A view's index arithmetic is NumPy's."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
@@ -29,3 +30,8 @@ def test_any_basic_index(shape, data):
     assert layout.shape == wanted.shape
     if wanted.size:
         assert (layout.strides, offset) == (wanted.strides, wanted.ctypes.data - array.ctypes.data)
+
+
+def test_two_ellipses_are_refused():
+    with pytest.raises(IndexError):
+        indexed(3, (..., 0, ...))

@@ -170,6 +170,13 @@ def test_an_extent_past_32_bit_indices_gets_wider_ones(sizes):
     assert [steps[0][0].index_bits for steps, _ in sizes] == [32, 32, 32, 64]
 
 
+def test_strides_that_follow_from_an_extent_are_no_variables(sizes):
+    for n in (10, 20):
+        power(x := cupy.ndarray((3, 5, n), "f4", nowhere(1)), x)
+    (family,) = (x for x in cache.entries.values() if type(x) is families.Family)
+    assert family._patterns[0].read(family._last_miss) == (20,)
+
+
 def test_a_shape_that_comes_again_is_kept(sizes, monkeypatch):
     x = cupy.ndarray(999, "f4", nowhere(1))
     for n in (10, 20, 30, 30):
