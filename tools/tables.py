@@ -195,6 +195,8 @@ def results_page() -> str:
         heading("New shapes", "NewShapes"),
         _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
         _scaled(cold, "From an empty kernel cache, seconds", 1),
+        heading("New extents", "NewExtents"),
+        _scaled(recorded.table("NewExtents"), "With a new `n` in each call, µs", 1e6),
         heading(
             "Frameworks",
             "TorchTraining",
