@@ -3,6 +3,7 @@
 It imports no array library, not even NumPy: `run` starts it before the program has set them up.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
@@ -17,6 +18,11 @@ from .imports import ImportWatch
 LIBRARIES = tuple(versions.TESTED_MAJORS)
 
 _lock = RLock()
+
+
+def is_disabled() -> bool:
+    """Whether the user has asked for nothing to be hooked or fused, to see if a fault is ours."""
+    return os.environ.get("CUPYOPS_DISABLE", "") not in ("", "0")
 
 
 class _Hooks:
@@ -82,8 +88,9 @@ class Acceleration:
     """What `accelerate` returns, which documents it."""
 
     def __init__(self, libraries: Iterable[str]) -> None:
-        self._libraries = set(libraries)
-        _check_installed(self._libraries)
+        self._libraries = set() if is_disabled() else set(libraries)
+        if self._libraries:
+            _check_installed(self._libraries)
         self._start = tally.totals()
         self._end: tally.Totals | None = None
         own = [_hooks[library] for library in sorted(self._libraries)]

@@ -8,6 +8,7 @@ from functools import partial, reduce, update_wrapper
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from .._accelerate.switch import is_disabled
 from .._fuse.report import FuseReport, report_of
 from .._fuse.source import functions, written
 
@@ -120,9 +121,10 @@ def fuse(function: Callable[..., Any]) -> Any:
         raise TypeError(f"fuse takes a function, not a {type(function).__name__}")
     runs = function
     try:
-        if type(function) is not FunctionType:
+        if type(function) is FunctionType:
+            runs = functions.with_code(function, functions.rewritten(function.__code__, function))
+        elif not is_disabled():
             raise functions.NoSourceError("it is not a function written in Python")
-        runs = functions.with_code(function, functions.rewritten(function.__code__, function))
     except functions.NoSourceError as error:
         name = getattr(function, "__qualname__", repr(function))
         warnings.warn(f"cupyops.fuse runs {name} as written: {error}", RuntimeWarning, stacklevel=2)

@@ -4,7 +4,7 @@ import ast
 from contextlib import suppress
 from typing import Any
 
-from .._accelerate.switch import Acceleration
+from .._accelerate.switch import Acceleration, is_disabled
 from .protocol import FIRST
 from .report import report_of
 from .sites import SITES
@@ -16,6 +16,8 @@ class _Cells(ast.NodeTransformer):
         self._shell, self.use = shell, Acceleration(["cupy"])
 
     def visit_Module(self, cell: ast.Module) -> ast.Module:
+        if is_disabled():
+            return cell
         names = self._shell.user_global_ns
         return modules.rewrite_cell(cell, f"In[{self._shell.execution_count}]", names)
 

@@ -29,6 +29,7 @@ from ..helpers import (
     numbers,
     operation_of,
     outcome,
+    python,
 )
 
 VALUES = numbers((30, 20, 16))
@@ -380,3 +381,15 @@ def test_random_programs_are_the_same_with_it_on_and_off(seed):
         assert (got.data.mem is twin.data.mem) == (wanted.data.mem is x.data.mem), step
         programs.assert_same_but_last_bits(host(got), host(wanted), x.dtype)
         x = wanted
+
+
+def test_it_imports_no_package_that_cupy_has_not():
+    program = """
+import sys, cupy
+before = set(sys.modules)
+import cupyops
+cupyops.accelerate("cupy")
+own = {"cupyops", *sys.stdlib_module_names}
+print([name for name in sys.modules.keys() - before if name.partition(".")[0] not in own])
+"""
+    assert python("-c", program).stdout == "[]\n"

@@ -469,3 +469,14 @@ def test_unpacking_in_comprehensions():
     source = "lazy import json\nmerged = {**d for d in ds}\nflat = [*(x * 2 + 1, x) for x in ds[0]]"
     names = run_fused(source, ds=[{1: 2}, {3: 4}])
     assert (names["merged"], names["flat"]) == ({1: 2, 3: 4}, [3, 1])
+
+
+def test_a_file_is_parsed_once_for_all_its_functions(tmp_path, monkeypatch):
+    source = "".join(f"def f{n}(x):\n    return x * {n} + 1\n" for n in range(5))
+    edit(path := tmp_path / "several.py", source)
+    exec(compile(source, str(path), "exec"), names := {})
+    parsed, own = [], quiet.parsed
+    monkeypatch.setattr(quiet, "parsed", lambda *given: parsed.append(1) or own(*given))
+    fused = [cupyops.fuse(names[f"f{n}"]) for n in range(5)]
+    assert all(written.is_rewritten(function.func.__code__) for function in fused)
+    assert ([function(2) for function in fused], parsed) == ([1, 3, 5, 7, 9], [1])

@@ -158,7 +158,7 @@ def _as_bfloat16(x: Any, compute_dtype: DType) -> Any:
         return x.astype(compute_dtype, copy=False)
 
 
-def _mask_leading(out: np.ma.MaskedArray, inputs: Sequence[Any], count: int) -> None:
+def _mask_leading(out: "np.ma.MaskedArray", inputs: Sequence[Any], count: int) -> None:
     """Mask each element that was computed as its operands are masked."""
     base, exponent, where = inputs
     masked = np.ma.getmaskarray(base) | np.ma.getmaskarray(exponent)

@@ -16,7 +16,7 @@ from pkgutil import get_importer
 from types import ModuleType
 
 from ..._accelerate.imports import ImportWatch
-from ..._accelerate.switch import Acceleration
+from ..._accelerate.switch import Acceleration, is_disabled
 from ..._fuse.report import report_of
 from ..._fuse.sites import SITES
 from ..._fuse.source import modules
@@ -119,6 +119,7 @@ def run(arguments: argparse.Namespace) -> Callable[[], None]:
     """Returns the program, whose errors are not this command's to explain."""
     if arguments.torch and not find_spec("torch"):
         raise ValueError("--torch needs PyTorch, which is not installed")
+    arguments.fuse &= not is_disabled()
     use = Acceleration(["cupy", "torch"] if arguments.torch else ["cupy"])
     main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins

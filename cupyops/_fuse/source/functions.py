@@ -9,13 +9,15 @@ import sys
 import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import WRAPPER_ASSIGNMENTS
+from functools import WRAPPER_ASSIGNMENTS, lru_cache
 from types import CodeType, FunctionType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
+from ..._accelerate.switch import is_disabled
 from . import compilers, quiet, scopes, written
 from .rewriter import Rewriter, failure_in_words
+from .scopes import Function
 from .templates import copied
 
 # cloudpickle drops the name of a code's file, so a function that is pickled has it as an attribute.
@@ -32,6 +34,14 @@ class NoSourceError(RuntimeError):
     pass
 
 
+class _Compilation(NamedTuple):
+    """What a function's code depends on, besides its source."""
+
+    file: str
+    futures: int
+    has_pytests_asserts: bool
+
+
 def _sources(file: str, names: dict[str, Any]) -> Iterator[str]:
     """The cache may be older than the code, after a reload; and the file may be newer."""
     if cached := "".join(linecache.getlines(file, names)):
@@ -40,40 +50,62 @@ def _sources(file: str, names: dict[str, Any]) -> Iterator[str]:
         yield opened.read()
 
 
-def _units(tree: ast.Module, code: CodeType) -> Iterator[ast.Module]:
-    """What may have been compiled together. A notebook compiles each statement alone."""
-    yield tree
-    for statement in tree.body:
+def _compiled(unit: ast.Module, source: str, how: _Compilation) -> CodeType:
+    if how.has_pytests_asserts and (pytests := sys.modules.get("_pytest.assertion.rewrite")):
+        pytests.rewrite_asserts(unit := copied(unit), source.encode(), how.file)
+    return quiet.compiled(unit, how.file, how.futures)
+
+
+def _codes_of(unit: ast.Module, source: str, how: _Compilation) -> dict[Function, CodeType]:
+    try:
+        return written.codes_of(unit, _compiled(unit, source, how))
+    except _NOT_COMPILED:
+        return {}
+
+
+class _Parsed(NamedTuple):
+    """What all the functions of a file share. Nothing may change its tree."""
+
+    tree: ast.Module
+    codes: dict[Function, CodeType]
+    assigned: set[str]
+    deleted: set[str]
+    shared: set[str]
+
+
+@lru_cache(maxsize=4)  # a file's functions are mostly fused one after another
+def _parsed(source: str, how: _Compilation) -> _Parsed:
+    tree = quiet.parsed(source, how.file)
+    names = scopes.assigned_names(tree.body), scopes.deleted_names(tree.body)
+    return _Parsed(tree, _codes_of(tree, source, how), *names, scopes.shared_names(tree))
+
+
+def _units(
+    parsed: _Parsed, code: CodeType, source: str, how: _Compilation
+) -> Iterator[tuple[ast.Module, dict[Function, CodeType]]]:
+    """A copy of each statement that may hold the code, with the codes that it may have given."""
+    for statement in parsed.tree.body:
         if written.first_line_of(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
-            yield ast.Module([statement], [])
-
-
-def _compiled_like(code: CodeType, unit: ast.Module, source: str) -> CodeType:
-    has_pytests_asserts = any(
-        name.startswith("@py") for inner in written.all_within(code) for name in inner.co_names
-    )
-    if has_pytests_asserts and (pytests := sys.modules.get("_pytest.assertion.rewrite")):
-        pytests.rewrite_asserts(unit := copied(unit), source.encode(), code.co_filename)
-    return quiet.compiled(unit, code.co_filename, code.co_flags & _FUTURES)
+            unit = ast.Module([copied(statement)], [])
+            pairs = zip(ast.walk(statement), ast.walk(unit.body[0]))
+            yield unit, {copy: parsed.codes[own] for own, copy in pairs if own in parsed.codes}  # type: ignore[misc]
+            yield unit, _codes_of(unit, source, how)  # a notebook compiles each statement alone
 
 
 def _rewrite_from(source: str, code: CodeType, names: dict[str, Any]) -> CodeType | None:
     """None, if that source gives no such code."""
+    own_names = (name for inner in written.all_within(code) for name in inner.co_names)
+    has_pytests_asserts = any(name.startswith("@py") for name in own_names)
+    how = _Compilation(code.co_filename, code.co_flags & _FUTURES, has_pytests_asserts)
     try:
-        tree = quiet.parsed(source, code.co_filename)
+        parsed = _parsed(source, how)
     except _NOT_COMPILED:
         return None
-    for unit in _units(tree, code):
-        try:
-            codes = written.codes_of(unit, _compiled_like(code, unit, source))
-        except _NOT_COMPILED:
-            continue
+    for unit, codes in _units(parsed, code, source, how):
         for node in (node for node, own in codes.items() if written.are_identical(own, code)):
-            defined = {*vars(builtins), *names, *code.co_freevars}
-            known = (defined | scopes.assigned_names(tree.body)) - scopes.deleted_names(tree.body)
-            rewriter = Rewriter(code.co_filename, scopes.shared_names(tree), codes)
-            rewriter.function(node, known, is_given_to_fuse=True)
-            return written.codes_of(unit, _compiled_like(code, unit, source))[node]
+            known = {*vars(builtins), *names, *code.co_freevars, *parsed.assigned} - parsed.deleted
+            Rewriter(how.file, parsed.shared, codes).function(node, known, is_given_to_fuse=True)
+            return written.codes_of(unit, _compiled(unit, source, how))[node]
     return None
 
 
@@ -92,7 +124,7 @@ def _rewrite(code: CodeType, names: dict[str, Any]) -> CodeType:
 
 def rewritten(code: CodeType, function: FunctionType) -> CodeType:
     """To run with that function's globals."""
-    if written.is_rewritten(code):
+    if written.is_rewritten(code) or is_disabled():
         return code
     if cast(Any, function).__builtins__ is not vars(builtins):
         raise NoSourceError("it has builtins of its own")
