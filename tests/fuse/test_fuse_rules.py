@@ -417,9 +417,13 @@ def test_functions_that_share_a_graph_each_report_their_own_plan():
     assert [x.report().groups[0].kernels for x in (one, other)] == [1, 2]
 
 
-def test_the_transpose_of_a_vector_is_that_vector():
-    given = variables(gpu, cupy)
-    assert cupyops.fuse(program_of("return row.T, x * 2 + 1"))(**given)[0] is given["row"]
+@pytest.mark.parametrize("vector", ["row", "x[0]", "(x * 2)[0]"])
+@pytest.mark.parametrize("same", ["v.T", "v.real", "np.real(v).T"])
+def test_what_cupy_gives_as_the_very_same_vector_still_is(vector, same):
+    fused = cupyops.fuse(program_of(f"t = y * 2; v = {vector}; return v, {same}, t + 1"))
+    first, second, _ = fused(**variables(gpu, cupy))
+    assert first is second
+    assert fused.report().groups[0].calls == 1
 
 
 def test_a_calculation_that_is_written_twice_is_done_once():

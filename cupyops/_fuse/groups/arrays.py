@@ -27,9 +27,10 @@ class Array:
     root: Node | None = None  # or else the call that makes a new one
     views: tuple[Call, ...] = ()  # between that and this
     may_alias: bool = False  # whether `root` may turn out to be its own argument
+    parent: "Array | None" = None  # that this is the last of those views of
 
     def seen(self, code: str, view: Call) -> "Array":
-        return Array(code, self.base, self.root, (*self.views, view), self.may_alias)
+        return Array(code, self.base, self.root, (*self.views, view), self.may_alias, self)
 
     @property
     def is_a_part(self) -> bool:

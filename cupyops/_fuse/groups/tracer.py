@@ -397,6 +397,9 @@ class _Spelling:
         if id(value) not in self._names:
             if isinstance(value, Items):
                 code = "".join(f"{self.of(item)}, " for item in value).join(value.brackets)
+            elif value.parent and value.code.startswith(f"{value.parent.code}."):
+                # `.real` and `.T` may give the very object that they are read from.
+                code = self.of(value.parent) + value.code.removeprefix(value.parent.code)
             else:
                 code = value.code
             self._names[id(value)] = name = f"result{len(self._names)}"
