@@ -22,10 +22,14 @@ class Axis(NamedTuple):
     def span(self, length: int) -> tuple[int, int]:
         """The first index and the count of elements, in a source of that length."""
         low, high = (0, length) if self.step > 0 else (-1, length - 1)
-        start, stop = (
-            end if given is None else max(given + length, low) if given < 0 else min(given, high)
-            for given, end in zip(self[1:3], (low, high) if self.step > 0 else (high, low))
-        )
+
+        def clamped(given: int | None, default: int) -> int:
+            if given is None:
+                return default
+            return max(given + length, low) if given < 0 else min(given, high)
+
+        first, last = (low, high) if self.step > 0 else (high, low)
+        start, stop = clamped(self.start, first), clamped(self.stop, last)
         return start, max(ceil_div(stop - start, self.step), 0)
 
 

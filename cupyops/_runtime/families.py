@@ -153,12 +153,12 @@ class Family:
                 if not self._served % SORT_EVERY:
                     self._put_first(pattern, piece)
                 if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
-                    return self._entry(key, pattern)
+                    return self._entry(key, pattern.operands(variables))
                 executable = piece.executable or piece.compile(self.place)
-                place = (mark := hash(variables)) % SEEN
-                if pattern.seen[place] == mark or (executable.next_effort and self._is_captured()):
-                    return self._entry(key, pattern, (executable, sizes))
-                pattern.seen[place] = mark
+                index = (mark := hash(variables)) % SEEN
+                if pattern.seen[index] == mark or (executable.next_effort and self._is_captured()):
+                    return self._entry(key, pattern.operands(variables), (executable, sizes))
+                pattern.seen[index] = mark
                 return executable, sizes
         return None
 
@@ -170,8 +170,8 @@ class Family:
     def _is_captured(self) -> bool:
         return runtime().capturing(self.place.find_stream())
 
-    def _entry(self, key: Key, pattern: _Pattern, ready: Ready | None = None) -> Entry:
-        entry = Entry(key[0], key[1], pattern.operands(pattern.read(key)), self.place)
+    def _entry(self, key: Key, operands: tuple[Any, ...], ready: Ready | None = None) -> Entry:
+        entry = Entry(key[0], key[1], operands, self.place)
         if ready:
             entry.adopt(ready)
         return entry

@@ -94,10 +94,8 @@ class FusedKernel:
     def _input(self, source: Source, dtype: DType, value: Node) -> Node:
         if not (leaf := self.leaf_of(source)):
             leaf = Node("input", (), dtype, len(self.inputs))
-            self.inputs[leaf], self.needs[leaf] = (
-                source,
-                Needs(frozenset([leaf]), frozenset(), value),
-            )
+            self.inputs[leaf] = source
+            self.needs[leaf] = Needs(frozenset([leaf]), frozenset(), value)
         return leaf
 
     def term(self, value: Node, path: Path = ()) -> Node:

@@ -69,10 +69,8 @@ def astype(call: Application) -> Value:
 
 def own_transpose(call: Application) -> Value:
     (axes, wanted), own = call.options, call.inputs[0].layout.dtype
-    source, dtype = (
-        _permuted(call.inputs[0], "transpose", [axes]),
-        own if wanted is None else wanted,
-    )
+    source = _permuted(call.inputs[0], "transpose", [axes])
+    dtype = own if wanted is None else wanted
     require(
         is_number(dtype) and not (truncates(own, dtype) or promotion.loses_imaginary(own, dtype))
     )

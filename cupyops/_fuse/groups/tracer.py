@@ -340,7 +340,9 @@ class _Tracer:
             raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
         slots = chain([] if self._store else [RESULT], count(len(arrays.inputs) + 1))
         stores = [store(arrays.add(calls.operand(slot)), root) for root, slot in zip(roots, slots)]
-        graph = calls.group(arrays.nodes, [*stores, *(self._store or ())[1:]], releases)
+        if self._store:
+            stores.append(self._store[1])
+        graph = calls.group(arrays.nodes, stores, releases)
         if not (calls.has_library_bits(graph) or self._source.may_have_own_bits):
             raise DeclinedError("it has a power or a reduction under another name")
         return graph
@@ -353,11 +355,8 @@ class _Tracer:
             self.statement(statement)
             self._note_lifetimes(before)
         results, roots = self._results(unmade)
-        traced, arrays, constant = (
-            TracedGroup(self._graph(roots)),
-            self._arrays,
-            self.program.constant,
-        )
+        traced = TracedGroup(self._graph(roots))
+        arrays, constant = self._arrays, self.program.constant
         made = [*["_"] * bool(self._store), *map(name_of_new, roots)]
         operands = [self._store[0] if self._store else "None", *arrays.inputs]
         operands += ["None"] * (len(made) - 1)
