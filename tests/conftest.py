@@ -92,11 +92,8 @@ def every_call_taken(monkeypatch):
     monkeypatch.setattr(admission, "SMALL_BYTES", 0)
     monkeypatch.setattr(admission, "plans", admission.TokenBucket(10**9, 1))
     monkeypatch.setattr(families, "PRICE", 1)
-    monkeypatch.setattr(families, "PRICE_IF_LEFT", 1)
     monkeypatch.setattr(refusals, "MIN_TENSOR_BYTES", 0)
-    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
-    monkeypatch.setattr(background, "_overdue", None)
-    monkeypatch.setattr(background, "_last_group", None)
+    monkeypatch.setattr(background, "IS_ENABLED", False)
     cache.clear()
 
 

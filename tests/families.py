@@ -42,7 +42,7 @@ def launch_of(function, *arguments, step=0, **keywords):
 
 
 def reduction_plan(function, source, axes=None, dtype=None, ddof=0, target=None):
-    options = function, (axes, dtype, ddof, False), True, 0
+    options = function, (axes, dtype, ddof, False), True
     return prepare_function(Spec(options, (None, source), {}, target or Target.of(H100)))
 
 

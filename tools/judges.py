@@ -28,9 +28,9 @@ DTYPES = ("float16", "bfloat16", "float32", "float64", "complex64", "int64", "bo
 
 def take_everything() -> None:
     admission.SMALL_BYTES = refusals.MIN_TENSOR_BYTES = 0
-    families.PRICE = families.PRICE_IF_LEFT = 1
+    families.PRICE = 1
     admission.plans.at_once = sys.maxsize
-    background._PATIENCE_SECONDS = 60
+    background.IS_ENABLED = False
 
 
 def pytest_configure() -> None:

@@ -5,6 +5,7 @@ A change to the planner then shows as a diff of the plans that it alters.
 
 import re
 import zlib
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -18,7 +19,6 @@ from cupyops._backends import registry
 from cupyops._cli.bench import data, expression_cases, expressions, suites
 from cupyops._core.device import H100
 from cupyops._fuse.groups import launching
-from cupyops._runtime import calls
 from cupyops._schedule.plan import Plan, Spec
 from cupyops._traversals.parameters import SmallDivisor
 from cupyops._traversals.policy import Target
@@ -57,8 +57,7 @@ def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
     nowhere = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(1 << 40, 1 << 36, None, 0), 0)
     arrays = [cupy.ndarray(x.shape, x.dtype, nowhere) for x in case.arrays.values()]
     with (
-        patch.object(calls, "run", only_plan),
-        patch.object(launching, "current_device", int),
+        patch.object(launching, "RUNNERS", defaultdict(lambda: only_plan)),
         suppress(_PlannedError),
     ):
         expressions.function_of(case.code, tuple(case.arrays), "cupyops")(*arrays)
@@ -67,7 +66,7 @@ def _plan_of_group(case: expression_cases.ExpressionCase) -> Plan:
 
 def group_entry(suite: str, case: expression_cases.ExpressionCase) -> str:
     lines = [f"== {suite}: {case.name}"]
-    for kernel, walk, parameters, _ in (step.launch for step in _plan_of_group(case).steps):
+    for kernel, walk, parameters in (step.launch[:3] for step in _plan_of_group(case).steps):
         # A functor's digest changes with the version of CuPy.
         lines.append(re.sub(r"_[0-9a-f]{8,}", "", kernel.name))
         blocks = f"{walk.grid} of {walk.threads} threads, with {walk.shared_bytes} shared bytes"

@@ -78,7 +78,7 @@ def _prepare(case: Case | ExpressionCase, effort: Effort) -> None:
     with (
         patch.object(builder, "plan_map", wraps=plan_map) as planned,
         patch.object(launcher, "Launcher", wraps=Launcher) as launched,
-        patch.multiple(background, _PATIENCE_SECONDS=None, _overdue=None),
+        patch.object(background, "IS_ENABLED", False),
     ):
         _call(case)
     release_memory()

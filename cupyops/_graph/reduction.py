@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import DType, real_dtype
+from .._core.dtypes import DType, cpp_type, real_dtype
 from .._core.layout import round_up
 from .expression import Expression, expression_of, leaves_of, seal
 
 INDEX, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+SHORT_COUNT = np.dtype(np.uint32)  # which counts the elements of all but the longest
 _SUMS, _INTEGERS, _EXTREMES = (f"reducers/{name}.cuh" for name in ("sums", "integers", "extremes"))
 MAX_INTEGER_VARIANCE_LENGTH = 2**34  # for elements of 16 bits
 
@@ -116,6 +117,22 @@ class Reduction(NamedTuple):
         return (
             many or not cost.cheap or any(x.name in ("var", "guarded_prod") for x in self.reducers)
         )
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(reducer.kind.header for reducer in self.reducers))
+
+    def reducer_in_cpp(self, count: DType) -> str:
+        names = [
+            x.kind.cpp.format(
+                T=cpp_type(x.dtype),
+                Count=cpp_type(count),
+                skips_nans=str(x.skips_nans).lower(),
+                ddof=x.ddof,
+            )
+            for x in self.reducers
+        ]
+        return f"Together<{', '.join(names)}>"
 
     def state_bytes(self, count: DType) -> int:
         """Of all its reducers' states, as a Tuple holds them."""

@@ -157,7 +157,8 @@ add(
     Function("isneginf", spellings=("isneginf",), hooks=("isneginf",), decomposition=_isneginf),
     Function("isposinf", spellings=("isposinf",), hooks=("isposinf",), decomposition=_isposinf),
     Function("astype", "astype", lambda dtype: (None, (dtype,)), spellings=(".astype",)),
-    Function("copy", "copy", spellings=(".copy",)),
+    Function("copy", "copy", spellings=(".copy",), hooks=("ndarray.copy",)),
+    Function("fill", "fill", hooks=("ndarray.fill",)),
     Function("conj", "conj", spellings=(".conj", ".conjugate")),
 )
 
@@ -260,6 +261,7 @@ add(
         hooks=("linalg.norm", "linalg._norms._norm_ord2", "linalg._norms._norm_ord2_complex"),
         reducing=Reducing("norm", ("sum",), "abs_squared", "sqrt"),
     ),
+    Function("dot", "dot", inputs=2, bits=Bits.NEVER, hooks=("ndarray.dot", "ndarray.__matmul__")),
 )
 add(
     *(_skipping_nans(name, f"_routines_math._nan{name}") for name in ("sum", "prod")),

@@ -16,7 +16,9 @@ from .._core.layout import Layout
 from .._schedule.plan import NotYetError
 
 SMALL_BYTES = device.SMALL_BYTES  # tests lower this one, to have calls of every size taken
-SMALL_CALLS_LEFT = 2  # before one is planned
+# The library would have to load or compile a kernel of its own for a call that is left. So a small
+# one is planned at once, until a family has had so many plans; and then after so many calls.
+PLANS_ON_TRUST, SMALL_CALLS_LEFT = 16, 2
 CALLS_IN_A_PAUSE = 512
 PLANS_TO_A_TRACE = 4  # which take about as long
 
@@ -43,8 +45,11 @@ plans, misses = TokenBucket(256, 50), TokenBucket(2048, 1000)
 paused_calls = 0  # small ones that the hooks are yet to leave, with no look in the cache
 
 
-def admit(operands: Sequence[Any], times_seen: int) -> None:
-    """Raises, if this call is to be left. The operands are as a Spec has them."""
+def admit(operands: Sequence[Any], is_awaited: bool) -> None:
+    """Raises, if this call is to be left. The operands are as a Spec has them.
+
+    A small call is planned only if it `is_awaited`: it has repeated, or is among a family's first.
+    """
     global paused_calls
     if misses.is_empty():
         paused_calls = CALLS_IN_A_PAUSE
@@ -54,7 +59,7 @@ def admit(operands: Sequence[Any], times_seen: int) -> None:
         raise NotYetError(TOO_MANY)
     arrays = [x for x in operands if isinstance(x, Layout)]
     size = prod(map(max, zip_longest(*[reversed(x.shape) for x in arrays], fillvalue=1)))
-    if times_seen <= SMALL_CALLS_LEFT and size * arrays[0].dtype.itemsize < SMALL_BYTES:
+    if not is_awaited and size * arrays[0].dtype.itemsize < SMALL_BYTES:
         raise NotYetError(NOT_REPEATED)
     plans.take()
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._core.device import SECTOR
-from .._core.dtypes import PYTHON_SCALARS, DType
+from .._core.dtypes import PYTHON_SCALARS
 from .._core.layout import Layout
 from .driver import Array, gpu_array_type
+from .generated import Code
 from .tally import Tally
 
-# It takes what Backend.allocation gives, and makes a result. It returns that and its address.
-Allocate: TypeAlias = Callable[..., tuple[Any, int]]
 # For what is too slow to put in a description. It takes operands, and whether they are vetted; and
 # says whether they are like those of a cached call, and may be used as they stand.
 Guard: TypeAlias = Callable[[Sequence[Any], bool], bool]
@@ -22,6 +21,8 @@ Guard: TypeAlias = Callable[[Sequence[Any], bool], bool]
 
 class Backend(ABC):
     """A library in whose memory and stream a call can run, with nothing in between."""
+
+    written: Any = None  # a function, if the library must be told that an array has changed
 
     def guard(self, operands: Sequence[Any]) -> Guard | None:
         return None
@@ -40,7 +41,8 @@ class Backend(ABC):
         """A new array's shape and strides, in the form that its allocator is quickest with."""
 
     @abstractmethod
-    def allocator(self, dtype: DType, device: int, subclass: type | None) -> Allocate: ...
+    def allocator(self, layout: Layout, device: int, subclass: type | None) -> Code:
+        """From an `allocation`, it sets `made` to such an array, and `value` to its address."""
 
     @abstractmethod
     def workspace(self, size: int, device: int) -> tuple[int, Any]:
@@ -53,9 +55,6 @@ class Backend(ABC):
     def stream(self, device: int) -> int:
         return self.stream_finder(device)()
 
-    def written(self, out: Any) -> None:  # noqa: B027
-        """Tell the library that an array has changed."""
-
 
 @dataclass(slots=True)
 class Place:
@@ -65,6 +64,7 @@ class Place:
     backend: Any = None
     find_stream: Any = None
     current_device: Callable[[], int] | None = None  # if there are several
+    if_not_current: str = ""  # why the call is then left, where it does not switch the device
     finish: Callable[[int], None] | None = None  # for another library's stream to follow
     guard: Guard | None = None
     subclass: type | None = None  # of CuPy's array, among the operands
@@ -97,6 +97,7 @@ class _Describers(dict[type, Callable[[Any], tuple[object, Any]]]):
 
     An array's description is a tuple that begins with its shape and strides. With the guard, it
     settles all but the values that could change how a call goes. PyTorch's adapter adds its own.
+    A plain CuPy array is the commonest operand, and `calls.run` describes that itself.
     """
 
     def __missing__(self, kind: type) -> Callable[[Any], tuple[object, Any]]:

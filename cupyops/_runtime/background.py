@@ -1,70 +1,74 @@
-"""Compiles kernels on other threads, several at once or while the caller runs something else."""
+"""Compiles kernels several at once, or while the caller runs something else."""
 
+import atexit
+import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import Semaphore, Thread, main_thread
 from typing import Any
 
 from .._traversals.launch import Kernel
-from .driver import compiled, runtime
+from .driver import compiled, loaded, runtime
+from .nvrtc import workers
+from .nvrtc.hook import NotOnDiskError, Where
 
-_PATIENCE_SECONDS = 0.02  # enough to load a kernel that is in the disk cache
+MAX_WORKERS = 4  # each takes a core, and some hundreds of megabytes
+IS_ENABLED = True  # tests turn it off, to have a call wait for the kernel that it settles on
 
 _threads: dict[tuple[Kernel, int], Thread] = {}
-_overdue: Thread | None = None  # the last that a caller went on without
-_last_group: Thread | None = None  # the last that was started for a fused group
-_turns = Semaphore()  # NVRTC parses one source at a time, and the program's own would queue
+_turns = Semaphore(max(1, min((os.cpu_count() or 1) - 1, MAX_WORKERS)))
+
+# It runs before the driver's own handler, which then has no compile to wait for.
+atexit.register(workers.stop)
 
 
-def _compile(kernel: Kernel, device: int, turn: AbstractContextManager[Any]) -> None:
+def _compile(kernel: Kernel, device: int, where: Where, turn: AbstractContextManager[Any]) -> None:
     # After an error the caller tries again, and gets it.
     with turn, suppress(Exception):
-        if main_thread().is_alive():  # an exit waits only for the compiles that have begun
+        if main_thread().is_alive():
             runtime().set_device(device)  # first, or CUDA would open a context on GPU 0
             runtime().ignore_captures()
-            compiled(kernel, device)
+            compiled(kernel, device, where)
 
 
-def _start(kernel: Kernel, device: int, turn: AbstractContextManager[Any]) -> Thread:
-    # Not a daemon: a short program should still leave the kernel in the cache.
-    thread = Thread(
-        target=_compile, args=(kernel, device, turn), name="cupyops-compiler", daemon=False
-    )
+def _start(kernel: Kernel, device: int, where: Where, turn: AbstractContextManager[Any]) -> Thread:
+    arguments = kernel, device, where, turn
+    thread = Thread(target=_compile, args=arguments, name="cupyops-compiler", daemon=True)
     thread.start()
-    _threads[kernel, device] = thread
     return thread
+
+
+def _is_missing(kernel: Kernel, device: int) -> bool:
+    """If the disk cache has it, it is loaded now."""
+    try:
+        compiled(kernel, device, Where.NOWHERE)
+    except Exception as error:  # the caller gets any other when it tries again
+        return isinstance(error, NotOnDiskError)
+    return False
 
 
 def compile_together(kernels: Iterable[Kernel], device: int) -> None:
     """For a caller that needs them all now, and so does not queue behind other compiles."""
-    new = [kernel for kernel in dict.fromkeys(kernels) if (kernel, device) not in _threads]
+    new = [kernel for kernel in dict.fromkeys(kernels) if (kernel, device) not in loaded]
     if len(new) > 1 and main_thread().is_alive():
-        for thread in [_start(kernel, device, nullcontext()) for kernel in new]:
+        missing = [kernel for kernel in new if _is_missing(kernel, device)]
+        for thread in [_start(kernel, device, Where.HERE, nullcontext()) for kernel in missing]:
             thread.join()
 
 
-def is_ready(kernel: Kernel, device: int, is_group: bool = False) -> bool:
-    """Whether to call `compiled` now. The first to ask starts it, and waits a moment.
-
-    While a fused group's kernel compiles, its operations run one by one, and need none of ours.
-    """
-    global _overdue, _last_group
-    thread = _threads.get((kernel, device))
-    if thread is None:
-        if not main_thread().is_alive():  # Python is exiting, and might not wait for a new thread
-            return True
-        if not is_group and _last_group and _last_group.is_alive():
-            return False
-        thread = _start(kernel, device, _turns)
-        _last_group = thread if is_group else _last_group
-        if not (_overdue and _overdue.is_alive()):  # or the disk cache likely lacks this one too
-            thread.join(_PATIENCE_SECONDS)
-        _overdue = thread if thread.is_alive() else _overdue
-    return not thread.is_alive()
+def is_ready(kernel: Kernel, device: int) -> bool:
+    """Whether to call `compiled` now. If the disk lacks it, the first to ask starts a worker."""
+    if not (IS_ENABLED and main_thread().is_alive()):  # as it exits, Python may start no thread
+        return True
+    if thread := _threads.get((kernel, device)):
+        return not thread.is_alive()
+    if is_missing := _is_missing(kernel, device):
+        _threads[kernel, device] = _start(kernel, device, Where.IN_A_WORKER, _turns)
+    return not is_missing
 
 
 def wait_for_all() -> int:
-    """Returns how many kernels have ever been asked for."""
-    for thread in (threads := list(_threads.values())):
+    """Returns how many kernels are loaded."""
+    for thread in list(_threads.values()):
         thread.join()
-    return len(threads)
+    return len(loaded)

@@ -1,18 +1,23 @@
 """The one way in, for a call by name, a hooked call and a fused group alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from textwrap import indent
 from typing import Any, TypeVar
 
 from .._core.layout import Layout
-from .._schedule.plan import RESULT, Prepare
+from .._schedule.plan import Prepare
 from .._traversals.policy import Effort
-from . import cache
-from .backend import DESCRIBERS, Vet
-from .driver import runtime
+from . import admission, cache
+from .backend import Vet
+from .descriptions import describing
+from .driver import has_started, runtime
 from .entry import Entry, Key, Ready
-from .executable import ALLOCATION, LATER_ALLOCATIONS, WRITTEN_BYTES
 from .families import MAX_RANK, Family, family_key
+from .generated import Code, function_of
+from .hazards import distances_of
 from .launcher import HeldCalls
+from .making import on_its_device
+from .sizes import HAZARDS
 
 MAX_UNDER_A_KEY = 32  # each costs a later one a failed guard
 Guarded = TypeVar("Guarded", Entry, Family)
@@ -39,22 +44,112 @@ def _on_a_miss(
 ) -> Entry | Ready:
     """For a call that no family has served."""
     place, described, _ = vet(key[1], operands)
-    if family and family.learn(key, described) and (found := family.find(key, values)):
-        return found
-    if not family and all(len(x.shape) <= MAX_RANK for x in described if isinstance(x, Layout)):
+    if family:
+        if family.learn(key, described, values) and (found := family.find(key, values)):
+            return found
+        calls = family.calls_to_leave()
+    elif all(len(x.shape) <= MAX_RANK for x in described if isinstance(x, Layout)):
         _keep(family_key(key), Family(key, place))
-    return Entry(key[0], key[1], described, place)
+        calls = 0
+    else:
+        calls = admission.SMALL_CALLS_LEFT
+    return Entry(key[0], key[1], described, place, calls_to_leave=calls)
 
 
-def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
-    """That of the plan which a call on GPU arrays and scalars has reached."""
-    pairs = [(None, None) if x is None else DESCRIBERS[type(x)](x) for x in operands]
-    descriptions, values = zip(*pairs)
-    try:
-        entry = _find((prepare, options, *descriptions), operands, True)
-    except TypeError:  # the key cannot be hashed
-        entry = None
-    return entry.effort_now(values) if entry else Effort.HEURISTIC
+def _ready(entry: Entry, values: list[Any]) -> Ready:
+    place = entry.place
+    if place.current_device and place.current_device() != place.device:
+        return on_its_device(place, _ready, entry, values)
+    return entry.ready(values, place.find_stream())
+
+
+def _look_further(
+    key: Key, found: Any, values: list[Any], operands: Sequence[Any], vet: Vet | None
+) -> Ready | None:
+    """For a call whose first entry, `found`, is missing or is not settled for these operands."""
+    if found and found.guard:
+        found = _find(key, operands, vet is not None)
+        if not (found or vet):  # its guard has failed, as with a gradient
+            return None
+    if not found:
+        family = _find(family_key(key), operands, vet is not None)
+        if not (found := family and family.find(key, values)):
+            if not vet:
+                return None
+            found = _on_a_miss(key, family, operands, values, vet)
+        if type(found) is tuple:
+            return found
+        _keep(key, found)
+    found = found.at(values)
+    return found if type(found) is tuple else _ready(found, values)
+
+
+def _uncached(
+    prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any], vet: Vet | None, held: Any
+) -> Any:
+    """For a key that cannot be hashed, or even an operand's class."""
+    if not vet:
+        return NotImplemented
+    place, described, values = vet(options, operands)
+    executable, sizes = _ready(Entry(prepare, options, described, place), values)
+    return executable.make(sizes, held, operands, *values)
+
+
+_RUN = f"""\
+try:
+{{describe}}
+    entry = entries.get(key)
+except TypeError:
+    key = None
+if key is None:
+    return uncached(prepare, options, operands, vet, held)
+if (
+    entry is None
+    or not (ready := entry.settled)
+    or bits & entry.low_bits
+    or (entry.guard and not entry.guard(operands, vet is not None))
+    or ((hazards := ready[1][{HAZARDS}]) and distances_of(hazards, ({{values}},)))
+) and not (ready := look_further(key, entry, [{{values}}], operands, vet)):
+    return NotImplemented
+executable, sizes = ready
+if record:
+    record.executable = executable
+return executable.make(sizes, held, operands, {{values}})"""
+
+
+def _runner(count: int) -> Callable[..., Any]:
+    code, values = describing(count)
+    constants = {
+        **code.constants,
+        "entries": cache.entries,
+        "distances_of": distances_of,
+        "look_further": _look_further,
+        "uncached": _uncached,
+    }
+    text = _RUN.format(describe=indent(code.text, "    "), values=values)
+    parameters = "prepare, options, operands, vet=None, held=None, record=None"
+    return function_of("run", parameters, Code(text, constants))
+
+
+def _before_starting(
+    prepare: Prepare, options: Any, operands: Sequence[Any], vet: Vet | None = None, *others: Any
+) -> Any:
+    """Nothing can be in the cache yet, and a call on the host must not start CUDA."""
+    if not vet:
+        return NotImplemented
+    vet(options, operands)  # which refuses what is not ours to run
+    runtime()
+    return run(prepare, options, operands, vet, *others)
+
+
+class _Runners(dict[int, Callable[..., Any]]):
+    """By the count of operands, a function that does what `run` does."""
+
+    def __missing__(self, count: int) -> Callable[..., Any]:
+        return self.setdefault(count, _runner(count)) if has_started() else _before_starting
+
+
+RUNNERS = _Runners()
 
 
 def run(
@@ -71,68 +166,18 @@ def run(
     Launches that write to a given `out` on the current device may be `held` for the caller to make.
     A `record` is given the `executable` that ran.
     """
-    parts: list[Any] = [prepare, options]
-    values: list[Any] = []
-    found: Any
-    try:
-        for x in operands:
-            if x is None:
-                parts.append(None)
-                values.append(None)
-            else:
-                description, value = DESCRIBERS[type(x)](x)
-                parts.append(description)
-                values.append(value)
-        key = tuple(parts)
-        found = first = cache.entries.get(key)
-    except TypeError:  # the key cannot be hashed, or even an operand's class
-        if not vet:
-            return NotImplemented
-        place, described, values = vet(options, operands)
-        found = Entry(prepare, options, described, place)
-    else:
-        while found and found.guard and not found.guard(operands, vet is not None):
-            found = found.next  # as in _find, without the time of a call
-        if found:
-            place, found = found.place, found.settled or found
-        elif first and not vet:  # its guard has failed, as with a gradient
-            return NotImplemented
-        else:
-            family = _find(family_key(key), operands, vet is not None)
-            if not (found := family and family.find(key, values)):
-                if not vet:
-                    return NotImplemented
-                found = _on_a_miss(key, family, operands, values, vet)
-            place = family.place if type(found) is tuple else _keep(key, found).place
+    return RUNNERS[len(operands)](prepare, options, operands, vet, held, record)
 
-    device = place.device
-    previous = place.current_device() if place.current_device else device
-    if device != previous:
-        runtime().set_device(device)
+
+def effort_now(prepare: Prepare, options: tuple[Any, ...], operands: Sequence[Any]) -> Effort:
+    """That of the plan which a call on GPU arrays and scalars has reached."""
+    code, values = describing(len(operands))
+    code = code._replace(text=f"{code.text}\nreturn key, [{values}]")
+    key, own = function_of("describe", "prepare, options, operands", code)(
+        prepare, options, operands
+    )
     try:
-        stream, result = place.find_stream(), operands[RESULT]
-        executable, sizes = found if type(found) is tuple else found.ready(values, stream)
-        if executable.returns_input:
-            return operands[1] if operands[1].ndim else operands[1][None]
-        if executable.later:
-            later = []
-            for (slot, allocate), allocation in zip(executable.later, sizes[LATER_ALLOCATIONS]):
-                array, values[slot] = allocate(*allocation)
-                later.append(array)
-        if result is None:
-            result, values[RESULT] = executable.allocate(*sizes[ALLOCATION])
-            executable.run(values, stream, sizes)
-        else:
-            executable.run(values, stream, sizes, held)
-            place.backend.written(result)
-        if place.finish:
-            place.finish(device)
-        if tally := place.tally:
-            tally.calls += 1
-            tally.bytes += sizes[WRITTEN_BYTES]
-        if record:
-            record.executable = executable
-        return (result, *later) if executable.later else result
-    finally:
-        if device != previous:
-            runtime().set_device(previous)
+        entry = _find(key, operands, True)
+    except TypeError:  # the key cannot be hashed
+        entry = None
+    return entry.effort_now(own) if entry else Effort.HEURISTIC

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from threading import Event
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ import numpy as np
 from .._core.device import Device
 from .._traversals.launch import Kernel
 from . import graphs, sources
+from .nvrtc.hook import Where, compiling
 from .signals import signals_deferred
 
 Array: TypeAlias = Any  # a cupy.ndarray; CuPy is optional, and has no annotations for it
@@ -194,6 +195,10 @@ def runtime() -> Runtime:
     return Runtime()
 
 
+def has_started() -> bool:
+    return runtime.cache_info().currsize > 0
+
+
 @cache
 def device_facts(index: int) -> Device:
     return runtime().facts(index)
@@ -215,13 +220,18 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_compilations.clear)
 
 
-@lru_cache(maxsize=512)
-def compiled(kernel: Kernel, device: int) -> Any:
+# By kernel and device. CuPy itself keeps every module that it has loaded.
+loaded: dict[tuple[Kernel, int], Any] = {}
+
+
+def compiled(kernel: Kernel, device: int, where: Where = Where.HERE) -> Any:
+    if function := loaded.get((kernel, device)):
+        return function
     done = Event()
     try:
         _compilations.add(done)
-        with runtime().on_device(device):
-            return runtime().compile(kernel)
+        with runtime().on_device(device), compiling(where):
+            return loaded.setdefault((kernel, device), runtime().compile(kernel))
     finally:
         done.set()
         _compilations.discard(done)

@@ -3,26 +3,21 @@
 import warnings
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .._core.layout import Layout
 from .._graph.typed import Scalar
-from .._schedule.plan import RESULT, WORKSPACE, Buffer, Plan
+from .._schedule.plan import WORKSPACE, Buffer, Plan
 from . import launcher
-from .backend import Allocate, Place
+from .backend import Place
 from .driver import runtime
-from .hazards import Hazard
+from .generated import Code
 from .keeper import keeper
 from .launcher import HeldCalls
+from .making import make_for
 from .signals import signals_deferred
-
-# All of a Plan that changes with its extents. It is a plain tuple, since that is quickest to make.
-Sizes: TypeAlias = tuple[Any, ...]
-ALLOCATION, LATER_ALLOCATIONS, WRITTEN_BYTES, HAZARDS, WORKSPACE_BYTES, OFFSETS, GEOMETRIES = range(
-    7
-)
+from .sizes import GEOMETRIES, OFFSETS, WORKSPACE_BYTES, Sizes, shifted
 
 _SCALARS_REMEMBERED = 8
 
@@ -48,26 +43,6 @@ def _remembering(scalar: Scalar) -> Callable[[Any], bytes]:
     return encoded
 
 
-def _shifted(plan: Plan, kind: type) -> list[Any]:
-    """The arguments of that kind that begin at an offset."""
-    return [x for step in plan.steps for x in step.arguments if x and type(x) is kind and x.offset]
-
-
-def sizes_of(
-    plan: Plan, operands: Sequence[Any], hazards: tuple[Hazard, ...], place: Place
-) -> Sizes:
-    is_new = operands[RESULT] is None and not plan.returns_input
-    return (
-        place.backend.allocation(plan.result) if is_new else None,
-        tuple([place.backend.allocation(layout) for _, layout in plan.later_results]),
-        plan.written_bytes,
-        hazards,
-        plan.workspace_bytes,
-        tuple([x.offset for x in _shifted(plan, Buffer)]),
-        tuple(map(launcher.Launcher.geometry_of, plan.steps)),
-    )
-
-
 class Executable:
     """Runs a Plan at any extents for which only its Sizes differ.
 
@@ -76,23 +51,14 @@ class Executable:
     """
 
     def __init__(self, plan: Plan, operands: Sequence[Any], place: Place) -> None:
-        self.returns_input, self.next_effort = plan.returns_input, plan.next_effort
-        self.kernels, self.cuts = len(plan.steps), plan.cuts
+        self.next_effort = plan.next_effort
+        self.kernels, self.cuts, self.is_tuned = len(plan.steps), plan.cuts, plan.is_tuned
         self._place, self._loses_imaginary = place, plan.loses_imaginary
         self._encoders = tuple([(scalar.slot, _remembering(scalar)) for scalar in plan.scalars])
         waits = any(step.refusal for step in plan.steps)
         self._instead_of_waiting = plan.instead_of_waiting if waits else ""
 
-        def allocator(layout: Layout, subok: bool) -> Allocate:
-            return place.backend.allocator(
-                layout.dtype, place.device, place.subclass if subok else None
-            )
-
-        if operands[RESULT] is None and not plan.returns_input:
-            self.allocate = allocator(plan.result, plan.subok)
-        self.later = [(slot, allocator(layout, False)) for slot, layout in plan.later_results]
-
-        workspace, buffers, scalars = len(operands), _shifted(plan, Buffer), _shifted(plan, Scalar)
+        workspace, buffers, scalars = len(operands), shifted(plan, Buffer), shifted(plan, Scalar)
         self._shifted_slots = [workspace if x.slot == WORKSPACE else x.slot for x in buffers]
         self._tails = [(x.slot, x.offset) for x in scalars]
         unused = {Buffer: count(workspace + 1), Scalar: count(workspace + 1 + len(buffers))}
@@ -114,6 +80,18 @@ class Executable:
             len(plan.steps) != 1 or plan.temporaries or buffers or scalars or plan.loses_imaginary
         )
         self._sole = None if more else self._steps[0][0]  # if there is nothing else to do
+        if place.backend:
+            self.make = make_for(plan, operands, place, self._launches(len(operands)))
+
+    def _launches(self, count: int) -> Code:
+        """What `run` does, for a function that has so many values as its variables."""
+        if not (sole := self._sole and self._sole.inlined()):
+            values = ", ".join(f"value{slot}" for slot in range(count))
+            return Code(f"run([{values}], stream, sizes, held)", {"run": self.run})
+        lines = [f"value{slot} = encode{slot}(value{slot})" for slot, _ in self._encoders]
+        lines += [f"geometry = sizes[{GEOMETRIES}][0]", sole.text]
+        encoders = {f"encode{slot}": encode for slot, encode in self._encoders}
+        return Code("\n".join(lines), {**sole.constants, **encoders})
 
     def run(
         self, values: list[Any], stream: int, sizes: Sizes, held: HeldCalls | None = None

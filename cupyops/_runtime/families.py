@@ -5,9 +5,8 @@ variable, and the planner is traced on those. The trace holds over a *piece* of 
 as the planner would make the same choices. A call in a known piece needs only its Sizes.
 """
 
-from array import array
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._core.replay import replay
 from .._core.symbols import Trace, is_symbol
@@ -17,16 +16,19 @@ from . import admission
 from .backend import Place
 from .driver import device_facts, runtime
 from .entry import Entry, Key, Ready, compile_plan
-from .executable import HAZARDS, Executable, sizes_of
-from .hazards import distances_of, hazards_of
+from .executable import Executable
+from .hazards import alignments_of, are_aligned, blurred, distances_of, hazards_of, placed_at
+from .sizes import HAZARDS, sizes_of
 
+Distances: TypeAlias = dict[tuple[int, int], int]  # as a Spec has them
+
+_APART: Distances = {}
 FIRST_OPERAND = 2  # its place in a key
 MAX_RANK = 8  # past which a trace has so many steps that it saves little
 MAX_PATTERNS, MAX_PIECES = 8, 64  # in a family, and in a pattern; the least used make room
 SORT_EVERY = 32  # calls served, so that the commonest pieces are tried first
-SEEN = 1021  # places for the hashes of recent calls, to tell whether one comes again
-# A trace is paid for with so many calls. A call that can be left needs no plan, and so saves less.
-PRICE, PRICE_IF_LEFT = admission.PLANS_TO_A_TRACE, 16
+MAX_SEEN = 4096  # hashes of a pattern's recent calls, which tell whether one comes again
+PRICE = admission.PLANS_TO_A_TRACE  # of a trace, in calls
 MAX_SAVED = 8  # traces that a family can save up for
 MAX_WASTE = 64  # times the price, which doubles with each trace that goes on to serve no call
 
@@ -43,20 +45,25 @@ def family_key(key: Key) -> Key:
 class _Piece:
     """One trace. Its `fit` takes the variables, and gives the Sizes if those are in range."""
 
-    def __init__(self, call: Key, operands: tuple[Any, ...], trace: Trace, place: Place) -> None:
+    def __init__(
+        self, call: Key, operands: tuple[Any, ...], distances: Distances, trace: Trace, place: Place
+    ) -> None:
         """The operands hold the trace's Symbols. It raises if the plan is not general."""
+        self.distances, self.is_tuned = distances, False
         self._pending: tuple[Plan, tuple[Any, ...]] | None = None  # which holds the whole trace
         self._refusal = ""
         self.executable: Executable | None = None
         (prepare, options), target = call, Target.of(device_facts(place.device), Effort.HEURISTIC)
         try:
-            plan = prepare(Spec(options, operands, {}, target))
-            self._pending = plan, operands
-            sizes = sizes_of(plan, operands, hazards_of(plan, operands), place)
+            plan = prepare(Spec(options, operands, distances, target))
+            self._pending, self.is_tuned = (plan, operands), plan.is_tuned
+            hazards = () if distances else hazards_of(plan, operands)
+            sizes = sizes_of(plan, operands, hazards, place)
         except FallbackError as fallback:
             if fallback.__cause__:  # which may be that the operands are Symbols
                 raise
             self._refusal, sizes = str(fallback), ((),) * (HAZARDS + 1)
+        self.alignments = alignments_of(operands, self.is_tuned)
         self.fit = replay(trace, sizes)
 
     def compile(self, place: Place) -> Executable:
@@ -64,7 +71,7 @@ class _Piece:
             raise FallbackError(self._refusal)
         try:
             if pending := self._pending:  # or else another thread has just compiled it
-                self.executable = compile_plan(*pending, place)
+                self.executable = compile_plan(*pending, place, waits=not place.may_be_left)
         except NotYetError:
             raise
         except FallbackError as fallback:
@@ -82,7 +89,7 @@ class _Pattern:
         """From two calls' keys, and the first one's operands."""
         self._key, self._earlier, self._operands = key, earlier, operands
         self.pieces: list[_Piece] = []
-        self.seen = array("q", bytes(8 * SEEN))
+        self.seen = set[int]()
         trace, variables = Trace(), list[Any]()
         given = {
             (place, field, axis): trace.variable(f"given[{place}][{field}][{axis}]", number)
@@ -123,14 +130,14 @@ class _Pattern:
                         dense[own[1][axis] * own[0][axis]] = strides[axis] * shape[axis]
         return found
 
-    def operands(self, variables: Sequence[Any]) -> tuple[Any, ...]:
+    def operands(self, variables: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
         """As a Spec has them. A tensor's strides are not in its key, and its guard fixes them."""
         unused, operands = iter(variables), [*self._operands]
         for place, (shape, strides) in self._numbers(lambda *_: next(unused)).items():
             layout = operands[place - FIRST_OPERAND]
             changed = layout._replace(shape=tuple(shape), strides=tuple(strides) or layout.strides)
             operands[place - FIRST_OPERAND] = changed
-        return tuple(operands)
+        return placed_at(operands, values)
 
 
 class Family:
@@ -141,25 +148,37 @@ class Family:
         self._last_miss = key
         self._credit = 1  # in calls, missed or served, that have not yet paid for a trace
         self._served, self._waste = 0, 1  # since the last miss; and the factor on the price
+        self._overlap: Distances = {}  # that the last miss had, if it is known
+        self._plans = 1  # of single calls
 
-    def find(self, key: Key, values: Sequence[Any]) -> Ready | Entry | None:
+    def find(
+        self, key: Key, values: Sequence[Any], distances: Distances = _APART
+    ) -> Ready | Entry | None:
         """An Entry is for a call that has come before, or that needs more than its piece knows."""
         for pattern in self._patterns:
             variables = pattern.read(key)
             for piece in pattern.pieces if variables else ():
+                if piece.distances != distances or not are_aligned(piece.alignments, values):
+                    continue
                 if not (sizes := piece.fit(variables)):
                     continue
+                if sizes[HAZARDS] and (found := distances_of(sizes[HAZARDS], values)):
+                    if not piece.is_tuned:
+                        return self.find(key, values, blurred(found))
+                    return self._entry(key, pattern.operands(variables, values))
                 self._served += 1
                 if not self._served % SORT_EVERY:
                     self._put_first(pattern, piece)
-                if sizes[HAZARDS] and distances_of(sizes[HAZARDS], values):
-                    return self._entry(key, pattern.operands(variables))
                 executable = piece.executable or piece.compile(self.place)
-                index = (mark := hash(variables)) % SEEN
-                if pattern.seen[index] == mark or (executable.next_effort and self._is_captured()):
-                    return self._entry(key, pattern.operands(variables), (executable, sizes))
-                pattern.seen[index] = mark
+                is_again = (mark := hash(variables)) in pattern.seen and not distances
+                if is_again or (executable.next_effort and self._is_captured()):
+                    operands = pattern.operands(variables, values)
+                    return self._entry(key, operands, None if distances else (executable, sizes))
+                if len(pattern.seen) >= MAX_SEEN:
+                    pattern.seen.clear()
+                pattern.seen.add(mark)
                 return executable, sizes
+        self._overlap = distances
         return None
 
     def _put_first(self, pattern: _Pattern, piece: _Piece) -> None:
@@ -167,34 +186,41 @@ class Family:
         pattern.pieces = [*dict.fromkeys([piece, *pattern.pieces])][:MAX_PIECES]
         self._patterns = [*dict.fromkeys([pattern, *self._patterns])][:MAX_PATTERNS]
 
+    def calls_to_leave(self) -> int:
+        """For a call that needs a plan of its own."""
+        self._plans += 1
+        return admission.SMALL_CALLS_LEFT if self._plans > admission.PLANS_ON_TRUST else 0
+
     def _is_captured(self) -> bool:
         return runtime().capturing(self.place.find_stream())
 
     def _entry(self, key: Key, operands: tuple[Any, ...], ready: Ready | None = None) -> Entry:
-        entry = Entry(key[0], key[1], operands, self.place)
+        calls = 0 if ready else self.calls_to_leave()
+        entry = Entry(key[0], key[1], operands, self.place, calls_to_leave=calls)
         if ready:
             entry.adopt(ready)
         return entry
 
-    def learn(self, key: Key, operands: tuple[Any, ...]) -> bool:
+    def learn(self, key: Key, operands: tuple[Any, ...], values: Sequence[Any]) -> bool:
         """From a call that it could not serve. Returns whether it now can."""
         earlier, self._last_miss = self._last_miss, key
-        price = PRICE_IF_LEFT if self.place.may_be_left else PRICE
-        self._credit = min(self._credit + self._served + 1, MAX_SAVED * price)
+        distances, self._overlap = self._overlap, _APART
+        self._credit = min(self._credit + self._served + 1, MAX_SAVED * PRICE)
         if self._served > 1:  # more than the call that was traced
             self._waste = 1
         self._served = 0
-        if self._credit < price or earlier == key:
+        if self._credit < PRICE or earlier == key:
             return False
         if self.place.may_be_left and not admission.admits_trace():
             return False
-        self._credit -= price * self._waste
+        self._credit -= PRICE * self._waste
         self._waste = min(2 * self._waste, MAX_WASTE)
         try:
             known = (pattern for pattern in self._patterns if pattern.read(key))
             pattern, trace = next(known, None) or _Pattern(key, earlier, operands), Trace()
             variables = [trace.variable(f"given[{i}]", x) for i, x in enumerate(pattern.read(key))]
-            piece = _Piece(key[:FIRST_OPERAND], pattern.operands(variables), trace, self.place)
+            operands = pattern.operands(variables, values)
+            piece = _Piece(key[:FIRST_OPERAND], operands, distances, trace, self.place)
         except Exception:  # the call is then planned by itself, and raises any error of its own
             return False
         self._put_first(pattern, piece)

@@ -1,10 +1,10 @@
-"""The distances between a call's arrays at which its plan would not do."""
+"""The addresses at which a plan would not do: by their alignment, or by their distances."""
 
 from collections.abc import Sequence
 from itertools import combinations, product
 from typing import Any, TypeAlias
 
-from .._core.device import SMALL_BYTES
+from .._core.device import SECTOR, SMALL_BYTES
 from .._core.layout import Layout
 from .._core.rules import overlap
 from .._schedule.plan import WORKSPACE, Buffer, Plan, Step
@@ -12,6 +12,32 @@ from .._schedule.plan import WORKSPACE, Buffer, Plan, Step
 # Two slots; the lowest and highest distance from the second's address to the first's that needs a
 # plan of its own; and one between those that is harmless.
 Hazard: TypeAlias = tuple[int, int, int, int, int | None]
+# A slot, a modulus, and the remainder that the array's address must leave.
+Alignment: TypeAlias = tuple[int, int, int]
+
+
+def alignments_of(operands: Sequence[Any], is_tuned: bool) -> tuple[Alignment, ...]:
+    """A tuned plan goes by each array's place in a sector. Any other needs only whole elements."""
+    found = []
+    for slot, x in enumerate(operands):
+        if isinstance(x, Layout):
+            size = x.dtype.itemsize
+            is_loose = not is_tuned and size and not (SECTOR % size or x.address % size)
+            found.append((slot, size, 0) if is_loose else (slot, SECTOR, x.address))
+    return tuple(found)
+
+
+def are_aligned(alignments: Sequence[Alignment], values: Sequence[Any]) -> bool:
+    for slot, modulus, remainder in alignments:  # noqa: SIM110, since a generator is slower
+        if values[slot] % modulus != remainder:
+            return False
+    return True
+
+
+def placed_at(operands: Sequence[Any], values: Sequence[Any]) -> tuple[Any, ...]:
+    """As a Spec has them, with those addresses."""
+    pairs = zip(operands, values)
+    return tuple([x._replace(address=at % SECTOR) if type(x) is Layout else x for x, at in pairs])
 
 
 def _buffers(arguments: Sequence[Any]) -> list[Buffer]:
@@ -50,8 +76,9 @@ def hazards_of(plan: Plan, operands: Sequence[Any]) -> tuple[Hazard, ...]:
         written |= {x.slot: None for x in _buffers(step.arguments[: step.outputs])}
         used |= {x.slot: None for x in _buffers(step.arguments)}
     found = _mirrors(plan) if used else []
+    reads_first = len(plan.steps) == 1 and plan.steps[0].launch.reads_first
     for out in written:
-        for other in used if operands[out] else ():
+        for other in (written if reads_first else used) if operands[out] else ():
             if other != out and isinstance(operands[other], Layout):
                 harmless = other not in written and _may_be_the_same(out, other, plan.steps)
                 zone = overlap.danger_zone(operands[out], operands[other])
@@ -69,3 +96,8 @@ def distances_of(hazards: Sequence[Hazard], values: Sequence[Any]) -> dict[tuple
                 if least <= values[a] - values[b] <= most
             }
     return {}
+
+
+def blurred(distances: dict[tuple[int, int], int]) -> dict[tuple[int, int], int]:
+    """A small call sets an input aside sooner than it could be planned for each distance."""
+    return {pair: distance and overlap.ANYWHERE for pair, distance in distances.items()}

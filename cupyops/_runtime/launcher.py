@@ -3,15 +3,15 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from operator import itemgetter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from .._core.limits import check_limit
 from .._graph.expression import MAX_INPUTS, MAX_OUTPUTS
 from .._schedule.plan import Buffer, Step
 from .driver import compiled, runtime
+from .generated import Code, function_of
 
 MAX_ARGUMENTS = MAX_INPUTS + MAX_OUTPUTS + 1  # after a kernel's parameters; the last is a mask
 MAX_PARAMETER_BYTES = 32764  # CUDA's limit on all of a kernel's arguments together
@@ -27,6 +27,18 @@ Geometry: TypeAlias = tuple[int, int, int, bytes]  # blocks, threads, shared byt
 # Calls that are yet to be made, each as a function and its arguments. All are of compiled code, so
 # they can be made in a row with no chance for a signal handler to run.
 HeldCalls: TypeAlias = list[tuple[Any, ...]]
+
+_CALL = "handle, grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0"
+_LAUNCH = f"""\
+grid, threads, shared_bytes, parameters = geometry
+free = scratch.free
+memory, table = buffer = free.pop() if free else new_buffer()
+pack(memory, {_ARGUMENTS_AT}, {{arguments}}, parameters)
+if held is None:
+    launch({_CALL})
+    free.append(buffer)
+else:
+    held += (launch, {_CALL}), (free.append, buffer)"""
 
 
 def _new_buffer() -> tuple[bytearray, int]:
@@ -75,27 +87,36 @@ class Launcher:
         _check_room(parameter_bytes, len(step.arguments))
         self._function = compiled(step.launch.kernel, device)
         codes = ["-" if a is None else "b" if type(a) is Buffer else "s" for a in step.arguments]
-        pack = _packer("".join(codes), parameter_bytes).pack_into
-        # Given one index, itemgetter would not return a sequence.
-        pick = itemgetter(*places) if places[1:] else itemgetter(slice(places[0], places[0] + 1))
-        self._fixed = _scratch(), pack, pick, runtime().launch_kernel, self._function.ptr
+        self._places = places
+        self._constants = {
+            "scratch": _scratch(),
+            "new_buffer": _new_buffer,
+            "pack": _packer("".join(codes), parameter_bytes).pack_into,
+            "launch": runtime().launch_kernel,
+            "handle": self._function.ptr,
+        }
 
     @staticmethod
     def geometry_of(step: Step) -> Geometry:
         walk = step.launch.traversal
         return walk.grid, walk.threads, walk.shared_bytes, step.launch.parameters.packed()
 
+    def _code(self, value: str) -> Code:
+        arguments = ", ".join(map(value.format, self._places))
+        return Code(_LAUNCH.format(arguments=arguments), self._constants)
+
+    def inlined(self) -> Code | None:
+        """What `run` does, on `value0` and the rest. A class that adds to `run` has none."""
+        return self._code("value{}") if type(self).run is _OWN_RUN else None
+
+    @cached_property
+    def _launch(self) -> Callable[..., None]:
+        return function_of("run", "values, stream, geometry, held", self._code("values[{}]"))
+
     def run(
         self, values: list[Any], stream: int, geometry: Geometry, held: HeldCalls | None = None
     ) -> None:
-        scratch, pack, pick, launch, handle = self._fixed
-        grid, threads, shared_bytes, parameters = geometry
-        free = scratch.free
-        memory, table = buffer = free.pop() if free else _new_buffer()
-        pack(memory, _ARGUMENTS_AT, *pick(values), parameters)
-        arguments = handle, grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0
-        if held is None:
-            launch(*arguments)
-            free.append(buffer)
-        else:
-            held += (launch, *arguments), (free.append, buffer)
+        self._launch(values, stream, geometry, held)
+
+
+_OWN_RUN = Launcher.run

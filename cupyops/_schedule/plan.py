@@ -28,7 +28,8 @@ class Spec(NamedTuple):
     options: tuple[Any, ...]
     operands: tuple[Any, ...]  # by slot: an array's Layout, a scalar's Kind, or None
     # By a pair of slots, the bytes from the second's address to the first's. It has the pairs that
-    # interleave, if the first is written; and inputs that are one array in two orders.
+    # interleave, if the first is written; and inputs that are one array in two orders. It may
+    # be overlap.ANYWHERE.
     distances: dict[tuple[int, int], int]
     target: Target
 
@@ -86,6 +87,10 @@ class Plan(NamedTuple):
     def intermediate_bytes(self) -> int:
         """Of the arrays that it makes and drops, other than the states of reductions."""
         return sum(layout.nbytes for layout in self.temporaries) - self.scratch_bytes
+
+    @property
+    def is_tuned(self) -> bool:
+        return not all(step.launch.is_untuned for step in self.steps)
 
     @property
     def next_effort(self) -> Effort | None:

@@ -8,6 +8,8 @@ from .._graph.functor import Functor
 from .parameters import Parameters, Struct
 from .policy import Effort
 
+UNTUNED = "untuned"  # the variant of such a traversal
+
 
 class Kernel(NamedTuple):
     """One compilation."""
@@ -45,6 +47,12 @@ class Launch(NamedTuple):
     traversal: Traversal
     parameters: Parameters
     next_effort: Effort | None = None  # the least at which a faster one might be found
+    has_stand_in: bool = False  # whether an untuned launch would give the same bits
+    reads_first: bool = False  # whether it has read all of its inputs before it writes anything
+
+    @property
+    def is_untuned(self) -> bool:
+        return self.traversal.variant == UNTUNED
 
 
 def operand_members(accessors: Sequence[Struct]) -> dict[str, Struct]:

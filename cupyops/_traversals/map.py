@@ -7,7 +7,7 @@ from .._core.layout import Layout
 from .._graph import formulas
 from .._graph.expression import Expression
 from .._graph.functor import Functor, functor_of
-from . import accessors, copies
+from . import accessors, copies, untuned
 from .blocks import Blocks, blocks_for
 from .boxes.traversal import Pairing, boxes, mirror_of
 from .choice import gathers_from_cache, staging, to_stage
@@ -97,6 +97,15 @@ def plan_map(expression: Expression, iteration: Iteration, target: Target) -> La
 
     In place, only a launch of the variant "pairs" is safe to run.
     """
+    arrays = [x for x in iteration.operands if isinstance(x, Layout)]
+    if not (target.may_be_untuned and all(x.aligned for x in arrays)):
+        return _plan_tuned(expression, iteration, target)
+    if untuned.suits_map(iteration.shape, arrays, target):
+        return untuned.plan_map(expression, iteration, target)
+    return _plan_tuned(expression, iteration, target)._replace(has_stand_in=True)
+
+
+def _plan_tuned(expression: Expression, iteration: Iteration, target: Target) -> Launch:
     policy, masked, outputs = target.policy, bool(iteration.mask), len(iteration.outputs)
     inputs = range(outputs, outputs + len(iteration.inputs))
     is_copy = expression.only_converts and bool(iteration.inputs[0]) and iteration.leading is None

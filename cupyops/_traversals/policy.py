@@ -2,10 +2,11 @@
 
 from enum import IntEnum
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
-from .._core.device import H100, H200, Device
-from .._core.layout import Layout, ceil_div
+from .._core.device import H100, H200, SMALL_BYTES, WORD, Device
+from .._core.layout import Layout, Shape, ceil_div
 from .overheads import ARITHMETIC_COSTS, H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
 
 
@@ -106,6 +107,19 @@ class MarchShape(NamedTuple):
     min_load_bytes: int = 4  # narrower elements are better read as the words that cover them
 
 
+class UntunedShape(NamedTuple):
+    """For a library's small calls."""
+
+    max_bytes: int = SMALL_BYTES
+    threads: int = 512  # with more, a long function's registers would spill
+    usual_turns: int = 4  # elements that a lane adds up, each after a wait for the last
+    max_length: int = 8192  # of a reduction, which one block must finish within a launch's time
+
+    def takes(self, shape: Shape, itemsize: int) -> bool:
+        """An element that is narrower than a word takes as long as one."""
+        return prod(shape) * max(itemsize, WORD) < self.max_bytes
+
+
 class Policy(NamedTuple):
     """The defaults were measured on an H100."""
 
@@ -132,6 +146,7 @@ class Policy(NamedTuple):
     team: TeamShape = TeamShape()
     sweep: SweepShape = SweepShape()
     march: MarchShape = MarchShape()
+    untuned: UntunedShape = UntunedShape()
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
     copy_tile: TileShape = TileShape(32, 4, light=True)
     transposed_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers
@@ -351,6 +366,7 @@ def policy_for(device: Device) -> Policy:
 class Effort(IntEnum):
     """How hard to plan."""
 
+    UNTUNED = -1  # element-wise work runs untuned, while its own kernel compiles
     HEURISTIC = 0  # a tile is guessed, or done without
     COST_MODEL = 1  # tiles are searched
     SPECIALISED = 2  # and the plan may be compiled into its kernel
@@ -362,6 +378,7 @@ class Target(NamedTuple):
     device: Device
     policy: Policy
     effort: Effort
+    may_be_untuned: bool = False  # as a library's calls may, but no call by name
 
     def shared_limit(self, shape: TileShape | None = None) -> int:
         """The shared memory that a block may have for its inputs."""
@@ -382,4 +399,4 @@ class Target(NamedTuple):
     def of(cls, device: Device, effort: Effort = Effort.COST_MODEL) -> "Target":
         policy = policy_for(device)
         least = Effort.HEURISTIC if policy.calls_before_search else Effort.COST_MODEL
-        return cls(device, policy, max(effort, least))
+        return cls(device, policy, effort if effort is Effort.UNTUNED else max(effort, least))

@@ -12,8 +12,8 @@ from .._core.layout import Layout, Shape, ceil_div, contiguous, power_of_two_ove
 from .._core.limits import check_limit
 from .._graph.expression import MAX_INPUTS, Expression, expression_of, leaves_of
 from .._graph.functor import functor_of
-from .._graph.reduction import Reduction
-from . import accessors
+from .._graph.reduction import SHORT_COUNT, Reduction
+from . import accessors, untuned
 from .launch import Launch, launch_of, operand_members
 from .parameters import Struct
 from .policy import Target
@@ -24,19 +24,6 @@ class Pass(NamedTuple):
     launch: Launch
     # A dense array for each word of the states that it leaves to the next. The last leaves none.
     states: tuple[Layout, ...]
-
-
-def reducer_of(reduction: Reduction, count: DType) -> str:
-    names = [
-        x.kind.cpp.format(
-            T=cpp_type(x.dtype),
-            Count=cpp_type(count),
-            skips_nans=str(x.skips_nans).lower(),
-            ddof=x.ddof,
-        )
-        for x in reduction.reducers
-    ]
-    return f"Together<{', '.join(names)}>"
 
 
 def _words(state_bytes: int) -> list[DType]:
@@ -114,14 +101,15 @@ def plan_reduce(
     """
     arrays = sorted(filter(None, inputs), key=lambda layout: -layout.distinct_bytes)
     _check(reduction, arrays[0].shape, len(others))
+    if untuned.suits_reduction(arrays, outputs[0], target):
+        return [Pass(untuned.plan_reduce(reduction, outputs, inputs, others, target), ())]
     axes = axes_of(arrays[0], outputs[0], reduction.indexes, target.policy.team)
     outer, length, inner = axes.extents(arrays[0].shape)
     arrays, inputs = [*map(axes.arranged, arrays)], [x and axes.arranged(x) for x in inputs]
-    count = np.dtype(np.uint32 if length < 2**32 - 1 else np.uint64)
+    count = SHORT_COUNT if length < 2**32 - 1 else np.dtype(np.uint64)
     words = _words(state_bytes := reduction.state_bytes(count))
     unchanged = expression_of(leaves_of(words), *leaves_of(words))
-    headers = tuple(dict.fromkeys(x.kind.header for x in reduction.reducers))
-    whole = reducer_of(reduction, count)
+    whole = reduction.reducer_in_cpp(count)
 
     results = [axes.arranged(layout, with_reduced=False) for layout in outputs]
     others = [x and axes.arranged(x, with_reduced=False) for x in others]
@@ -133,7 +121,7 @@ def plan_reduce(
         is_costly = before.cost().tables
         work = work._replace(is_costly=is_costly, operations=len(before.nodes))
         walk = teams(work, target)
-        traversal = walk.traversal._replace(headers=walk.traversal.headers + headers)
+        traversal = walk.traversal._replace(headers=walk.traversal.headers + reduction.headers)
         walk = walk._replace(traversal=traversal)
         if walk.splits == 1:
             break

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 
-import numpy as np
-
 from .._core.device import WARP, WORD
 from .._core.layout import (
     Layout,
@@ -17,15 +15,12 @@ from .._core.layout import (
 from .._core.symbols import gcd
 from .._graph.expression import Expression
 from .._graph.functor import Functor, functor_of
-from .._graph.reduction import Reduction, Sweep
+from .._graph.reduction import SHORT_COUNT, Reduction, Sweep
 from . import accessors
 from .launch import Launch, Traversal, launch_of, operand_members
 from .parameters import Struct
 from .policy import SweepShape, Target
-from .reduce import reducer_of
 from .teams import Grid, Work, fields_of
-
-_COUNT = np.dtype(np.uint32)  # a row is short
 
 
 def suits_sweeping(layout: Layout, rank: int, target: Target) -> bool:
@@ -58,7 +53,9 @@ def _traversal(
     lanes = min(power_of_two_over(ceil_div(steps, unroll)), shape.max_threads)
     groups = min(max(shape.min_threads // lanes, 1), outer)
     blocks, threads = ceil_div(outer, groups), round_up(groups * lanes, WARP)
-    state_bytes = max(x.state_bytes(_COUNT) for _, x in sweep.stages if isinstance(x, Reduction))
+    state_bytes = max(
+        x.state_bytes(SHORT_COUNT) for _, x in sweep.stages if isinstance(x, Reduction)
+    )
     parts = threads // min(lanes, WARP) if lanes > 1 else 0
     stage_bytes = parts * round_up(state_bytes, WORD)
     work = Work(outer, length, 1, length, arrays, arrays[0], state_bytes, True)
@@ -102,9 +99,9 @@ def plan_sweep(
     for number, stage in sweep.stages:
         if isinstance(stage, Reduction):
             after = named(stage.after, (False,) * len(stage.reducers))
-            parts = f"{named(stage.before)}, {reducer_of(stage, _COUNT)}, {after}"
+            parts = f"{named(stage.before)}, {stage.reducer_in_cpp(SHORT_COUNT)}, {after}"
             stages.append(f"ReducingStage<{number}, {parts}>")
-            headers |= dict.fromkeys(x.kind.header for x in stage.reducers)
+            headers |= dict.fromkeys(stage.headers)
         else:
             stages.append(f"RowStage<{number}, {named(stage)}>")
     leading = f"Stages<{', '.join(stages)}>", named(sweep.final)

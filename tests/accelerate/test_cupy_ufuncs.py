@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops._accelerate.cupy import operator_hooks, ufunc_hook
+from cupyops._accelerate.cupy import operator_hooks
 from cupyops._accelerate.cupy.loops import Loop, borrowed_from, loop_of
 from cupyops._accelerate.cupy.lowering import prepare_ufunc
 from cupyops._core.device import H100
@@ -141,18 +141,17 @@ def test_each_operator_calls_the_ufunc_that_cupys_does(other, monkeypatch):
 
     def calls():
         for name in names:
-            getattr(x, name)(other)
+            getattr(x, name)(*[other] * (name not in ("__neg__", "__abs__", "__invert__")))
         return [seen.pop() for _ in names]
 
     with cupyops.accelerate("cupy"):
         names = vars(cupy.ndarray).keys() & vars(cupy.ndarray.__base__).keys()
         hooks = {name: getattr(vars(cupy.ndarray)[name], "__globals__", None) for name in names}
-        names = [name for name in names if hooks[name] is vars(operator_hooks)]
-        names.remove("__pow__")
-        monkeypatch.setattr(ufunc_hook, "_is_fusing", lambda: True)
-        monkeypatch.setattr(ufunc_hook, "call_ufunc", note)
+        names = [name for name in names if hooks[name] is operator_hooks._SHARED]
+        monkeypatch.setitem(operator_hooks._SHARED, "is_fusing", lambda: True)
+        monkeypatch.setitem(operator_hooks._SHARED, "call_ufunc", note)
         ours = calls()
-    assert len(names) == 39
+    assert len(names) == 42
     watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)
     monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", watching)
     assert calls() == ours
@@ -226,7 +225,7 @@ def test_cost_follows_the_code():
 
 def compiled(ufunc, *dtypes, architecture=90):
     inputs = [contiguous((999,), np.dtype(x)) if type(x) is str else x for x in dtypes]
-    spec = Spec((ufunc, None, None, 0), (None, *inputs), {}, Target.of(H100))
+    spec = Spec((ufunc, None, None), (None, *inputs), {}, Target.of(H100))
     return compile_for(prepare_ufunc(spec).steps[0].launch.kernel, architecture, "-Xptxas=-v")
 
 
@@ -251,7 +250,7 @@ def test_cupys_code_compiles_under_ours(ufunc, dtypes, architecture):
 def test_wide_numbers_are_rounded_to_bfloat16_as_the_installed_cupy_does(source, spelt):
     """CuPy 14.2 rounds them to float32 first, and 14.3 does not."""
     out, x = contiguous((999,), BFLOAT16), contiguous((999,), np.dtype(source))
-    plan = prepare_ufunc(Spec((COPY, None, None, 0), (out, x), {}, Target.of(H100)))
+    plan = prepare_ufunc(Spec((COPY, None, None), (out, x), {}, Target.of(H100)))
     (rounding,) = re.findall(r"cvt\.rn\.bf16\.\w+", ptx_of_cupys("x[0]", spelt))
     assert rounding in compile_for(plan.steps[0].launch.kernel, 90).ptx
 

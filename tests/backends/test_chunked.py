@@ -48,9 +48,9 @@ def test_dask_operands_are_aligned_and_checked_early():
 
 
 def kernels_compiled():
-    from cupyops._runtime.driver import compiled
+    from cupyops._runtime.driver import loaded
 
-    return compiled.cache_info().currsize
+    return len(loaded)
 
 
 @pytest.mark.slow

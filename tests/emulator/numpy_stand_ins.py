@@ -151,6 +151,7 @@ class _Builder(Builder):
         kernel = _Kernel(function, tuple(leaf.dtype for leaf in leaves))
         walk = SimpleNamespace(variant="flat")
         launch = SimpleNamespace(kernel=kernel, traversal=walk, next_effort=None)
+        launch.is_untuned = launch.has_stand_in = launch.reads_first = False
         return Step(launch, (*outputs, *inputs), outputs=len(outputs))
 
     def plan(self, work, outputs, inputs, mask=None, in_place=False, **details):
@@ -173,6 +174,9 @@ class _Builder(Builder):
 class _Launcher:
     def __init__(self, step, places, device):
         self._step, self._places = step, places
+
+    def inlined(self):
+        return None
 
     @staticmethod
     def geometry_of(step):

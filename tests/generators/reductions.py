@@ -90,7 +90,7 @@ def taken(function: str, array: Any, **keywords: Any) -> Any:
     """Under accelerate(), at any size. It raises where it would have left the call to CuPy."""
     with (
         patch.multiple(admission, SMALL_BYTES=0, plans=admission.TokenBucket(10**9, 1)),
-        patch.object(background, "_PATIENCE_SECONDS", None),
+        patch.object(background, "IS_ENABLED", False),
         patch("cupyops._accelerate.cupy.function_hooks.leave", _refuse),
         cupyops.accelerate("cupy"),
     ):

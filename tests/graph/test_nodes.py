@@ -53,7 +53,7 @@ def test_every_kind_of_launch_pickles_and_compares():
 
 def plans():
     matrix, x = contiguous((300, 300), F4), np.empty((300, 300), "i4")
-    spec = Spec((cupy.hypot, None, None, 0), (None, matrix.reversed(), float), {}, Target.of(H100))
+    spec = Spec((cupy.hypot, None, None), (None, matrix.reversed(), float), {}, Target.of(H100))
     return [
         prepare_ufunc(spec),
         reduction_plan("nanstd", matrix, (0,)),

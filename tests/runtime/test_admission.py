@@ -6,7 +6,7 @@ import pytest
 
 import cupyops
 from cupyops._runtime import admission, background, cache
-from cupyops._runtime.families import PRICE_IF_LEFT
+from cupyops._runtime.families import PRICE
 
 from ..helpers import gpu, numbers, outcome
 
@@ -15,7 +15,7 @@ from ..helpers import gpu, numbers, outcome
 def clock(monkeypatch):
     now = [1.0]
     monkeypatch.setattr(admission, "monotonic", lambda: now[0])
-    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
+    monkeypatch.setattr(background, "IS_ENABLED", False)
     cache.clear()
     return now
 
@@ -60,12 +60,10 @@ def test_small_calls_are_left_unseen_while_shapes_keep_changing(monkeypatch):
 
 
 def test_small_calls_whose_shapes_never_repeat_are_taken_once_their_kind_has(monkeypatch):
-    monkeypatch.setattr(admission, "misses", admission.TokenBucket(2 * PRICE_IF_LEFT, 1))
+    monkeypatch.setattr(admission, "misses", admission.TokenBucket(2 * PRICE, 1))
     x = gpu(numbers(999))
     fates = [fate(operator.neg, x[:n]) for n in range(10, 200)]
-    assert fates == [admission.NOT_REPEATED] * (PRICE_IF_LEFT - 1) + ["taken"] * (
-        191 - PRICE_IF_LEFT
-    )
+    assert fates == [admission.NOT_REPEATED] * (PRICE - 1) + ["taken"] * (191 - PRICE)
 
 
 def test_traces_are_rationed_with_the_plans(monkeypatch):

@@ -42,6 +42,9 @@ def sizes(monkeypatch):
         def __init__(self, step, places, device):
             self.facts = step.launch.kernel, places
 
+        def inlined(self):
+            return None
+
     def run(self, values, stream, own, held=None):
         found.append(([step.facts for step, *_ in self._steps], own))
 

@@ -423,7 +423,7 @@ def test_a_sum_into_its_own_array_has_the_bits_of_any_other():
 
 
 def test_a_small_exact_call_is_taken_once_it_repeats(monkeypatch):
-    monkeypatch.setattr(background, "_PATIENCE_SECONDS", None)
+    monkeypatch.setattr(background, "IS_ENABLED", False)
     monkeypatch.setattr(function_hooks, "leave", reason_of)
     x = gpu(np.eye(3, 11, 2, "i4"))
     with cupyops.accelerate("cupy"):

@@ -54,6 +54,16 @@ def copy(call: Application) -> Value:
     return Value(source.node, contiguous(source.layout.shape, source.layout.dtype))
 
 
+def fill(call: Application) -> Value:
+    """Its one input is a scalar, which is left to CuPy wherever a part of it could be lost."""
+    (scalar,), (out,) = call.inputs, call.outs
+    assert out
+    kind, dtype = np.dtype(scalar.kind), out.layout.dtype
+    require(not (truncates(kind, dtype) or promotion.loses_imaginary(kind, dtype)))
+    (node,) = call.context.nodes([scalar], [dtype])
+    return Value(node, out.layout)
+
+
 def astype(call: Application) -> Value:
     (source,), (dtype,) = call.inputs, call.options
     layout, node = source.layout, conversion(source.node, dtype)

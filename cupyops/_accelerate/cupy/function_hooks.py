@@ -10,6 +10,7 @@ from typing import Any
 from ..._graph.table import FUNCTIONS, Function
 from ..._runtime import admission
 from ..._schedule.plan import FallbackError
+from ..._traversals.policy import UntunedShape
 from ..refusals import NOT_PLAIN
 from .internals import Hook, Undo, cupy, divert, ndarray, override, replace
 from .options import bind
@@ -18,14 +19,15 @@ from .taking import leave, take
 
 AS_FAST = "CUB is as fast on a whole array"
 _CUB_FACTOR = 128  # past so many MiB, a plan costs little beside the work round it
+_UNTUNED_LENGTH = UntunedShape().max_length  # up to which one plan serves any size, and is quicker
 
 
-def _suits_cub(arguments: Any, keywords: Any) -> bool:
-    """CUB needs no plan, and the size of such as `x[mask]` seldom repeats."""
+def _suits_cub(array: Any) -> bool:
+    """Taken whole. CUB needs no plan, and the size of such as `x[mask]` seldom repeats."""
     return bool(
-        (arguments[1] if arguments[1:] else keywords.get("axis")) is None
-        and (array := arguments[0]).dtype.char in "fd"
+        array.size > _UNTUNED_LENGTH
         and array._c_contiguous
+        and array.dtype.char in "fd"
         and array.nbytes < _CUB_FACTOR * admission.SMALL_BYTES
         and uses_cub()
     )
@@ -41,20 +43,21 @@ def _take(row: Function, arguments: Any, keywords: Any) -> Any:
 
 def _hooked(row: Function, own: Callable[..., Any]) -> Callable[..., Any]:
     """In place of a compiled function or method."""
-    is_in_cub = row.reducing and row.reducing.is_in_cub
+    name, is_in_cub = row.name, row.reducing and row.reducing.is_in_cub
 
     @wraps(own)
     def hooked(*arguments: Any, **keywords: Any) -> Any:
         array = arguments[0] if arguments else None
-        if is_in_cub and type(array) is ndarray and _suits_cub(arguments, keywords):
-            reason = AS_FAST
-        else:
-            try:
-                return _take(row, arguments, keywords)
-            except FallbackError as fallback:
-                reason = str(fallback)
+        if is_in_cub and type(array) is ndarray:
+            axis = arguments[1] if len(arguments) > 1 else keywords.get("axis")
+            if axis is None and _suits_cub(array):
+                return leave(name, AS_FAST, own, arguments, keywords, False)
+        try:
+            return _take(row, arguments, keywords)
+        except FallbackError as fallback:
+            reason = str(fallback)
         may_warn = isinstance(array, ndarray) and array.dtype.kind == "c"  # of imaginary parts
-        return leave(row.name, reason, own, arguments, keywords, may_warn)
+        return leave(name, reason, own, arguments, keywords, may_warn)
 
     return hooked
 

@@ -1,7 +1,7 @@
 """How the hooks get into CuPy. requirements.py lists the internals that they rest on."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -19,13 +19,14 @@ Hook = Callable[[], Undo]  # which puts itself in place
 SCALARS = {*PYTHON_SCALARS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 if "EE->E" in cupy.add.types:  # its loops for bfloat16 need NumPy 2.1.2
     SCALARS.add(ml_dtypes.bfloat16)
+SCALAR_IDS = {*map(id, SCALARS)}  # since a class with a metaclass of its own may not be hashable
 # Earlier versions compare bfloat16 as float32, and so take subnormals for zero.
 COMPARES_BFLOAT16_EXACTLY = np.lib.NumpyVersion(cupy.__version__) >= "14.3.0"
 
 
 def is_scalar(x: Any) -> bool:
-    """Of one of those very types. A class with a metaclass of its own may not be hashable."""
-    return type(type(x)) is type and type(x) in SCALARS
+    """Of one of those very types."""
+    return id(type(x)) in SCALAR_IDS
 
 
 def replace(owner: Any, name: str, new: Any) -> Undo:
@@ -76,18 +77,7 @@ def divert(function: FunctionType, hook: Callable[..., Any]) -> Undo:
     return undo
 
 
-@cache
-def device_finder() -> Callable[[], int]:
-    """A quick function for the current device."""
-    cuda = runtime()
-    return cuda.current_device if cuda.device_count > 1 else int
-
-
-def current_device() -> int:
-    return device_finder()()
-
-
 def are_ours_to_run(*arrays: Any) -> bool:
     """CuPy would work on the current device, or under cupy.fuse not at all."""
-    device = current_device()
+    device = runtime().current_device()
     return all(x.data.device_id == device for x in arrays) and not fusion.is_fusing()

@@ -35,6 +35,12 @@ _ONE_INSTRUCTION = re.compile(
     r"if|is(nan|inf|finite)|signbit|copysign|f?absf?|f?min|f?max|floor|ceil|trunc|rint"
     r"|real|imag|conj|float|double|\w+_type"
 )
+_WORD = re.compile(r"\b[^\W\d]\w*")
+# The operands, and what CUDA itself declares and CuPy's headers do not overload for its types.
+_NEEDS_NO_HEADER = re.compile(
+    r"(in|out)\d(_type)?|static_cast|float|double|a?(sin|cos|tan)h?|atan2|exp2?|log(2|10)?|sqrt"
+    r"|f?absf?|f?min|f?max|floor|ceil|trunc|rint|is(nan|inf|finite)"
+)
 _POSITIONAL = re.compile(r"\b(i|_ind|_raw_\w+|return|continue)\b")  # as `arange` is
 _MAY_COMPARE = re.compile(r"[<>!&|(]|==")
 # These look as if they might, but their PTX compares nothing.
@@ -109,11 +115,13 @@ def _cast(value: str, source: DType, target: DType) -> str:
 
 
 def _headers(loop: Loop, dtypes: Sequence[DType]) -> list[str]:
-    """That of complex numbers is half of the parsing, which NVRTC's threads take turns at."""
+    """Parsing them would be a third of an untuned kernel's compile, so most loops go without."""
     built_in = all(
         x.kind in "biu" or x.char in "fd" for x in (*dtypes, *loop.inputs, *loop.outputs)
     )
     is_plain = built_in and not loop.preamble and not _OF_COMPLEX.search(loop.routine)
+    if is_plain and all(map(_NEEDS_NO_HEADER.fullmatch, _WORD.findall(loop.routine))):
+        return []
     return [x for x in cupy._core.core._cupy_header_list if not (is_plain and "complex" in x)]
 
 

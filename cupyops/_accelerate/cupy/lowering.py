@@ -38,12 +38,13 @@ def _decomposed(call: Application) -> Any:
 RULES: dict[str, Rule] = {
     "decomposition": _decomposed,
     "reduction": reductions.reduction,
+    "dot": reductions.dot,
     **{x: getattr(ufuncs, x) for x in ("ufunc", "special_power", "own_power", "conj")},
     **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), arrangements.moved_axes),
     **dict.fromkeys(("real", "imag"), arrangements.part),
     **{
         name: getattr(arrangements, name)
-        for name in ("getitem", "copy", "astype", "own_transpose", "concatenate", "roll")
+        for name in ("getitem", "copy", "astype", "own_transpose", "concatenate", "roll", "fill")
     },
 }
 
@@ -103,14 +104,14 @@ class Lowering:
         bits = context.has_library_bits
         plan = plan_graph(
             self._graph,
-            self._spec,
+            self._spec._replace(target=self._spec.target._replace(may_be_untuned=True)),
             self._new,
             context.scalars,
             has_library_bits=bits,
             is_group=is_group,
         )
-        # A temporary would take away the gain of a single call, so that is left if it can be.
-        require(is_group or not bits or plan.intermediate_bytes == 0, OVERLAP)
+        # A temporary would take away the gain of a large single call, so that is left if it can be.
+        require(is_group or not (bits and plan.is_tuned and plan.intermediate_bytes), OVERLAP)
         return plan
 
 
@@ -128,16 +129,16 @@ def _group_of_one(call: Call, inputs: int, is_masked: bool) -> Node:
 
 @leaving_errors
 def prepare_ufunc(spec: Spec) -> Plan:
-    """The options are the ufunc, its dtype and casting, and the current device."""
+    """The options are the ufunc, its dtype and its casting."""
     ufunc = spec.options[0]
-    call = Call("ufunc", spec.options[:3], ufunc.nout)
+    call = Call("ufunc", spec.options, ufunc.nout)
     group = _group_of_one(call, ufunc.nin, len(spec.operands) > ufunc.nargs)
     return Lowering(group, spec, False).plan()
 
 
 @leaving_errors
 def prepare_function(spec: Spec) -> Plan:
-    """The options are a row's name, its own options, whether CUB is in use, and the device."""
-    name, options, uses_cub, _ = spec.options
+    """The options are a row's name, its own options, and whether CUB is in use."""
+    name, options, uses_cub = spec.options
     group = _group_of_one(Call(name, options, 1), len(spec.operands) - 1, False)
     return Lowering(group, spec, uses_cub).plan()

@@ -12,6 +12,8 @@ from ..._schedule.plan import FallbackError
 from ..refusals import UNUSUAL
 from .internals import cupy
 
+_TRUTHS = bool, np.bool_, int
+
 
 def _is_integer(item: Any) -> bool:
     return type(item) is int or issubclass(type(item), np.integer)
@@ -59,9 +61,16 @@ def thawed(item: Any) -> Any:
     return slice(*item[1:]) if item[:1] == ("slice",) else tuple(map(thawed, item))
 
 
+def _as_whole(number: Any) -> int | None:
+    """The array API passes ``ddof=0.0``."""
+    is_whole = _is_integer(number) or (isinstance(number, float) and number.is_integer())
+    return int(number) if is_whole else None
+
+
 def _of_reduction(axis: Any, dtype: Any, ddof: Any, keepdims: Any) -> tuple[Any, ...]:
     axes = None if axis is None else (axis,) if type(axis) is int else as_integers(axis)
-    usual = type(ddof) is int and (keepdims is None or type(keepdims) is bool)
+    ddof = ddof if type(ddof) is int else _as_whole(ddof)
+    usual = ddof is not None and (keepdims is None or type(keepdims) in _TRUTHS)
     if not usual or (axis is not None and (not axes or type(axis) is list)):
         raise FallbackError(UNUSUAL)
     return axes, None if dtype is None else as_dtype(dtype), ddof, bool(keepdims)

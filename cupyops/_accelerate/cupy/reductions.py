@@ -13,9 +13,10 @@ from ..._graph.node import Node
 from ..._graph.primitives import BOOL
 from ..._graph.reduction import INDEX, MAX_INTEGER_VARIANCE_LENGTH
 from ..._graph.statistics import Statistic
-from ..._graph.table import Bits, Function, Reducing
+from ..._graph.table import FUNCTIONS, Bits, Function, Reducing
 from ..refusals import OVERLAP, require, truncates
 from .internals import COMPARES_BFLOAT16_EXACTLY, SCALARS, cupy
+from .ufuncs import ufunc
 from .values import Application, Value
 
 FORTRAN_ORDER = "CuPy may give its result in Fortran order"
@@ -98,7 +99,8 @@ def reduction(call: Application) -> Value:
     source, rank = value.layout, len(value.layout.shape)
     axes = tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
     length = prod(source.shape[axis] for axis in axes)
-    require(value.has_known_strides and source.size > 0 and length > 1)
+    require(value.has_known_strides and source.size > 0)
+    require(length > 1 or call.row.name == "dot")
     require(source.dtype.type in SCALARS and not (row.typing == "norm" and len(axis or ()) > 2))
     # With no degrees of freedom left, CuPy's nanvar is infinite or NaN by the order of its work.
     require(0 <= ddof < (2 if row.skips_nans else length))
@@ -117,3 +119,16 @@ def reduction(call: Application) -> Value:
     )
     call.context.has_library_bits &= has_library_bits(call.row, source.dtype, wanted)
     return Value(Node("reduce", [value.node], dtype, statistic), result)
+
+
+def dot(call: Application) -> Value:
+    """Of two vectors. As in CuPy, each product is rounded to the result's dtype and then summed."""
+    a, b = (x.layout for x in call.inputs)
+    require(len(a.shape) == 1 and a.shape == b.shape)
+    products = ufunc(call._replace(options=("multiply", None, None), outs=()))
+    assert isinstance(products, Value)
+    dtype = products.layout.dtype
+    require(dtype.kind in "iufc" and dtype == np.promote_types(a.dtype, b.dtype))
+    require(a.aligned and b.aligned, OVERLAP)
+    summing = call.row._replace(reducing=FUNCTIONS["sum"].reducing)
+    return reduction(Application(call.context, summing, (None, dtype, 0, False), [products]))

@@ -7,17 +7,18 @@ from typing import Any
 
 from ..._backends import registry
 from ..._graph.table import FUNCTIONS, Bits
-from ..._runtime import calls
 from ..._runtime.backend import Vetted
+from ..._runtime.calls import RUNNERS
 from ..._runtime.tally import TAKEN, Tally, tally
 from ..._schedule.plan import FallbackError
 from ..refusals import NOT_PLAIN, require
 from .call_site import call_past_hook, caller
-from .internals import are_ours_to_run, device_finder, fusion, is_scalar, ndarray
+from .internals import are_ours_to_run, fusion, is_scalar, ndarray
 from .lowering import prepare_function
 from .reductions import has_library_bits
 
 _NO_HOOK = SimpleNamespace()
+_is_fusing = fusion.is_fusing
 
 
 @cache
@@ -32,6 +33,7 @@ def vetted(operands: Sequence[Any], name: str, may_be_left: bool) -> Vetted:
     require(is_plain and arrays and are_ours_to_run(*arrays), NOT_PLAIN)
     found = registry.vet((), operands)
     found.place.tally, found.place.may_be_left = _tally(name, TAKEN), may_be_left
+    found.place.if_not_current = NOT_PLAIN
     return found
 
 
@@ -46,9 +48,9 @@ def take(
     name: str, options: tuple[Any, ...], operands: Sequence[Any], uses_cub: bool = False
 ) -> Any:
     """A call of a row of the table, whose operands begin with `out`. It raises if that is left."""
-    if fusion.is_fusing():
+    if _is_fusing():
         raise FallbackError(NOT_PLAIN)
-    return calls.run(prepare_function, (name, options, uses_cub, device_finder()()), operands, _vet)
+    return RUNNERS[len(operands)](prepare_function, (name, options, uses_cub), operands, _vet)
 
 
 def _bytes_of(result: Any) -> int:
@@ -66,11 +68,13 @@ def leave(
 ) -> Any:
     """CuPy's own call, past the `hook` on ufuncs. Any warning names the program's line."""
     counts = _tally(name, reason)
-    call = caller() if may_warn else call_past_hook
     counts.calls += 1
-    try:
-        result = call(hook, function, arguments, keywords)
-    finally:
-        hook.wants_next_call = True
-    counts.bytes += _bytes_of(result)
+    if hook is _NO_HOOK and not may_warn:
+        result = function(*arguments, **keywords)
+    else:
+        try:
+            result = (caller() if may_warn else call_past_hook)(hook, function, arguments, keywords)
+        finally:
+            hook.wants_next_call = True
+    counts.bytes += result.nbytes if type(result) is ndarray else _bytes_of(result)
     return result

@@ -5,26 +5,29 @@ in for that module.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
-from ..._runtime import admission, calls
+from ..._runtime import admission
 from ..._runtime.backend import Vetted
+from ..._runtime.calls import RUNNERS, run
 from ..._schedule.plan import FallbackError
 from ..refusals import require
-from .internals import Hook, cupy, current_device, device_finder, fusion, ndarray, replace
+from .internals import Hook, cupy, fusion, ndarray, replace
 from .loops import BY_POSITION, is_positional
 from .lowering import prepare_ufunc
 from .options import as_dtype
 from .taking import leave, vetted
+
+Options: TypeAlias = tuple[Any, Any, Any]  # the ufunc, its dtype and its casting
 
 _KEYWORDS = {"out", "dtype", "casting", "_where"}
 _NO_OUT = (None,)
 _POWER, _is_fusing = cupy.power, fusion.is_fusing
 
 
-def _vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
+def vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
     """A power may have our bits, so it cannot wait for its turn."""
     return vetted(operands, options[0].name, options[0] is not _POWER)
 
@@ -41,8 +44,8 @@ def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, A
     require(type(casting) is str or "casting" not in keywords)
     require(mask is None or (type(mask) is ndarray and outputs[0] is not None))
     operands = outputs[:1] + inputs + outputs[1:] + (() if mask is None else (mask,))
-    options = ufunc, as_dtype(dtype), casting, current_device()
-    made = calls.run(prepare_ufunc, options, operands, _vet)
+    options = ufunc, as_dtype(dtype), casting
+    made = run(prepare_ufunc, options, operands, vet)
     if nout == 1:
         return made
     first, *later = made if type(made) is tuple else [made]
@@ -50,50 +53,47 @@ def _take_any_form(ufunc: Any, arguments: tuple[Any, ...], keywords: dict[str, A
 
 
 @lru_cache(maxsize=1024)
-def _facts(ufunc: Any) -> tuple[int, bool, Callable[[], int]] | None:
+def _facts(ufunc: Any) -> tuple[int, bool, Options] | None:
     """What each call needs, in one lookup; or None if every call is left."""
-    return None if is_positional(ufunc) else (ufunc.nin, ufunc.nout > 1, device_finder())
+    return None if is_positional(ufunc) else (ufunc.nin, ufunc.nout == 1, usual(ufunc))
+
+
+def usual(ufunc: Any) -> Options:
+    """With no dtype and no casting."""
+    return ufunc, None, None
 
 
 def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if _is_fusing():
         return fusion.call_ufunc(ufunc, *arguments, **keywords)
-    if not (facts := _facts(ufunc)):
-        reason = BY_POSITION
-    elif (
-        admission.paused_calls > 0 and ufunc is not _POWER and admission.pauses(arguments, ndarray)
-    ):
-        reason = admission.PAUSED
-    else:
-        inputs, has_several_results, device = facts
-        try:
-            if (
-                keywords
-                or has_several_results
-                or not 0 <= (outputs := len(arguments) - inputs) <= 1
-            ):
-                return _take_any_form(ufunc, arguments, keywords)
-            operands = arguments[-1:] + arguments[:-1] if outputs else _NO_OUT + arguments
-            return calls.run(prepare_ufunc, (ufunc, None, None, device()), operands, _vet)
-        except FallbackError as fallback:
-            reason = str(fallback)
-    may_warn = reason is not BY_POSITION  # `arange` never does
-    return leave(ufunc.name, reason, ufunc, arguments, keywords, may_warn, _stand_in)
-
-
-def call_operator(ufunc: Any, operands: tuple[Any, ...]) -> Any:
-    """The same by a shorter way. The operands are `out` or None, and then the inputs."""
-    if _is_fusing() or admission.paused_calls > 0:
-        return call_ufunc(ufunc, *_as_arguments(operands))
+    if not (facts := _facts(ufunc)):  # `arange` never warns
+        return leave(ufunc.name, BY_POSITION, ufunc, arguments, keywords, False, _stand_in)
+    inputs, has_one_result, options = facts
     try:
-        return calls.run(prepare_ufunc, (ufunc, None, None, device_finder()()), operands, _vet)
+        if admission.paused_calls > 0 and ufunc is not _POWER:
+            require(not admission.pauses(arguments, ndarray), admission.PAUSED)
+        outputs = len(arguments) - inputs
+        if has_one_result and not keywords and not outputs:
+            operands = _NO_OUT + arguments
+        elif has_one_result and not keywords and outputs == 1:
+            operands = arguments[-1:] + arguments[:-1]
+        elif (
+            has_one_result
+            and not outputs
+            and len(keywords) == 1
+            and type(keywords.get("out")) is ndarray
+        ):
+            operands = keywords["out"], *arguments
+        else:
+            return _take_any_form(ufunc, arguments, keywords)
+        return RUNNERS[inputs + 1](prepare_ufunc, options, operands, vet)
     except FallbackError as fallback:
         reason = str(fallback)
-    return leave(ufunc.name, reason, ufunc, _as_arguments(operands), {}, True, _stand_in)
+    return leave(ufunc.name, reason, ufunc, arguments, keywords, True, _stand_in)
 
 
-def _as_arguments(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    return operands[1:] if operands[0] is None else operands[1:] + operands[:1]
+def leave_usual(ufunc: Any, reason: str, arguments: tuple[Any, ...]) -> Any:
+    return leave(ufunc.name, reason, ufunc, arguments, {}, True, _stand_in)
 
 
 class _StandIn(threading.local):

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..._core.device import SECTOR
 from ..._core.dtypes import NUMBERS, DType, native
-from ..._core.layout import Layout, Shape, contiguous
+from ..._core.layout import Layout, contiguous
 from ..._core.rules.promotion import check_storable
-from ..._runtime.backend import Allocate, Backend
+from ..._runtime.backend import Backend
 from ..._runtime.driver import Array, gpu_array_type, runtime
+from ..._runtime.generated import Code
 from ..._runtime.keeper import keeper
 
 
@@ -45,18 +46,18 @@ class CupyArrays(Backend):
         is_simple = _allocates(layout.dtype) and layout == contiguous(layout.shape, layout.dtype)
         return layout.shape, None if is_simple else layout.strides
 
-    def allocator(self, dtype: DType, device: int, subclass: type | None) -> Allocate:
+    def allocator(self, layout: Layout, device: int, subclass: type | None) -> Code:
         plain = gpu_array_type()
-        new = super(plain, plain).__new__
-
-        def allocate(shape: Shape, strides: Shape | None) -> tuple[Any, int]:
-            if strides is None:  # as calling the class would, in two thirds of the time
-                (result := new(plain))._init(shape, dtype)
-            else:
-                result = empty(Layout(shape, strides, dtype))
-            return result.view(type=subclass) if subclass else result, result.data.ptr
-
-        return allocate
+        if self.allocation(layout)[1] is None:  # as calling the class would, in 2/3 of the time
+            text = "(made := new(plain))._init(allocation[0], dtype)"
+            constants = {"new": super(plain, plain).__new__, "plain": plain}
+        else:
+            text = "made = empty(layout_of(*allocation, dtype))"
+            constants = {"empty": empty, "layout_of": Layout}
+        text += "\nvalue = made.data.ptr" + (
+            "\nmade = made.view(None, subclass)" if subclass else ""
+        )
+        return Code(text, constants | {"dtype": layout.dtype, "subclass": subclass})
 
     def workspace(self, size: int, device: int) -> tuple[int, Any]:
         memory = runtime().cupy.cuda.alloc(size)

@@ -10,10 +10,11 @@ import torch
 
 from ..._core.device import SECTOR
 from ..._core.dtypes import NUMBERS, DType
-from ..._core.layout import Layout, Shape
+from ..._core.layout import Layout
 from ..._core.views import host_view
-from ..._runtime.backend import DESCRIBERS, Allocate, Backend
+from ..._runtime.backend import DESCRIBERS, Backend
 from ..._runtime.driver import runtime
+from ..._runtime.generated import Code
 from ..base import Loan, Producer
 from ..cupy import arrays as cupy_arrays
 from ..dlpack.capsules import Exported
@@ -104,16 +105,12 @@ class TorchTensors(Backend, Producer):
     def allocation(self, layout: Layout) -> tuple[Any, Any]:
         return layout.shape, tuple([stride // layout.dtype.itemsize for stride in layout.strides])
 
-    def allocator(self, dtype: DType, device: int, subclass: type | None) -> Allocate:
+    def allocator(self, layout: Layout, device: int, subclass: type | None) -> Code:
         # With several GPUs, PyTorch's current one may lag behind CUDA's.
-        only_gpu, own = runtime().device_count == 1, torch_dtype(dtype)
+        only_gpu = runtime().device_count == 1
         empty = state.empty_on_current_gpu if only_gpu else partial(_empty_on, self.device(device))
-
-        def allocate(shape: Shape, strides: Shape) -> tuple[Any, int]:
-            result = empty(shape, strides, own)
-            return result, result.data_ptr()
-
-        return allocate
+        text = "made = empty(allocation[0], allocation[1], dtype)\nvalue = made.data_ptr()"
+        return Code(text, {"empty": empty, "dtype": torch_dtype(layout.dtype)})
 
     def workspace(self, size: int, device: int) -> tuple[int, Any]:
         memory = torch.empty(size, dtype=torch.uint8, device=self.device(device))

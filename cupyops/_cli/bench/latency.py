@@ -14,7 +14,7 @@ import numpy as np
 import cupyops
 
 from ..._core.layout import Shape
-from ..._runtime.driver import compiled, runtime
+from ..._runtime.driver import loaded, runtime
 from .data import random_array
 from .suites import Values, random_shape
 from .timing import side_by_side, wait_for_device
@@ -74,7 +74,7 @@ def _first_calls(name: str) -> dict[str, float]:
     for shape, perm in shapes:
         x = buffer[: np.prod(shape)].reshape(shape)
         wait_for_device(_COLD_CALLS[name](x, perm))
-    return {"seconds": perf_counter() - start, "kernels": compiled.cache_info().currsize}
+    return {"seconds": perf_counter() - start, "kernels": len(loaded)}
 
 
 def cold_starts() -> dict[str, Any]:

@@ -7,6 +7,8 @@ from ..views import host_view
 
 _EFFORT = 10_000  # candidate solutions; past them, copying is quicker than knowing
 _ANY_ADDRESS = 1 << 62
+# In place of a distance, for a plan that must be safe at any. No offset brings it within memory.
+ANYWHERE = 1 << 80
 
 
 def may_overlap_itself(layout: Layout) -> bool:
@@ -28,6 +30,8 @@ def in_step(out: Layout, source: Layout) -> bool:
 
 def clobbers(out: Layout, source: Layout, distance: int) -> bool:
     """Whether writing `out`, `distance` bytes past `source`, could change it before it is read."""
+    if abs(distance) > _ANY_ADDRESS:
+        return out.size > 0
     low, high = danger_zone(out, source)
     if not (out.size and low <= distance <= high) or (distance == 0 and in_step(out, source)):
         return False

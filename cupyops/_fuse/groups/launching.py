@@ -5,15 +5,15 @@ from itertools import islice, starmap
 from operator import call
 from typing import Any
 
-from ..._accelerate.cupy.internals import current_device, fusion
+from ..._accelerate.cupy.internals import fusion
 from ..._accelerate.cupy.lowering import Lowering
 from ..._accelerate.cupy.reductions import uses_cub
 from ..._accelerate.cupy.taking import vetted
 from ..._accelerate.refusals import leaving_errors, require
 from ..._core.device import SMALL_BYTES
 from ..._graph.calls import has_library_bits
-from ..._runtime import calls
 from ..._runtime.backend import Vetted
+from ..._runtime.calls import RUNNERS
 from ..._runtime.launcher import HeldCalls
 from ..._schedule.plan import RESULT, FallbackError, NotYetError, Plan, Spec
 from ..protocol import Outcome, Postponed, TracedGroup
@@ -24,8 +24,8 @@ MORE_MEMORY = "it would hold more arrays at once than it does as written"
 
 @leaving_errors
 def prepare_group(spec: Spec) -> Plan:
-    """The options are the group, its Given options, whether CUB is in use, and the device."""
-    group, given, cub_is_in_use, _ = spec.options
+    """The options are the group, its Given options, and whether CUB is in use."""
+    group, given, cub_is_in_use = spec.options
     lowering = Lowering(group, spec, cub_is_in_use, given)
     plan = lowering.plan()
     new = [layout for _, layout in plan.later_results] + [plan.result] * (not spec.operands[RESULT])
@@ -43,8 +43,8 @@ def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None
     if fusion.is_fusing():
         return "cupy.fuse is tracing"
     try:
-        options = group.graph, given, uses_cub(), current_device()
-        return calls.run(prepare_group, options, operands, _vet, held, group)
+        options = group.graph, given, uses_cub()
+        return RUNNERS[len(operands)](prepare_group, options, operands, _vet, held, group)
     except NotYetError as fallback:
         return Postponed(fallback)
     except FallbackError as fallback:

@@ -1,5 +1,6 @@
 """Writes the Python function that a warm group runs: checks, work on the host, and one call."""
 
+import re
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -86,6 +87,16 @@ class Program:
         name = next(known, f"constant{len(self._globals)}")
         self._globals[name] = value
         return name
+
+    def decline(self, reason: str) -> Variant:
+        """With only the work that its guards need, since the group then does it all again."""
+        needed: list[str] = []
+        for line in reversed(self._lines):
+            name = re.search(r"(host\d+) = ", line)
+            if not name or any(re.search(rf"{name[1]}\b", later) for later in needed):
+                needed.append(line)
+        self._lines = needed[::-1]
+        return self.finish(f"return {self.constant(reason).code}")
 
     def finish(self, *lines: str) -> Variant:
         header = f"def variant({', '.join(x.code for x in self.inputs)}):"

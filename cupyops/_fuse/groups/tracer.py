@@ -413,4 +413,4 @@ def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, 
         return tracer.run(unmade)
     except DeclinedError as declined:
         reason = str(declined) if tracer.has_arrays else NO_ARRAYS
-        return tracer.program.finish(f"return {tracer.program.constant(reason).code}"), None
+        return tracer.program.decline(reason), None

@@ -1,0 +1,138 @@
+// Kernels in which a thread takes one element at a time, from arrays of any strides.
+//
+// A program waits for these to compile, and the compiler's time goes by the count of functions that
+// it inlines. So they use the functors and reducers of map.cuh and reduce.cuh, but not their
+// layers.
+#pragma once
+#include "common/index.cuh"
+#include "common/tuple.cuh"
+#include "math/numbers.cuh"
+
+// An operand is a value that is passed with the launch, or an array that lies in memory.
+template <class T>
+struct Passed {
+  T value;
+
+  INLINE Pack<T, 1> at(const IndexMap&, Index) const { return {value}; }
+};
+
+template <class T>
+struct Lying {
+  char* data;
+
+  INLINE Pack<T, 1> at(const IndexMap& map, Index index) const {
+    return load<Pack<T, 1>>(data + map(index));
+  }
+
+  INLINE void set(const IndexMap& map, Index index, Pack<T, 1> value) const {
+    store(data + map(index), value);
+  }
+};
+
+template <class Traversal, int Operands>
+struct Untuned {
+  Traversal traversal;
+  struct {
+    IndexMap map;
+  } operands[Operands];
+};
+
+// ---- Element-wise work. The operands are the outputs, the inputs, and perhaps a mask. ----
+
+template <int Threads>
+struct Elements {
+  static constexpr int max_threads = Threads;
+  Index count;
+};
+
+// A block reads all that it needs before it writes. So in a launch of one block, the outputs may
+// overlap the inputs in any way.
+template <class Functor, class Plan, class Operands, int... Out, int... In>
+INLINE void map_one(const Plan& plan, const Operands& operands, Index index, bool live,
+                    Indices<Out...>, Indices<In...>) {
+  constexpr int first = Functor::outputs;
+  const auto results =
+      Functor::apply(get<first + In>(operands).at(plan.operands[first + In].map, index)...);
+  __syncthreads();
+  if (live) (get<Out>(operands).set(plan.operands[Out].map, index, get<Out>(results)), ...);
+}
+
+template <class Functor, class Traversal, class... Operands>
+__global__ void __launch_bounds__(Traversal::max_threads, 1)
+    untuned_map(const __grid_constant__ Untuned<Traversal, sizeof...(Operands)> plan,
+                Operands... given) {
+  constexpr int mask = Functor::outputs + Functor::inputs;
+  const Tuple<Operands...> operands = {given...};
+  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  const Index index = min(thread, plan.traversal.count - 1);  // an idle thread rereads the last
+  bool live = thread == index;
+  if constexpr (sizeof...(Operands) > mask) {
+    live &= get<mask>(operands).at(plan.operands[mask].map, index)[0].bits != 0;
+  }
+  Functor::prepare();
+  map_one<Functor>(plan, operands, index, live, typename CountTo<Functor::outputs>::Type(),
+                   typename CountTo<Functor::inputs>::Type());
+}
+
+// ---- Reductions. The operands are as in reduce.cuh. ----
+
+// The elements are seen as [results][length], and a few lanes share each result.
+template <int Threads>
+struct Lanes {
+  static constexpr int max_threads = Threads;
+  Index results, length, lane_bits;
+};
+
+template <class Before, class Plan, class Operands, int First, int... In>
+INLINE auto element_at(const Plan& plan, const Operands& operands, Index index, Indices<First>,
+                       Indices<In...>) {
+  return Before::apply(get<First + In>(operands).at(plan.operands[First + In].map, index)...);
+}
+
+template <class After, class Plan, class Operands, class Results, int... Out, int... Own,
+          int... Other>
+INLINE void finish_one(const Plan& plan, const Operands& operands, Index index, const Results& own,
+                       Indices<Out...>, Indices<Own...>, Indices<Other...>) {
+  constexpr int first = After::outputs;
+  const auto results =
+      After::apply(Pack<decltype(type_of(get<Own>(own))), 1>{get<Own>(own)}...,
+                   get<first + Other>(operands).at(plan.operands[first + Other].map, index)...);
+  (get<Out>(operands).set(plan.operands[Out].map, index, get<Out>(results)), ...);
+}
+
+template <class Before, class Reducer, class After, class Traversal, class... Operands>
+__global__ void __launch_bounds__(Traversal::max_threads, 1)
+    untuned_reduce(const __grid_constant__ Untuned<Traversal, sizeof...(Operands)> plan,
+                   Operands... given) {
+  constexpr int first_input = sizeof...(Operands) - Before::inputs;
+  const Tuple<Operands...> operands = {given...};
+  const Index length = plan.traversal.length, lanes = 1 << plan.traversal.lane_bits;
+  const Index thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const Index result = thread >> plan.traversal.lane_bits, lane = thread & (lanes - 1);
+  const bool live = result < plan.traversal.results;
+  Before::prepare();
+  After::prepare();
+
+  auto state = Reducer::identity();
+#pragma unroll 1
+  for (Index step = lane; live && step < length; step += lanes) {
+    const auto element =
+        element_at<Before>(plan, operands, result * length + step, Indices<first_input>(),
+                           typename CountTo<Before::inputs>::Type());
+    const auto own = Reducer::of(element, [](int) { return true; }, [&](int) { return step; });
+    state = Reducer::combine(state, own);
+  }
+  // A thread fills its slot in one round at most, so each round needs just one barrier.
+  auto& slots = shared_table<Pack<decltype(state), Traversal::max_threads>>();
+#pragma unroll 1
+  for (Index distance = lanes / 2; distance; distance /= 2) {
+    if (lane >= distance && lane < 2 * distance) slots[threadIdx.x] = state;
+    __syncthreads();
+    if (lane < distance) state = Reducer::combine(state, slots[threadIdx.x + distance]);
+  }
+  if (!live || lane) return;
+  finish_one<After>(plan, operands, result, Reducer::result(state, length),
+                    typename CountTo<After::outputs>::Type(),
+                    typename CountTo<Before::outputs>::Type(),
+                    typename CountTo<first_input - After::outputs>::Type());
+}
