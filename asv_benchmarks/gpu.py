@@ -22,6 +22,7 @@ from cupyops._cli.bench import (
     new_extents,
     new_shapes,
     peers,
+    processes,
     programs,
     report,
     streaming,
@@ -357,6 +358,18 @@ class Programs(_OnGpu):
     def track_time(self, results: Results, program: str, mode: str) -> float:
         """A warm run, without and with accelerate()."""
         return float(results["programs"].get(program, {}).get(mode, math.nan))
+
+
+class Processes(_OnGpu):
+    params = (processes.NAMES, tuple(processes.COMMANDS))
+    param_names = ("script", "mode")
+
+    def setup_cache(self) -> Results:
+        return _measure("processes")
+
+    def track_time(self, results: Results, script: str, mode: str) -> float:
+        """From start to exit: under python, under `run`, and under `run --fuse`."""
+        return float(results["processes"][script][mode])
 
 
 class FirstRuns(_OnGpu):

@@ -19,27 +19,33 @@ def unload_ipython_extension(shell: object) -> None:
 
 
 if TYPE_CHECKING:
+    from ._api.accelerate import accelerate as accelerate
+    from ._api.fuse import fuse as fuse
     from ._api.namespace import *  # noqa: F403
     from ._api.ndarray import ndarray as ndarray
 else:
 
     def __getattr__(name: str) -> object:
-        """Names load on first use, so that a program under `run` can still set NumPy up itself."""
-        if name == "ndarray":
-            from ._api.ndarray import ndarray
+        """Names load on first use, so that a program under `run` can still set NumPy up itself.
 
-            return ndarray
+        One that only accelerates or fuses does not load the rest.
+        """
+        from importlib import import_module
+
+        if name in ("accelerate", "fuse", "ndarray"):
+            own = getattr(import_module(f"._api.{name}", __name__), name)
+            # ndarray is not listed, so that `from cupyops import *` and `dir` need no CuPy.
+            return own if name == "ndarray" else globals().setdefault(name, own)
         if name == "__all__" or not name.startswith("_"):
-            from ._api import namespace
-
-            globals().update({own: vars(namespace)[own] for own in ("__all__", *namespace.__all__)})
+            namespace = import_module("._api.namespace", __name__)
+            globals().update({own: vars(namespace)[own] for own in namespace.__all__})
+            globals()["__all__"] = sorted([*namespace.__all__, "accelerate", "fuse"])
         if name not in globals():
             raise AttributeError(f"module 'cupyops' has no attribute {name!r}")
         return globals()[name]
 
     def __dir__() -> list[str]:
-        __getattr__("__all__")
-        return list(globals())
+        return list({*__getattr__("__all__"), *globals()})
 
 
 del TYPE_CHECKING

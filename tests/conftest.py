@@ -9,7 +9,7 @@ from cupyops._accelerate import refusals
 from cupyops._runtime import admission, background, cache, families, launcher
 
 from . import emulator
-from .generators.policies import AT_ONCE, policy
+from .generators.policies import AT_ONCE, KERNELS, TUNED, policy
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A shell's background job starts with Ctrl-C ignored, and some tests send it.
@@ -95,6 +95,19 @@ def every_call_taken(monkeypatch):
     monkeypatch.setattr(refusals, "MIN_TENSOR_BYTES", 0)
     monkeypatch.setattr(background, "IS_ENABLED", False)
     cache.clear()
+
+
+@pytest.fixture
+def tuned():
+    """A library's small calls get the kernels of large ones."""
+    with policy(**TUNED):
+        yield
+
+
+@pytest.fixture(params=KERNELS)
+def either_way(request):
+    with policy(**KERNELS[request.param]):
+        yield
 
 
 @pytest.fixture

@@ -103,6 +103,8 @@ def _families(target):
         return plan_map(total, Iteration(out.shape, (out,), (view,) * points), target)
 
     return {
+        "untuned map": untuned_map(),
+        "untuned reduction": reduced("nanstd", "c16", (90, 25), (0,)),
         "centred rows": swept(1024),
         "centred long rows": swept(40_000),
         "seven points": stencil("f4", 7),
@@ -172,6 +174,15 @@ def _families(target):
         "join": plan_join(flat, [contiguous((300, 100), flat.dtype)] * 3, 1, target),
         "at": plan_at(9, np.dtype("i4"), np.dtype("i2"), target),
     }
+
+
+def untuned_map():
+    """A masked power of a transposed array and a scalar."""
+    out, leaves = contiguous((30, 30), np.dtype("f4")), leaves_of([np.dtype("f4")] * 2)
+    expression = expression_of(leaves, formulas.power(*leaves, out.dtype))
+    mask = contiguous(out.shape, np.dtype(bool))
+    iteration = Iteration(out.shape, (out,), (out.reversed(), None), mask)
+    return plan_map(expression, iteration, Target.of(H100)._replace(may_be_untuned=True))
 
 
 def copy_launch(out, source, target, mask=None):

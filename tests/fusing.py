@@ -19,6 +19,11 @@ def fused_calls(function):
     return sum(group.calls for group in function.report().groups)
 
 
+def code_that_runs(function):
+    function.report()  # which has it rewritten, as its first call would
+    return function.func.__code__
+
+
 def reasons(function):
     return " ".join(reason for group in function.report().groups for reason, _ in group.left)
 

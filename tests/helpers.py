@@ -109,7 +109,7 @@ def python(*arguments, **options):
 
 def operation_of(launch):
     """From a kernel's C++ name: "copy", which includes conversions, or such as "power"."""
-    name = re.match(r"map<(\w+?)(?:_[0-9a-f]{16})?_[0-9a-f]{8},|(\w+)", launch)
+    name = re.match(r"(?:untuned_)?map<(\w+?)(?:_[0-9a-f]{16})?_[0-9a-f]{8},|(\w+)", launch)
     return (name[1] or name[2]).removeprefix("cupy_").replace("convert", "copy")
 
 

@@ -23,17 +23,21 @@ def ptx_of_cupys(expression, operand):
     return _compile(code, "probe", 90, "--std=c++17").ptx
 
 
-def _compile(code, name, architecture, *options):
-    """Under the options that cupy.RawModule would use."""
-    program = nvrtc.createProgram(code, "kernel.cu", (), ())
+def with_cupys_options(architecture, *options):
+    """Those that cupy.RawModule would use."""
     headers = core._get_header_dir_path(), find_nvidia_header_directory("cudart")
     options = *core._get_cccl_include_options(), *options, *(f"-I{path}" for path in headers)
     added = ("-ftz=true", "--device-as-default-execution-space", f"-arch=sm_{architecture}")
     if nvrtc.getVersion() >= (12, 9):  # a hit in the driver's cache would leave the log empty
         added += ("--no-cache",)
+    return options + added
+
+
+def _compile(code, name, architecture, *options):
+    program = nvrtc.createProgram(code, "kernel.cu", (), ())
     try:
         nvrtc.addNameExpression(program, name)
-        nvrtc.compileProgram(program, options + added)
+        nvrtc.compileProgram(program, with_cupys_options(architecture, *options))
         ptx = nvrtc.getPTX(program).decode()
         return Compiled(nvrtc.getCUBIN(program), ptx, nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:

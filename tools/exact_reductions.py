@@ -6,6 +6,7 @@ python -m tools.exact_reductions needs a GPU.
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 
 import cupy
@@ -14,6 +15,7 @@ import numpy as np
 from cupyops._accelerate.cupy.reductions import has_library_bits
 from cupyops._core.dtypes import NUMBERS, DType
 from cupyops._graph import table
+from tests.generators.policies import KERNELS, policy
 from tests.generators.reductions import FUNCTIONS, LeftError, taken
 
 from .ufuncs import hard_values
@@ -39,9 +41,11 @@ def check(function: str, dtype: str) -> str:
     """Returns "same", "differs", or "left" if no layout is taken."""
     values, fate = _rows_of_few_values(np.dtype(dtype)), "left"
     x, columns = cupy.asarray(values), cupy.asarray(values.T.copy())
-    for array, axis in (x, 1), (x, None), (columns, 0), (x[::-1, 1:], 1):
+    layouts = (x, 1), (x, None), (columns, 0), (x[::-1, 1:], 1)
+    for (array, axis), changes in product(layouts, KERNELS.values()):
         try:
-            got = taken(function, array, axis=axis).get()
+            with policy(**changes):
+                got = taken(function, array, axis=axis).get()
         except LeftError:
             continue
         with warnings.catch_warnings(action="ignore"):

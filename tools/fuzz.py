@@ -25,6 +25,7 @@ import numpy as np
 import cupyops
 from cupyops._backends.cupy.arrays import CUPY, download, empty, upload
 from cupyops._core.layout import Layout
+from tests.generators.policies import TUNED, policy
 
 from .judges import take_everything
 
@@ -276,6 +277,7 @@ def check_program(seed: int, on_gpu: bool = True) -> int:
     # A power has our bits under accelerate(), as it has in a group.
     with (
         warnings.catch_warnings(action="ignore"),
+        policy(**TUNED if seed % 2 else {}),
         cupyops.accelerate("cupy") if on_gpu and "**" in source else nullcontext(),
     ):
         (wanted, _), (got, groups) = (_outcome(source, seed, fused) for fused in (False, True))

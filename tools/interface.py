@@ -7,7 +7,6 @@ from typing import Any
 
 import cupyops
 from cupyops._accelerate.switch import Acceleration
-from cupyops._api import namespace
 from cupyops._api.explanation import Explanation, LaunchExplanation
 from cupyops._api.fuse import Fused
 from cupyops._cli.commands import bench, demo, info, run
@@ -40,9 +39,10 @@ def _flags(command: Any) -> list[str]:
 
 
 def interface() -> dict[str, dict[str, list[str]]]:
-    functions = {name: getattr(cupyops, name) for name in namespace.__all__}
+    public = cupyops.__all__  # type: ignore[attr-defined]
+    functions = {name: getattr(cupyops, name) for name in public}
     extension = [name for name in vars(cupyops) if name.endswith("_ipython_extension")]
-    names = {"cupyops": [*namespace.__all__, "ndarray", *extension]}
+    names = {"cupyops": [*public, "ndarray", *extension]}
     for owner in ("power", "float_power"):
         names[owner] = _public(functions[owner])
         members = {f"{owner}.{name}": getattr(functions[owner], name) for name in names[owner]}

@@ -27,9 +27,11 @@ from tests.generators.policies import (
     AT_ONCE,
     BOXED,
     HEURISTIC,
+    KERNELS,
     NO_HALOS,
     SMALL_WORKSPACE,
     TRANSPOSING,
+    TUNED,
     policy,
 )
 
@@ -107,7 +109,7 @@ def check_reductions(dtype: str, seeds: range) -> Counter[str]:
     """Each seed picks a function in turn. Every other case takes several passes."""
     fates, functions = Counter[str](), reductions.FUNCTIONS
     for seed in seeds:
-        with policy(**(reductions.MANY_PASSES if seed % 2 else {})):
+        with policy(**[TUNED, TUNED | reductions.MANY_PASSES, {}][seed % 3]):
             random, function = Random(f"{dtype} {seed}"), functions[seed % len(functions)]
             if function != "norm" or np.dtype(dtype).kind in "fc":  # or CuPy would convert first
                 fates[reductions.check_reduction(random, function, dtype)] += 1
@@ -164,8 +166,10 @@ def every_variant(dtypes: Any) -> None:
     if dtypes in WITH_ARITHMETIC:
         check_fused_and_in_place(dtypes, 12)
         check_expressions(one_of_each_layout(WITH_ARITHMETIC.index(dtypes)))
-        check_groups(dtypes[0])
-        check_reductions(dtypes[0], range(8))
+        for changes in KERNELS.values():
+            with policy(**changes):
+                check_groups(dtypes[0])
+        check_reductions(dtypes[0], range(9))
     flat = x.ravel()
     for view in (x.T, x[::-1, ::-1], x[1:, 1:].T, flat[1:], flat[:-1], flat.reshape(-1, 3).T):
         if len(dtypes) == 2:

@@ -22,7 +22,7 @@ import numpy as np
 
 import cupyops
 from cupyops._core.dtypes import NUMBERS, DType
-from tests.generators.policies import AT_ONCE, policy
+from tests.generators.policies import AT_ONCE, KERNELS, policy
 
 from .judges import take_everything
 
@@ -144,7 +144,7 @@ def _outcome(ufunc: Any, operands: tuple[Any, ...], out: str | None) -> Any:
 
 
 def check(case: Case) -> str:
-    """Returns "same", "differs", "refused" by CuPy, or why the call was left."""
+    """Returns "same", how it "differs", "refused" by CuPy, or why the call was left."""
     ufunc = ufuncs()[case.ufunc]
     tame = "round" in ufunc.name or (ufunc.nin > 1 and ufunc.name.startswith("cupyx"))
     values = [hard_values(np.dtype(name), seed, tame) for seed, name in enumerate(case.dtypes)]
@@ -152,12 +152,12 @@ def check(case: Case) -> str:
         values = [np.where(is_endless(x, i), x.dtype.type(1), x) for i, x in enumerate(values)]
     choices = list(map(_operands, values, case.layouts))
     calls = [tuple(x[i % len(x)] for x in choices) for i in range(max(map(len, choices)))]
-    with warnings.catch_warnings(action="ignore"), policy(**AT_ONCE):
+    with warnings.catch_warnings(action="ignore"):
         wanted = [_outcome(ufunc, operands, case.out) for operands in calls]
-        with cupyops.accelerate("cupy") as use:
-            got = [_outcome(ufunc, operands, case.out) for operands in calls]
-    if got != wanted:
-        return "differs"
+        for kind, changes in KERNELS.items():
+            with policy(**AT_ONCE, **changes), cupyops.accelerate("cupy") as use:
+                if [_outcome(ufunc, operands, case.out) for operands in calls] != wanted:
+                    return f"differs, {kind}"
     if all(type(outcome) is tuple for outcome in wanted):
         return "refused"
     return "same" if use.report().taken else f"left: {use.report().left[0].reason}"
@@ -171,7 +171,7 @@ def main() -> None:
             if outcome != "same":
                 print(ufuncs()[case.ufunc].name, *case[1:], outcome, flush=True)
     print(f"{len({case.ufunc for case in listed})} ufuncs, {len(listed):,} cases: {dict(counts)}")
-    sys.exit(bool(counts["differs"]))
+    sys.exit(any(outcome.startswith("differs") for outcome in counts))
 
 
 if __name__ == "__main__":

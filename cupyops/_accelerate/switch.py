@@ -18,6 +18,8 @@ from .imports import ImportWatch
 LIBRARIES = tuple(versions.TESTED_MAJORS)
 
 _lock = RLock()
+# Each is called as a hook meets a call that the cache does not know, from within that call.
+told_of_new_calls: set[Callable[[], None]] = set()
 
 
 def is_disabled() -> bool:

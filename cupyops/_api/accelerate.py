@@ -35,3 +35,6 @@ def accelerate(*libraries: str) -> Acceleration:
             raise ValueError(f"accelerate takes 'cupy' and 'torch', not {library!r}")
     imported = ["torch"] if sys.modules.get("torch") else []
     return Acceleration(libraries or ["cupy", *imported])
+
+
+accelerate.__module__ = "cupyops"  # for pickles, which must not name a private module

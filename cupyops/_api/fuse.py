@@ -23,6 +23,8 @@ class Fused(partial[Any]):
     functions that a program still holds, gives it to this one too.
     """
 
+    __slots__ = ("_rewritten",)
+    _rewritten: Callable[[], CodeType] | None  # until the first call
     __wrapped__: Any
     __qualname__: str
 
@@ -55,8 +57,13 @@ class Fused(partial[Any]):
     def _take_code(self, code: CodeType) -> None:
         """If this raises, as it does for code with no source, IPython reloads the whole module."""
         runs: Any = self.func
-        runs.__code__ = functions.rewritten(code, runs)
+        runs.__code__ = functions.rewriting(code, runs)()
         self.__wrapped__.__code__ = code
+        self._become_ready()
+
+    def _become_ready(self) -> None:
+        _set_class(self, Fused)
+        self._rewritten = None
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -79,6 +86,38 @@ class Fused(partial[Any]):
     def report(self) -> FuseReport:
         code = getattr(self.func, "__code__", None)
         return report_of(written.sites_within(code) if code else ())
+
+
+class _NotYetCalled(Fused):
+    """Rewriting takes milliseconds, so it waits for the first call, and then becomes a Fused."""
+
+    __slots__ = ()
+
+    def report(self) -> FuseReport:
+        self._ready_to_run()  # another closure with this code may have run
+        return self.report()
+
+    def _ready_to_run(self) -> Any:
+        runs: Any = self.func
+        try:
+            if rewritten := self._rewritten:  # or else another thread has just done it
+                runs.__code__ = rewritten()
+        except functions.NoSourceError as error:
+            _warn_of(runs, error)
+        self._become_ready()
+        return runs
+
+    # A property has returned before the call begins, and so leaves no frame behind it.
+    __call__ = property(_ready_to_run)
+
+
+_set_class = vars(object)["__class__"].__set__  # past the property of that name
+
+
+def _warn_of(function: Any, error: Exception) -> None:
+    """At the line that called our caller."""
+    name = getattr(function, "__qualname__", repr(function))
+    warnings.warn(f"cupyops.fuse runs {name} as written: {error}", RuntimeWarning, stacklevel=3)
 
 
 if sys.version_info < (3, 12):
@@ -119,16 +158,19 @@ def fuse(function: Callable[..., Any]) -> Any:
         return MethodType(fuse(function.__func__), function.__self__)
     if not callable(function):
         raise TypeError(f"fuse takes a function, not a {type(function).__name__}")
-    runs = function
+    fused = Fused(function)
     try:
         if type(function) is FunctionType:
-            runs = functions.with_code(function, functions.rewritten(function.__code__, function))
+            rewritten = functions.rewriting(function.__code__, function)
+            fused = _NotYetCalled(functions.with_code(function, function.__code__))
+            fused._rewritten = rewritten
         elif not is_disabled():
             raise functions.NoSourceError("it is not a function written in Python")
     except functions.NoSourceError as error:
-        name = getattr(function, "__qualname__", repr(function))
-        warnings.warn(f"cupyops.fuse runs {name} as written: {error}", RuntimeWarning, stacklevel=2)
-    fused = Fused(runs)
+        _warn_of(function, error)
     fused.__qualname__ = ""
     update_wrapper(fused, function)
     return fused
+
+
+fuse.__module__ = "cupyops"  # for pickles, which must not name a private module

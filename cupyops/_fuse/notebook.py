@@ -8,7 +8,7 @@ from .._accelerate.switch import Acceleration, is_disabled
 from .protocol import FIRST
 from .report import report_of
 from .sites import SITES
-from .source import modules
+from .source.cells import rewrite_cell
 
 
 class _Cells(ast.NodeTransformer):
@@ -19,7 +19,7 @@ class _Cells(ast.NodeTransformer):
         if is_disabled():
             return cell
         names = self._shell.user_global_ns
-        return modules.rewrite_cell(cell, f"In[{self._shell.execution_count}]", names)
+        return rewrite_cell(cell, f"In[{self._shell.execution_count}]", names)
 
     def drop_parts(self) -> None:
         """A cell's last expression is shown, so no statement that drops them can follow it."""

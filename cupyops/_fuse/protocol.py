@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
 NO_ARRAYS = "it does no work on CuPy's arrays"
+TOO_LATE = "it has a reduction, and its large package was fused only after it had begun to run"
 
 # A group's results, as a tuple, are its one item. With no item, the group is to run as written.
 Outcome = Iterable[tuple[Any, ...]]

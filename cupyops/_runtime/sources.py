@@ -1,7 +1,6 @@
 """The CUDA sources, and the options that they compile with."""
 
 import hashlib
-import os
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +10,6 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel has the sources inside the package; a checkout has them beside it.
 SOURCE_DIRECTORY = (_PACKAGE if (_PACKAGE / "cuda_src").is_dir() else _PACKAGE.parent) / "cuda_src"
 FIRST_LINE = "// A kernel of cupyops.\n"  # which tells it from CuPy's own
-
-
-def cache_directory() -> Path:
-    """Where CuPy keeps compiled kernels."""
-    return Path(os.environ.get("CUPY_CACHE_DIR", Path.home() / ".cupy" / "kernel_cache"))
 
 
 @cache

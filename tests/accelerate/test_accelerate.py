@@ -13,7 +13,7 @@ import pytest
 
 import cupyops
 from cupyops._accelerate import refusals
-from cupyops._runtime import admission, background
+from cupyops._runtime import admission
 from cupyops._runtime.driver import runtime
 
 from .. import programs
@@ -33,7 +33,7 @@ from ..helpers import (
 )
 
 VALUES = numbers((30, 20, 16))
-pytestmark = pytest.mark.usefixtures("every_call_taken")
+pytestmark = pytest.mark.usefixtures("every_call_taken", "tuned")
 
 
 def assigned(xp, x):
@@ -227,42 +227,6 @@ def test_a_copy_that_needs_cupys_conversion_is_still_one_kernel(launches):
     with cupyops.accelerate("cupy"):
         assert_same(gpu(values).T.astype(BFLOAT16, "C"), values.T.astype(BFLOAT16))
     assert len(launches) == 1
-
-
-def test_a_copy_does_not_wait_for_its_kernel(monkeypatch, launches):
-    compiling = SimpleNamespace(is_alive=lambda: True, start=lambda: None, join=lambda wait: None)
-    monkeypatch.setattr(background, "_threads", {})
-    monkeypatch.setattr(background, "Thread", lambda **details: compiling)
-    x = gpu(VALUES)
-    with cupyops.accelerate("cupy") as use:
-        outcome(cupy.ascontiguousarray, x.T)
-        compiling.is_alive = lambda: False
-        assert_same(cupy.ascontiguousarray(x.T), VALUES.T)
-    assert [row.reason for row in use.report().left] == ["its kernel was still compiling"]
-    assert len(launches) == 1
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    """For kernels whose compiles never end."""
-    waits = []
-    compiling = SimpleNamespace(is_alive=lambda: True, start=lambda: None, join=waits.append)
-    monkeypatch.setattr(background, "_threads", {})
-    monkeypatch.setattr(background, "_overdue", None)
-    monkeypatch.setattr(background, "_last_group", None)
-    monkeypatch.setattr(background, "Thread", lambda **details: compiling)
-    return waits
-
-
-def test_no_call_pauses_while_an_earlier_kernel_is_overdue(waits):
-    assert not any(background.is_ready(kernel, 0) for kernel in "abc")
-    assert len(waits) == 1
-
-
-def test_only_groups_queue_behind_a_groups_kernel(waits):
-    for kernel in "before", "group", "its operation", "another group":
-        assert not background.is_ready(kernel, 0, is_group="group" in kernel)
-    assert [kernel for kernel, _ in background._threads] == ["before", "group", "another group"]
 
 
 def test_threads_side_streams_and_graphs():

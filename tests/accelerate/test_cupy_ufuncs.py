@@ -73,6 +73,7 @@ CALLS = {
 }
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("form", CALLS)
 def test_each_form_is_taken(form):
     with cupyops.accelerate("cupy") as use:
@@ -84,6 +85,7 @@ def test_each_form_is_taken(form):
     assert_same(got, CALLS[form](np, X.copy(), Y.copy()))
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize(
     ("ufunc", "inputs"), [(cupy.add, (X, Y)), (COPY, (X,)), (COPY, (X.T.astype("i2"),))]
 )
@@ -95,6 +97,7 @@ def test_a_mask_leaves_the_other_elements_alone(ufunc, inputs):
     assert_same(out, np.where(chosen, sum(inputs), Y))
 
 
+@pytest.mark.usefixtures("either_way")
 def test_several_results():
     x, given = gpu(Y), gpu(X.T.copy()).T
     with cupyops.accelerate("cupy") as use:
@@ -224,7 +227,7 @@ def test_cost_follows_the_code():
 
 
 def compiled(ufunc, *dtypes, architecture=90):
-    inputs = [contiguous((999,), np.dtype(x)) if type(x) is str else x for x in dtypes]
+    inputs = [contiguous((999_999,), np.dtype(x)) if type(x) is str else x for x in dtypes]
     spec = Spec((ufunc, None, None), (None, *inputs), {}, Target.of(H100))
     return compile_for(prepare_ufunc(spec).steps[0].launch.kernel, architecture, "-Xptxas=-v")
 

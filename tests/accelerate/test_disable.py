@@ -9,7 +9,7 @@ import pytest
 import cupyops
 from cupyops._fuse.source.written import is_rewritten
 
-from ..fusing import notebook
+from ..fusing import code_that_runs, notebook
 from ..helpers import ROOT, assert_close, gpu, numbers, python
 
 
@@ -24,7 +24,7 @@ def test_accelerate_and_fuse(value, is_off, monkeypatch):
         assert ("__add__" not in vars(cupy.ndarray)) == is_off
     assert not use.report().taken
     fused = cupyops.fuse(affine)
-    assert is_rewritten(fused.func.__code__) != is_off
+    assert is_rewritten(code_that_runs(fused)) != is_off
     assert (fused(3), fused.report().groups) == (7, ())
 
 

@@ -25,7 +25,7 @@ from cupyops._accelerate.cupy.loops import Loop, loop_of
 from cupyops._core.layout import contiguous
 from cupyops._graph.expression import leaves_of
 from cupyops._graph.table import FUNCTIONS
-from cupyops._runtime import admission, tally
+from cupyops._runtime import admission, entry, tally
 from cupyops._schedule.plan import FallbackError, Plan
 
 from ..families import reduction_plan
@@ -152,8 +152,8 @@ def test_the_power_operator_calls_the_ufunc_that_cupys_does(exponent, monkeypatc
 
     watching = SimpleNamespace(is_fusing=lambda: True, call_ufunc=note)
     monkeypatch.setattr(cupy._core._kernel, "_fusion_thread_local", watching)
-    monkeypatch.setattr(ufunc_hook, "_is_fusing", lambda: True)
-    monkeypatch.setattr(ufunc_hook, "call_ufunc", note)
+    monkeypatch.setitem(operator_hooks._SHARED, "is_fusing", lambda: True)
+    monkeypatch.setitem(operator_hooks._SHARED, "call_ufunc", note)
     wanted, undo = chosen(), operator_hooks.hook_operators()
     try:
         assert chosen() == wanted
@@ -309,7 +309,7 @@ MANUAL = (ROOT / "docs" / "accelerate.md").read_text("utf-8")
 @pytest.mark.parametrize(
     "reason",
     [
-        *(admission.NOT_REPEATED, admission.TOO_MANY, admission.PAUSED),
+        *(admission.NOT_REPEATED, admission.TOO_MANY, admission.PAUSED, entry.COMPILING),
         *(refusals.SMALL_TENSOR, refusals.NOT_REAL, refusals.OVERLAP, refusals.UNUSUAL),
         refusals.NOT_PLAIN.removeprefix("an operand is "),
         *(loops.BY_POSITION, loops.UP_TO_THE_COMPILER),
@@ -357,11 +357,12 @@ def test_a_function_that_is_left_gets_its_arguments(monkeypatch):
 @pytest.mark.parametrize(
     ("function", "array", "is_left"),
     [
-        *((name, np.ones(9, "f4"), True) for name in ("sum", "mean", "max", "min")),
-        ("sum", np.ones(9, "f8"), True),
-        ("var", np.ones(9, "f4"), False),
-        ("sum", np.ones(9, "f2"), False),
-        ("sum", np.ones((3, 3), "f4").T, False),
+        *((name, np.ones(9999, "f4"), True) for name in ("sum", "mean", "max", "min")),
+        ("sum", np.ones(8193, "f8"), True),
+        ("sum", np.ones(8192, "f8"), False),
+        ("var", np.ones(9999, "f4"), False),
+        ("sum", np.ones(9999, "f2"), False),
+        ("sum", np.ones((99, 99), "f4").T, False),
     ],
 )
 def test_the_whole_arrays_that_are_left_to_cub(function, array, is_left, monkeypatch):

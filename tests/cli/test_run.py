@@ -64,10 +64,10 @@ def test_the_script_is_accelerated_and_reported(project):
     code = "import tests.conftest, cupy, sys\n"
     code += "from tests.helpers import gpu\n"
     code += "print('__pow__' in vars(cupy.ndarray), 'torch' in sys.modules)\n"
-    code += "gpu([[1, 2]]).astype('f4')"  # which fails with no GPU, and is still reported
+    code += "cupy.add(gpu([1, 2]), 1, nonsense=1)"  # which fails, and is still reported
     _, printed, report = project(code, "--report", "app/job.py", ours=RUN)
     assert printed == "True False\n"
-    assert report.splitlines()[-1].split()[:5] == ["cupy", "copy", "1", "0.0", "left:"]
+    assert report.splitlines()[-1].split()[:5] == ["cupy", "add", "1", "0.0", "left:"]
 
 
 def test_a_library_is_hooked_when_the_program_imports_it(project):

@@ -5,6 +5,9 @@ import zipfile
 
 import pytest
 
+from cupyops._fuse.protocol import TOO_LATE
+from cupyops._fuse.source import imports
+
 from ..helpers import ROOT, outcome, python
 
 HELPER = "def affine(x, a):\n    return x * a + 1\n"
@@ -26,6 +29,7 @@ def run(tmp_path):
         (tmp_path / "helper.py").write_text(HELPER)
         (tmp_path / "job.py").write_text(HEADER + code)
         environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
+        environment["CUPY_CACHE_DIR"] = str(tmp_path / "cache")
         prefix = ("-m", "cupyops", "run", *flags) if flags else ()
         done = python(*prefix, *start, cwd=tmp_path, env=environment)
         return done.returncode, done.stdout, done.stderr
@@ -34,7 +38,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("start", [("job.py",), ("-m", "job")])
-def test_it_rewrites_the_users_modules_alone_and_caches_none(run, start, tmp_path):
+def test_it_rewrites_the_users_modules_alone_and_leaves_no_bytecode(run, start, tmp_path):
     code = """
 import statistics
 for function in quadratic, helper.affine, statistics.fmean:
@@ -172,3 +176,100 @@ with concurrent.futures.ThreadPoolExecutor(8) as pool:
 print(warnings.filters == before)
 """
     assert run(code, "--fuse") == (0, "True\n", "")
+
+
+REWRITES = "print(quadratic(2, 3), 'cupyops._fuse.source.rewriter' in sys.modules)"
+
+
+def test_a_module_is_rewritten_once_for_each_content(run, tmp_path):
+    printed = [run(REWRITES + ending, "--fuse")[1] for ending in ("", "", " ")]
+    assert printed == ["14 True\n", "14 False\n", "14 True\n"]
+    assert len([*(tmp_path / "cache").glob("*/*")]) == 2
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda x: b"", lambda x: x[: len(x) // 2], lambda x: x[:-9] + bytes(9)]
+)
+def test_a_damaged_file_is_written_again(run, tmp_path, damage):
+    run(REWRITES, "--fuse")
+    for file in (tmp_path / "cache").glob("*/*"):
+        file.write_bytes(damage(file.read_bytes()))
+    assert [run(REWRITES, "--fuse") for _ in "12"] == [(0, "14 True\n", ""), (0, "14 False\n", "")]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(run, tmp_path):
+    (tmp_path / "cache").touch()
+    assert run(REWRITES, "--fuse") == (0, "14 True\n", "")
+
+
+ON_THE_GPU = """
+import cupyops, numpy
+from tests import emulator
+from tests.helpers import gpu, host
+emulator.install_if_no_gpu()
+x = gpu(numpy.arange(6.0).reshape(2, 3))
+"""
+
+
+def test_a_module_from_the_cache_is_fused_and_reported(run):
+    runs = [
+        run(ON_THE_GPU + "print(host(helper.affine(x, 2)).sum())", "--fuse", "--report")
+        for _ in "12"
+    ]
+    assert runs[0] == runs[1]
+    assert runs[1][1] == "36.0\n"
+    assert "helper.py:2\n  1 call ran as 1 kernel" in runs[1][2]
+
+
+@pytest.fixture
+def large_package(tmp_path):
+    (package := tmp_path / "large").mkdir()
+    (package / "__init__.py").write_text("#" * imports.MAX_EAGER_BYTES)
+    (package / "aware.py").write_text(f"def later():\n    import numpy, cupy\n{HELPER}")
+    (package / "idle.py").write_text(HELPER)
+    centred = "def centred(x):\n    y = x * 2 + 1\n    return y - y.mean(0)\n"
+    (package / "unaware.py").write_text(
+        f"{HELPER}class Model:\n    def step(_, x): return x * x - x\n{centred}"
+    )
+
+
+@pytest.mark.usefixtures("large_package")
+def test_in_a_large_package_a_module_is_rewritten_if_it_imports_cupy_or_meets_an_array(run):
+    code = """
+from large import aware, idle, unaware
+def rewritten():
+    print(*["__cupyops__" in own.affine.__code__.co_names for own in (aware, idle, unaware)])
+rewritten()
+first = host(unaware.centred(x))
+rewritten()
+print((host(unaware.centred(x)) == first).all(), host(unaware.Model().step(x)).sum())
+fused = cupyops.fuse(unaware.centred)
+fused(x)
+print([(group.first_line, group.last_line, group.calls) for group in fused.report().groups])
+"""
+    status, printed, report = run(ON_THE_GPU + code, "--fuse", "--report")
+    assert (status, printed) == (0, "True False False\nTrue False True\nTrue 40.0\n[(6, 7, 1)]\n")
+    assert "unaware.py:4\n  1 call ran as 1 kernel" in report
+    assert "unaware.py:6\n  1 call ran as 1 kernel" in report
+    assert f"unaware.py:7\n  1 call ran as written: {TOO_LATE}" in report
+
+
+@pytest.mark.usefixtures("large_package")
+def test_a_module_that_is_edited_before_it_meets_an_array_stays_as_it_was_loaded(run):
+    code = """
+from large import unaware
+open(unaware.__file__, "w").write("def affine(x, a):\\n    return x * a + 2\\n")
+print([host(unaware.affine(x, 2)).sum().item() for _ in range(2)])
+"""
+    assert run(ON_THE_GPU + code, "--fuse") == (0, "[36.0, 36.0]\n", "")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_program_may_start_processes(run, method):
+    code = f"""
+import multiprocessing
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(1) as pool:
+        print(pool.starmap(quadratic, [(2, 3)]))
+"""
+    assert run(code, "--fuse") == (0, "[14]\n", "")

@@ -14,7 +14,7 @@ from ..families import families
 from ..helpers import assert_same, gpu, host, numbers
 from ..nvrtc import compile_for
 
-pytestmark = pytest.mark.usefixtures("every_call_taken")
+pytestmark = pytest.mark.usefixtures("every_call_taken", "tuned")
 slow = pytest.mark.slow
 
 

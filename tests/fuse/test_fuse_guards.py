@@ -15,7 +15,7 @@ from cupyops._fuse import sites
 from cupyops._fuse.source.written import sites_within
 
 from ..conftest import EMULATED
-from ..fusing import X, fused_calls, reasons
+from ..fusing import X, code_that_runs, fused_calls, reasons
 from ..helpers import assert_same, gpu, host
 
 pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
 def fresh(function):
     """Fused, with sites that have seen no call."""
     fused = cupyops.fuse(function)
-    for site in sites_within(fused.func.__code__):
+    for site in sites_within(code_that_runs(fused)):
         site.__init__(site.key, site.source)
     return fused
 
@@ -108,7 +108,7 @@ def test_a_power_is_fused_after_any_number_of_combinations_of_types():
 
     fused, kinds = fresh(raised), [type("Holder", (), {"scale": 2}) for _ in range(80)]
     assert all(calls_fused_by(fused, gpu(X), kind()) for kind in kinds + kinds[:9])
-    (site,) = sites_within(fused.func.__code__)
+    (site,) = sites_within(code_that_runs(fused))
     assert len(site._variants) == len(site.traced) == sites.MAX_VARIANTS
 
 

@@ -236,7 +236,8 @@ def test_a_loop_over_numbers_calls_nothing_of_ours_once_its_sites_are_off():
         assert result == total(range(count))
         return entered.count("call")
 
-    assert frames(cupyops.fuse(total), 100) == frames(cupyops.fuse(total), 2)
+    (fused := cupyops.fuse(total))(1)
+    assert frames(fused, 100) == frames(fused, 2)
 
 
 def test_a_loop_fuses_the_arrays_of_a_module():

@@ -255,7 +255,7 @@ LEFT = {
     "return np.argmax(x * 2, dtype=None)": f"argmax {ARGUMENTS}",
     "return (x * 2).sum(0, axis=0)": f"sum {ARGUMENTS}",
     "return (x * 2).sum(0, ddof=1)": f"sum {ARGUMENTS}",
-    "return (x * 2).sum(0, keepdims=1)": f"sum {ARGUMENTS}",
+    "return (x * 2).sum(0, keepdims=1.0)": f"sum {ARGUMENTS}",
     "return (x * 2).sum(0.0)": f"sum {ARGUMENTS}",
     "return (x * 2).max(0, dtype='f4')": f"max {ARGUMENTS}",
     "return (x * 2).var(0, ddof=0.5)": f"var {ARGUMENTS}",

@@ -22,7 +22,7 @@ from cupyops._fuse.sites import SITES, WATCHED
 from cupyops._fuse.source import modules, quiet, rewriter, written
 from tools import fuzz
 
-from ..fusing import X, edit, fused_calls, notebook, reasons
+from ..fusing import X, code_that_runs, edit, fused_calls, notebook, reasons
 from ..helpers import assert_same, gpu
 
 pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
@@ -114,7 +114,7 @@ def test_a_function_is_still_fused_if_only_the_cache_has_its_source(solver):
     loaded = importlib.import_module("solver").step.__wrapped__
     edit(solver, "")
     again = FunctionType(loaded.__code__.replace(), vars(sys.modules["solver"]), None, (True,))
-    assert written.is_rewritten(cupyops.fuse(again).func.__code__)
+    assert written.is_rewritten(code_that_runs(cupyops.fuse(again)))
 
 
 def test_a_function_that_pytest_has_rewritten_keeps_its_asserts():
@@ -478,5 +478,17 @@ def test_a_file_is_parsed_once_for_all_its_functions(tmp_path, monkeypatch):
     parsed, own = [], quiet.parsed
     monkeypatch.setattr(quiet, "parsed", lambda *given: parsed.append(1) or own(*given))
     fused = [cupyops.fuse(names[f"f{n}"]) for n in range(5)]
-    assert all(written.is_rewritten(function.func.__code__) for function in fused)
+    assert all(written.is_rewritten(code_that_runs(function)) for function in fused)
     assert ([function(2) for function in fused], parsed) == ([1, 3, 5, 7, 9], [1])
+
+
+def test_a_function_is_rewritten_at_its_first_call_which_has_no_frame_of_ours():
+    @cupyops.fuse
+    def affine(x):
+        y = x * 2 + 1
+        return y, sys._getframe(1)
+
+    assert not written.is_rewritten(affine.func.__code__)
+    result, caller = affine(gpu(X))
+    assert_same(result, X * 2 + 1)
+    assert (caller, fused_calls(affine)) == (sys._getframe(), 1)

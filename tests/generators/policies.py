@@ -6,7 +6,7 @@ from typing import Any
 from unittest.mock import patch
 
 from cupyops._runtime import cache
-from cupyops._traversals.policy import POLICIES, Policy
+from cupyops._traversals.policy import POLICIES, Policy, UntunedShape
 
 
 def _avoiding(waste: str) -> dict[str, Any]:
@@ -15,6 +15,8 @@ def _avoiding(waste: str) -> dict[str, Any]:
 
 
 AT_ONCE: dict[str, Any] = {"calls_before_search": 0}
+TUNED: dict[str, Any] = {"untuned": UntunedShape(max_bytes=0)}  # as if no call were small
+KERNELS: dict[str, dict[str, Any]] = {"untuned": {}, "tuned": TUNED}  # that a small call may get
 # Even small arrays get the tile that a large one's first call would.
 HEURISTIC = {"calls_before_search": Policy().calls_before_search, "min_guessed_bytes": 0}
 # Every tile that can be transposed in registers is.

@@ -108,6 +108,7 @@ def test_our_threads_take_their_callers_gpu_before_all_else(monkeypatch):
         done.set()
 
     monkeypatch.setattr(background, "compiled", note)
+    monkeypatch.setattr(background, "_is_missing", lambda *_: True)
     monkeypatch.setattr(background, "_threads", {})
     monkeypatch.setattr(runtime(), "mark", lambda stream: SimpleNamespace(synchronize=note))
     with runtime().on_device(1):
@@ -139,12 +140,11 @@ driver.runtime().compile = compile
 @pytest.mark.parametrize(
     "ending",
     [
-        "background.is_ready(kernel, 0)",
         "threading.Thread(target=driver.compiled, args=(kernel, 0), daemon=True).start()\n"
         "began.wait()",
         "atexit.register(lambda: background.is_ready(kernel, 0) and driver.compiled(kernel, 0))",
     ],
-    ids=["in the background", "on a daemon", "in an exit handler"],
+    ids=["on a daemon", "in an exit handler"],
 )
 def test_a_process_that_exits_during_a_compile(ending):
     done = python("-c", EXITS + ending)

@@ -76,6 +76,10 @@ ON_ARRAYS = {
     "strides": (lambda: power(flat(), 2), lambda: power(flat(128)[::2], 2)),
     "dtype": (lambda: power(flat(), 2), lambda: power(flat(dtype="u4"), 2)),
     "type": (lambda: power(flat(), 2), lambda: power(flat().view(type=Subclass), 2)),
+    "which subclass": (
+        lambda: power(flat().view(type=Subclass), 2),
+        lambda: power(flat().view(type=cupyops.ndarray), 2),
+    ),
     "alignment": (lambda: power(flat(), 2), lambda: power(flat(65)[1:], 2)),
     "device": (lambda: on_gpu(0), lambda: on_gpu(1)),
     "overlap": (lambda: shifted_onto_itself(9600), lambda: shifted_onto_itself(8)),
@@ -145,6 +149,10 @@ def tensor_calls(torch, device):
         "shape": (lambda: transpose(values()), lambda: transpose(values()[:9])),
         "strides": (usual, lambda: power(values(128)[::2], 2)),
         "dtype": (usual, lambda: power(values(dtype=torch.int32), 2)),
+        "which subclass": (
+            lambda: power(flat().view(type=Subclass), 2),
+            lambda: power(flat().view(type=cupyops.ndarray), 2),
+        ),
         "alignment": (usual, lambda: power(values(65)[1:], 2)),
         "memory": (usual, without_memory),
         "conjugation": (

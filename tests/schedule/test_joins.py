@@ -12,7 +12,7 @@ from cupyops._graph.expression import MAX_INPUTS
 from ..generators.policies import AT_ONCE, policy
 from ..helpers import assert_same, gpu, numbers, operation_of, outcome
 
-pytestmark = pytest.mark.usefixtures("every_call_taken")
+pytestmark = pytest.mark.usefixtures("every_call_taken", "tuned")
 VALUES = numbers((12, 9, 35))
 shapes = st.lists(st.sampled_from([1, 2, 3, 7, 40]), min_size=1, max_size=3)
 dtypes = st.sampled_from(["u1", "f4", "c16"])

@@ -105,7 +105,7 @@ def test_every_source_file_is_in_some_family():
         for path in sources.SOURCE_DIRECTORY.rglob("*.cu")
     }
     used = {launch.kernel.sources[0] for launch in families().values()}
-    assert used == {"map.cuh", "reduce.cuh", "sweep.cuh", *files}
+    assert used == {"map.cuh", "reduce.cuh", "sweep.cuh", "untuned.cuh", *files}
 
 
 def test_editing_a_header_changes_the_cache_key(tmp_path, monkeypatch):

@@ -54,7 +54,17 @@ def test_the_families_have_every_struct():
     operands = {"Scalar", "Single", "Dense", "Rows", "Repeated", "Strided", "Scattered", "Any"}
     staged = {"Staged", "RegisterTransposed", "Tiled", "Boxed", "InBox"}
     traversals = {"Linear", "Tile", "Boxes", "Exchange", "Folds", "Teams", "Sweeps", "March"}
-    assert used == {"Folded", "Index", "Piece", "Shifted", *traversals, *operands, *staged}
+    untuned = {"Elements", "Lanes", "Lying", "Passed"}
+    assert used == {
+        "Folded",
+        "Index",
+        "Piece",
+        "Shifted",
+        *untuned,
+        *traversals,
+        *operands,
+        *staged,
+    }
 
 
 def test_two_fields_in_the_wrong_order_would_show():

@@ -39,6 +39,8 @@ from ..generators.reductions import FUNCTIONS, MANY_PASSES, LeftError, check_red
 from ..helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers, outcome
 from ..nvrtc import ptx_of_cupys
 
+pytestmark = pytest.mark.usefixtures("tuned")
+
 F4, NAN = np.dtype("f4"), np.nan
 
 
@@ -314,7 +316,8 @@ def test_more_lanes_fill_the_gpu_before_a_second_launch_does():
 def test_the_passes_compile_at_once(monkeypatch):
     both, waited = threading.Barrier(2, timeout=30), []
     monkeypatch.setattr(background, "compiled", lambda *_: waited.append(both.wait()))
-    monkeypatch.setattr(background, "_threads", {})
+    monkeypatch.setattr(background, "_is_missing", lambda *_: True)
+    monkeypatch.setattr(background, "loaded", {})
     assert_same(taken("sum", gpu(np.ones((400_003, 1), "f4")), axis=0), np.float32([400_003]))
     assert sorted(waited) == [0, 1]
 
@@ -376,7 +379,7 @@ def test_stopping_puts_cupys_own_back():
 
 def test_the_hooks_have_cupys_order_of_parameters():
     """The first line of a compiled function's docstring is its signature."""
-    methods = [x for x in table.FUNCTIONS.values() if f"ndarray.{x.name}" in x.hooks]
+    methods = [x for x in table.FUNCTIONS.values() if x.reducing and f"ndarray.{x.name}" in x.hooks]
     assert len(methods) == 12
     for name, parse in ((row.name, row.signature) for row in methods):
         signature = getattr(cupy.ndarray, name).__doc__.partition("\n")[0]
@@ -420,16 +423,6 @@ def test_a_sum_into_its_own_array_has_the_bits_of_any_other():
     x = gpu(numbers((9, 6)))
     wanted = taken("sum", x, axis=0)
     assert_same(taken("sum", x, axis=0, out=x[1]), wanted)
-
-
-def test_a_small_exact_call_is_taken_once_it_repeats(monkeypatch):
-    monkeypatch.setattr(background, "IS_ENABLED", False)
-    monkeypatch.setattr(function_hooks, "leave", reason_of)
-    x = gpu(np.eye(3, 11, 2, "i4"))
-    with cupyops.accelerate("cupy"):
-        *left, last = [x.sum(1) for _ in range(3)]
-    assert left == [admission.NOT_REPEATED] * 2
-    assert_same(last, np.ones(3, "i8"))
 
 
 def test_a_whole_array_is_left_to_cub_where_that_is_as_fast(monkeypatch):

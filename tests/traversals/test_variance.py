@@ -9,7 +9,7 @@ from ..generators.policies import policy
 from ..generators.reductions import MANY_PASSES, taken
 from ..helpers import gpu, host
 
-pytestmark = pytest.mark.usefixtures("every_call_taken")
+pytestmark = pytest.mark.usefixtures("every_call_taken", "either_way")
 slow = pytest.mark.slow
 FAR_FROM_ZERO = {"f4": (300, 0.1), "f8": (1.7e9, 0.01), "c8": (4000 - 300j, 0.1)}
 WALKS = [((64, 512), 0), ((6, 8192), 1), pytest.param((40_001,), None, marks=slow)]

@@ -11,6 +11,7 @@ from ..._runtime.backend import Vetted
 from ..._runtime.calls import RUNNERS
 from ..._runtime.tally import TAKEN, Tally, tally
 from ..._schedule.plan import FallbackError
+from .. import switch
 from ..refusals import NOT_PLAIN, require
 from .call_site import call_past_hook, caller
 from .internals import are_ours_to_run, fusion, is_scalar, ndarray
@@ -31,6 +32,8 @@ def vetted(operands: Sequence[Any], name: str, may_be_left: bool) -> Vetted:
     arrays = [x for x in operands if type(x) is ndarray]
     is_plain = all(x is None or type(x) is ndarray or is_scalar(x) for x in operands)
     require(is_plain and arrays and are_ours_to_run(*arrays), NOT_PLAIN)
+    for listener in switch.told_of_new_calls:
+        listener()
     found = registry.vet((), operands)
     found.place.tally, found.place.may_be_left = _tally(name, TAKEN), may_be_left
     found.place.if_not_current = NOT_PLAIN

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from ..._runtime.sources import cache_directory
+from ..._runtime.directory import cache_directory
 
 _SOURCE = Path(__file__).with_name("hooks.cpp")
 

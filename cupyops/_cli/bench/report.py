@@ -33,6 +33,7 @@ _TABLES = {
     "jit": ("microseconds an operation", 1e6),
     "programs": ("milliseconds a warm run", 1e3),
     "fused-programs": ("milliseconds a warm run", 1e3),
+    "processes": ("seconds from start to exit", 1),
     "first-runs": ("seconds for all the programs", 1),
     "fused-first-runs": ("seconds for all the programs", 1),
     "cold": ("from an empty kernel cache", 1),

@@ -6,8 +6,9 @@ from importlib.metadata import distributions
 
 import cupyops
 
+from ..._runtime.directory import cache_directory
 from ..._runtime.driver import device_facts, runtime
-from ..._runtime.sources import SOURCE_DIRECTORY, cache_directory
+from ..._runtime.sources import SOURCE_DIRECTORY
 
 _OPTIONAL = ("torch", "jax", "dask", "xarray")
 

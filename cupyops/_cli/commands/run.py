@@ -13,13 +13,12 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import get_importer
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from ..._accelerate.imports import ImportWatch
 from ..._accelerate.switch import Acceleration, is_disabled
-from ..._fuse.report import report_of
-from ..._fuse.sites import SITES
-from ..._fuse.source import modules
+
+_OUR_FRAMES = __name__, "cupyops._fuse.source.modules"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +45,11 @@ def _starter(arguments: argparse.Namespace, main: ModuleType) -> Callable[[], ob
     # What `python -m` itself calls. runpy's public functions put __main__ back as they return,
     # which is too soon for threads and exit handlers.
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
-    fuse_imports_from = modules.fuse_imports_from if arguments.fuse else lambda folder: None
+    fuse_imports_from: Callable[[str], None] = lambda folder: None  # noqa: E731
+    compiled: Callable[[bytes, str], CodeType] = partial(compile, mode="exec", dont_inherit=True)
+    if arguments.fuse:
+        from ..._fuse.source.imports import fuse_imports_from
+        from ..._fuse.source.modules import compile_fused as compiled
     if arguments.module:
         sys.argv = ["-m", *arguments.module[1:], *arguments.script]
         fuse_imports_from(os.getcwd())
@@ -63,9 +66,7 @@ def _starter(arguments: argparse.Namespace, main: ModuleType) -> Callable[[], ob
     sys.path[:own_entries] = [os.path.dirname(os.path.realpath(path))][:own_entries]
     main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
     fuse_imports_from(os.path.dirname(os.path.realpath(path)))
-    if arguments.fuse:
-        return lambda: exec(modules.compile_fused(source, path), vars(main))
-    return lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(main))
+    return lambda: exec(compiled(source, path), vars(main))
 
 
 def _start(start: Callable[[], object], main: ModuleType) -> None:
@@ -77,7 +78,7 @@ def _start(start: Callable[[], object], main: ModuleType) -> None:
     except BaseException as error:
         # Shown without our frames. It is then raised again in silence, for Python's exit status.
         frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, modules.__name__):
+        while frames and frames.tb_frame.f_globals.get("__name__") in _OUR_FRAMES:
             frames = frames.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         sys.excepthook = lambda *_: None
@@ -87,6 +88,9 @@ def _start(start: Callable[[], object], main: ModuleType) -> None:
 def _report(use: Acceleration, has_torch: bool, fuses: bool) -> None:
     print(use.report(), file=sys.stderr)
     if fuses:
+        from ..._fuse.report import report_of
+        from ..._fuse.sites import SITES
+
         print(report_of(SITES.values()), file=sys.stderr)
     if sys.modules.get("torch") and not has_torch:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)

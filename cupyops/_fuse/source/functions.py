@@ -7,18 +7,20 @@ import builtins
 import linecache
 import sys
 import tokenize
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import WRAPPER_ASSIGNMENTS, lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 from ..._accelerate.switch import is_disabled
+from ..protocol import TOO_LATE
 from . import compilers, quiet, scopes, written
 from .rewriter import Rewriter, failure_in_words
 from .scopes import Function
 from .templates import copied
+from .trees import walk
 
 # cloudpickle drops the name of a code's file, so a function that is pickled has it as an attribute.
 FILE = "__cupyops_file__"
@@ -80,20 +82,38 @@ def _parsed(source: str, how: _Compilation) -> _Parsed:
     return _Parsed(tree, _codes_of(tree, source, how), *names, scopes.shared_names(tree))
 
 
-def _units(
+class _Found(NamedTuple):
+    """A function's place in its source."""
+
+    source: str
+    how: _Compilation
+    statement: ast.stmt  # at the top level
+    node: Function
+    codes: dict[Function, CodeType]
+    shared: set[str]
+    known: set[str]  # the names round it that have a value
+
+    def rewritten(self) -> CodeType:
+        unit = ast.Module([copied(self.statement)], [])
+        copies: dict[Any, Any] = dict(zip(walk(self.statement), walk(*unit.body)))
+        codes = {copies[node]: code for node, code in self.codes.items() if node in copies}
+        rewriter = Rewriter(self.how.file, self.shared, codes)
+        rewriter.function(node := copies[self.node], self.known, is_given_to_fuse=True)
+        return written.codes_of(unit, _compiled(unit, self.source, self.how))[node]
+
+
+def _candidates(
     parsed: _Parsed, code: CodeType, source: str, how: _Compilation
-) -> Iterator[tuple[ast.Module, dict[Function, CodeType]]]:
-    """A copy of each statement that may hold the code, with the codes that it may have given."""
+) -> Iterator[tuple[ast.stmt, dict[Function, CodeType]]]:
+    """Each statement that may hold the code, with the codes that it may have given."""
     for statement in parsed.tree.body:
         if written.first_line_of(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
-            unit = ast.Module([copied(statement)], [])
-            pairs = zip(ast.walk(statement), ast.walk(unit.body[0]))
-            yield unit, {copy: parsed.codes[own] for own, copy in pairs if own in parsed.codes}  # type: ignore[misc]
-            yield unit, _codes_of(unit, source, how)  # a notebook compiles each statement alone
+            yield statement, {x: parsed.codes[x] for x in walk(statement) if x in parsed.codes}
+            # A notebook compiles each statement alone.
+            yield statement, _codes_of(ast.Module([statement], []), source, how)
 
 
-def _rewrite_from(source: str, code: CodeType, names: dict[str, Any]) -> CodeType | None:
-    """None, if that source gives no such code."""
+def _find_in(source: str, code: CodeType, names: dict[str, Any]) -> _Found | None:
     own_names = (name for inner in written.all_within(code) for name in inner.co_names)
     has_pytests_asserts = any(name.startswith("@py") for name in own_names)
     how = _Compilation(code.co_filename, code.co_flags & _FUTURES, has_pytests_asserts)
@@ -101,38 +121,50 @@ def _rewrite_from(source: str, code: CodeType, names: dict[str, Any]) -> CodeTyp
         parsed = _parsed(source, how)
     except _NOT_COMPILED:
         return None
-    for unit, codes in _units(parsed, code, source, how):
+    for statement, codes in _candidates(parsed, code, source, how):
         for node in (node for node, own in codes.items() if written.are_identical(own, code)):
             known = {*vars(builtins), *names, *code.co_freevars, *parsed.assigned} - parsed.deleted
-            Rewriter(how.file, parsed.shared, codes).function(node, known, is_given_to_fuse=True)
-            return written.codes_of(unit, _compiled(unit, source, how))[node]
+            return _Found(source, how, statement, node, codes, parsed.shared, known)
     return None
 
 
-def _rewrite(code: CodeType, names: dict[str, Any]) -> CodeType:
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # such as for syntax that is newer than the rewriter
+        raise NoSourceError(failure_in_words(error)) from error
+
+
+def _find(code: CodeType, names: dict[str, Any]) -> _Found:
     reason = "its source cannot be found"
     for source in _sources(code.co_filename, names):
-        try:
-            found = _rewrite_from(source, code, names)
-        except Exception as error:  # such as for syntax that is newer than the rewriter
-            raise NoSourceError(failure_in_words(error)) from error
-        if found:
-            return found
+        with _explaining_failure():
+            if found := _find_in(source, code, names):
+                return found
         reason = "its source has changed"
     raise NoSourceError(reason)
 
 
-def rewritten(code: CodeType, function: FunctionType) -> CodeType:
-    """To run with that function's globals."""
+def rewriting(code: CodeType, function: FunctionType) -> Callable[[], CodeType]:
+    """It finds the source now. What it returns gives the code to run in that function's place."""
+    if any(site.source.refusal == TOO_LATE for site in written.sites_within(code)):
+        code = written.as_written(code)  # its reductions too are to be fused
     if written.is_rewritten(code) or is_disabled():
-        return code
+        return lambda: code
     if cast(Any, function).__builtins__ is not vars(builtins):
         raise NoSourceError("it has builtins of its own")
     compilers.watch_for_numba()
     by_file, file = _rewritten.setdefault(code, {}), vars(function).get(FILE, code.co_filename)
-    if file not in by_file:
-        by_file[file] = _rewrite(code.replace(co_filename=file), function.__globals__)
-    return by_file[file]
+    if file in by_file:
+        return lambda: by_file[file]
+    found = _find(code.replace(co_filename=file), function.__globals__)
+
+    def rewritten() -> CodeType:
+        with _explaining_failure():
+            return by_file.get(file) or by_file.setdefault(file, found.rewritten())
+
+    return rewritten
 
 
 def with_code(function: FunctionType, code: CodeType) -> FunctionType:

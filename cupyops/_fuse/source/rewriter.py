@@ -19,9 +19,9 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
-from ..protocol import NAME, RETURNED, Source
+from ..protocol import NAME, RETURNED, TOO_LATE, Source
 from ..sites import Site, site_for
-from . import gates, groups, scopes
+from . import gates, groups, scopes, written
 from .syntax import (
     MAX_DEPTH,
     first_opaque,
@@ -31,8 +31,10 @@ from .syntax import (
     names_bound,
     names_in,
     operations,
+    spells_reduction,
 )
 from .templates import Releaser, copied, filled, unbinding
+from .trees import walk
 
 TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
 # Such a decorator hands its function to another compiler.
@@ -65,7 +67,15 @@ class Rewriter(ast.NodeTransformer):
     file: str
     shared: set[str]  # names that a call may rebind
     codes: Mapping[scopes.Function, CodeType]  # as written
+    is_late: bool = False  # whether the code has run as written, and so must keep those bits
+    sites: list[Site] = field(default_factory=list)  # all that it has made, each after its parent
     _shown: ast.stmt | None = None  # a cell's last statement
+
+    @classmethod
+    def of(cls, tree: ast.Module, code: CodeType, is_late: bool = False) -> "Rewriter":
+        """For a tree that compiles to that code."""
+        codes = written.codes_of(tree, code)
+        return cls(code.co_filename, scopes.shared_names(tree), codes, is_late)
 
     def module(self, tree: ast.Module, defined: Collection[str], is_cell: bool = False) -> None:
         """`defined` have values before it runs."""
@@ -145,10 +155,14 @@ class Rewriter(ast.NodeTransformer):
             scope.switches = None
         return [*(filled(f"{switch} = True", node) for switch in own), node]
 
+    def _add(self, source: Source) -> Site:
+        self.sites.append(site := site_for(source))
+        self._scope.sites.append(site)
+        return site
+
     def _count_refusal(self, node: ast.stmt) -> ast.stmt:
         """So that the report names the statement."""
-        site = site_for(Source(self.file, [ast.copy_location(ast.Pass(), node)], refusal=TOO_DEEP))
-        self._scope.sites.append(site)
+        site = self._add(Source(self.file, [ast.copy_location(ast.Pass(), node)], refusal=TOO_DEEP))
         return filled(f"if {gates.call_of(site)}: pass", node)
 
     def _within(self, node: ast.stmt) -> ast.stmt:
@@ -207,9 +221,10 @@ class Rewriter(ast.NodeTransformer):
             replaced=sorted(assigned & (scope.bound | (live if in_loop else set()))),
             may_have_own_bits=has_own_bits,
             has_switch=in_loop and not has_own_bits,
+            refusal=TOO_LATE if self.is_late and any(map(spells_reduction, statements)) else "",
             **details,
         )
-        scope.sites.append(site := site_for(source))
+        site = self._add(source)
         if scope.switches is not None and source.has_switch:
             scope.switches.append(gates.switch_of(site))
         unknown = [name for name in source.inputs if name not in scope.numbers]
@@ -242,8 +257,8 @@ class Rewriter(ast.NodeTransformer):
         done.append(_then_unbinding(last, [RETURNED]) if is_seen else last)
         loop = f"for ({''.join(f'{name}, ' for name in results)}) in {gates.call_of(site)}"
         template = f"if {test}:\n {loop}: $done\n else: $apart\nelse: $written"
-        written = copied([*statements])
-        return filled(template, statements[0], done=done, apart=apart, written=written)
+        as_written = copied([*statements])
+        return filled(template, statements[0], done=done, apart=apart, written=as_written)
 
     # ---- Expressions ----
 
@@ -271,7 +286,7 @@ class Rewriter(ast.NodeTransformer):
             return self._expression(node)
         if scope.parts is None:
             return self.generic_visit(node)
-        walrus = {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}
+        walrus = {x.target.id for x in walk(node) if isinstance(x, ast.NamedExpr)}
         steady = scope.bound - self.shared - walrus
         rest, first = groups.split(node, steady, scope.numbers, len(scope.parts))
         work = [*operations(rest, scope.numbers)]
@@ -283,7 +298,7 @@ class Rewriter(ast.NodeTransformer):
     def _in_two_steps(self, node: ast.expr, first: dict[str, ast.expr], rest: ast.expr) -> ast.expr:
         """Python works out the `first` parts, and keeps them in variables for the `rest`."""
         scope, before = self._scope, len(self._scope.sites)
-        written = copied(node)  # before its parts are rewritten
+        as_written = copied(node)  # before its parts are rewritten
         body = self._expression(rest)
         given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
         keeping = "".join(f"({name} := ${hole}), " for name, hole in zip(first, given))
@@ -292,20 +307,20 @@ class Rewriter(ast.NodeTransformer):
         sites = scope.sites[before:]
         if all(site.source.has_switch for site in sites):  # so that work on numbers stays fast
             template += f" if {' or '.join(map(gates.switch_of, sites))} else $written"
-        return filled(template, node, body=body, written=written, **given).value
+        return filled(template, node, body=body, written=as_written, **given).value
 
     def _expression(self, node: ast.expr) -> ast.expr:
         statement = ast.copy_location(ast.Return(node), node)
         site, test = self._site([statement], results=[RETURNED], ending="the end of its expression")
         template = f"({gates.call_of(site)} or (($one,),))[0][0] if {test} else $other"
-        written = Releaser().visit(node)
-        return filled(template, node, one=written, other=copied(written)).value
+        own = Releaser().visit(node)
+        return filled(template, node, one=own, other=copied(own)).value
 
     def _comprehension(self, node: Any) -> ast.expr:
         scope = self._scope
         own = {name for part in node.generators for name in names_in(part.target)}
         # A generator runs later, and anything in one may rebind a name of ours.
-        bound = scope.bound - {x.target.id for x in ast.walk(node) if isinstance(x, ast.NamedExpr)}
+        bound = scope.bound - {x.target.id for x in walk(node) if isinstance(x, ast.NamedExpr)}
         # Its parts would be the enclosing function's variables, which two generators would share.
         parts = None if isinstance(node, ast.GeneratorExp) else scope.parts
         inner = replace(scope, bound=bound | own, parts=parts)

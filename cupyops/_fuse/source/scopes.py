@@ -3,10 +3,11 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from .syntax import called, is_number, is_too_deep, names_bound, names_in, names_read
+from .trees import children, walk
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
@@ -15,17 +16,13 @@ _NESTED = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.G
 _PEEKING = re.compile("locals|vars|dir|eval|exec|breakpoint|set_trace|_getframe|currentframe|embed")
 
 
-def _own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
+def _own_nodes(nodes: Sequence[ast.AST]) -> list[ast.AST]:
     """Not those inside a nested scope."""
-    waiting = [*nodes]
-    while waiting:
-        yield (node := waiting.pop())
-        if not isinstance(node, _NESTED):
-            waiting += ast.iter_child_nodes(node)
+    return walk(*nodes, stops=_NESTED)
 
 
 def _words(node: ast.AST) -> set[str]:
-    return {getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)}
+    return {getattr(x, "id", None) or getattr(x, "attr", "") for x in walk(node)}
 
 
 def lists_variables(node: ast.AST) -> bool:
@@ -35,13 +32,13 @@ def lists_variables(node: ast.AST) -> bool:
 
 def runs_code_after_returning(function: Function) -> bool:
     clean_ups = ast.Try | ast.TryStar | ast.With | ast.AsyncWith
-    return any(isinstance(x, clean_ups) for x in _own_nodes([*ast.iter_child_nodes(function)]))
+    return any(isinstance(x, clean_ups) for x in _own_nodes(children(function)))
 
 
 def is_loop(statement: ast.stmt) -> bool:
     """A simple statement with a comprehension in it is one too."""
     value = getattr(statement, "value", None)
-    comprehends = value and any(isinstance(x, COMPREHENSIONS) for x in ast.walk(value))
+    comprehends = value and any(isinstance(x, COMPREHENSIONS) for x in walk(value))
     return bool(comprehends) or isinstance(statement, ast.For | ast.AsyncFor | ast.While)
 
 
@@ -53,7 +50,7 @@ def parameters(function: Function) -> set[str]:
 
 def shared_names(tree: ast.AST) -> set[str]:
     """Those that one scope may rebind in another."""
-    declarations = (x for x in ast.walk(tree) if isinstance(x, ast.Global | ast.Nonlocal))
+    declarations = (x for x in walk(tree) if isinstance(x, ast.Global | ast.Nonlocal))
     return {name for declaration in declarations for name in declaration.names}
 
 
@@ -72,7 +69,7 @@ def assigned_names(body: Sequence[ast.AST]) -> set[str]:
 
 
 def deleted_names(body: Sequence[ast.AST]) -> set[str]:
-    nodes = [node for statement in body for node in ast.walk(statement)]
+    nodes = walk(*body)
     handled = {x.name for x in nodes if isinstance(x, ast.ExceptHandler) and x.name}
     return handled | {x.id for x in nodes if isinstance(x, ast.Name) and type(x.ctx) is ast.Del}
 
@@ -80,7 +77,7 @@ def deleted_names(body: Sequence[ast.AST]) -> set[str]:
 def number_names(body: Sequence[ast.AST]) -> set[str]:
     """Those that are only ever given numbers here."""
     values, counted = defaultdict[str, list[ast.AST]](list), set[ast.AST]()
-    for node in _own_nodes(body):
+    for node in (nodes := _own_nodes(body)):
         target, value = getattr(node, "target", None), getattr(node, "value", None)
         if isinstance(node, ast.Assign) and len(node.targets) == 1:
             target = node.targets[0]
@@ -94,7 +91,7 @@ def number_names(body: Sequence[ast.AST]) -> set[str]:
             for own, given in pairs:
                 for name in names_in(own):
                     values[name].append(given)
-    stores = (x for x in _own_nodes(body) if isinstance(x, ast.Name) and type(x.ctx) is ast.Store)
+    stores = (x for x in nodes if isinstance(x, ast.Name) and type(x.ctx) is ast.Store)
     numbers = set(values) - {x.id for x in stores if x not in counted}
     while lost := {x for x in numbers if not all(is_number(y, numbers) for y in values[x])}:
         numbers -= lost
@@ -102,7 +99,7 @@ def number_names(body: Sequence[ast.AST]) -> set[str]:
 
 
 def _always_live(function: ast.FunctionDef | ast.AsyncFunctionDef) -> set[str]:
-    nodes = [*_own_nodes(function.body)]
+    nodes = _own_nodes(function.body)
     if any(_PEEKING.fullmatch(word) for word in _words(function)):
         return assigned_names(function.body)
     captured = {name for x in nodes if isinstance(x, _NESTED) for name in names_read(x)}

@@ -7,6 +7,7 @@ import ast
 from collections.abc import Collection, Iterator
 
 from ..._graph.table import NAMED, SPECIAL_POWERS, Bits
+from .trees import children, walk
 
 NUMBER_TYPES = frozenset(["float16", "float32", "float64", "int32", "int64", "complex64"])
 _NUMBER_BUILTINS = frozenset(["len", "int", "float", "bool", "complex"])
@@ -123,19 +124,25 @@ def _may_have_own_bits(node: ast.AST) -> bool:
 def may_have_own_bits(statement: ast.stmt, numbers: Collection[str]) -> bool:
     """Whether it spells a power or a reduction, whose last bits need not be CuPy's."""
     work = [statement] if isinstance(statement, ast.AugAssign) else []
-    for expression in ast.iter_child_nodes(statement):
+    for expression in children(statement):
         work += operations(expression, numbers)  # type: ignore[arg-type]
     return any(map(_may_have_own_bits, work))
+
+
+def spells_reduction(statement: ast.stmt) -> bool:
+    """One whose last bits depend on the order of its work."""
+    rows = (row for x in walk(statement) if type(x) is ast.Call for row in NAMED.get(called(x), ()))
+    return any(row.reducing and row.bits is not Bits.ALWAYS for row in rows)
 
 
 def is_too_deep(node: ast.AST) -> bool:
     """Blocks do not count, since Python limits their depth. It does not limit a chain of elifs."""
     level = [node]
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_DEPTH - 1):
         level = [
             child
             for parent in level
-            for child in ast.iter_child_nodes(parent)
+            for child in children(parent)
             if not isinstance(child, ast.stmt)
             or (isinstance(child, ast.If) and getattr(parent, "orelse", None) == [child])
         ]
@@ -146,17 +153,14 @@ def is_too_deep(node: ast.AST) -> bool:
 
 def reads_attributes(node: ast.AST) -> bool:
     """Other than those that are very likely numbers."""
-    return any(isinstance(x, ast.Attribute) and not is_number(x, ()) for x in ast.walk(node))
+    return any(isinstance(x, ast.Attribute) and not is_number(x, ()) for x in walk(node))
 
 
 def names_read(node: ast.AST) -> list[str]:
     """In nested scopes too. To delete a name, or to add to it, needs it as a read does."""
-    found = [x for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is not ast.Store]
-    found += [
-        x.target
-        for x in ast.walk(node)
-        if isinstance(x, ast.AugAssign) and isinstance(x.target, ast.Name)
-    ]
+    nodes = walk(node)
+    found = [x for x in nodes if type(x) is ast.Name and type(x.ctx) is not ast.Store]
+    found += [x.target for x in nodes if type(x) is ast.AugAssign and type(x.target) is ast.Name]
     return [*dict.fromkeys(x.id for x in found)]
 
 

@@ -9,6 +9,7 @@ from types import CodeType
 from ..protocol import NAME
 from ..sites import SITES, Site
 from .scopes import Function
+from .trees import walk
 
 _MARK = NAME.encode()
 
@@ -84,7 +85,7 @@ def _lambda_of(code: CodeType, candidates: list[ast.Lambda]) -> ast.Lambda | Non
 def codes_of(tree: ast.Module, module: CodeType) -> dict[Function, CodeType]:
     """That of each function in a tree which was compiled to `module`, unless it is in doubt."""
     nodes = defaultdict[tuple[str, int], list[Function]](list)
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, Function):
             nodes[getattr(node, "name", "<lambda>"), first_line_of(node)].append(node)
     found = {}
