@@ -236,7 +236,7 @@ def test_a_loop_over_numbers_calls_nothing_of_ours_once_its_sites_are_off():
         assert result == total(range(count))
         return entered.count("call")
 
-    (fused := cupyops.fuse(total))(1)
+    (fused := cupyops.fuse(total))([])
     assert frames(fused, 100) == frames(fused, 2)
 
 

@@ -22,6 +22,7 @@ from cupyops._fuse.source.written import is_rewritten
 from cupyops._schedule import cuts, kernel
 from tools import fuzz
 
+from ..fusing import code_that_runs
 from ..helpers import gpu, host, numbers, outcome
 
 pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
@@ -401,7 +402,7 @@ def test_a_variable_that_is_read_later_is_assigned(body):
     ],
 )
 def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
-    assert not is_rewritten(cupyops.fuse(program_of(body)).func.__code__)
+    assert not is_rewritten(code_that_runs(cupyops.fuse(program_of(body))))
 
 
 def test_functions_that_share_a_graph_each_report_their_own_plan():
