@@ -58,11 +58,12 @@ def single(dtype: DType) -> Struct:
     return Struct(f"Single<{cpp_type(dtype)}>")
 
 
+def mapped(layout: Layout) -> Struct:
+    return Struct(f"Rows<{cpp_type(layout.dtype)}>", {"map": IndexMap.of(layout)})
+
+
 def direct(out: Layout) -> Struct:
-    element = cpp_type(out.dtype)
-    if is_dense(out):
-        return Struct(f"Dense<{element}>")
-    return Struct(f"Rows<{element}>", {"map": IndexMap.of(out)})
+    return Struct(f"Dense<{cpp_type(out.dtype)}>") if is_dense(out) else mapped(out)
 
 
 def output(layout: Layout, width: int, head: int | None) -> Struct:

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from .._core.device import H100, H200, SMALL_BYTES, WORD, Device
-from .._core.layout import Layout, Shape, ceil_div
+from .._core.layout import Layout, Shape, ceil_div, power_of_two_over
 from .overheads import ARITHMETIC_COSTS, H100_COSTS, H200_COSTS, SPECIALISED_COSTS, Overheads
 
 
@@ -114,6 +114,9 @@ class UntunedShape(NamedTuple):
     threads: int = 512  # with more, a long function's registers would spill
     usual_turns: int = 4  # elements that a lane adds up, each after a wait for the last
     max_length: int = 8192  # of a reduction, which one block must finish within a launch's time
+
+    def lanes(self, length: int) -> int:
+        return min(power_of_two_over(ceil_div(length, self.usual_turns)), self.threads)
 
     def takes(self, shape: Shape, itemsize: int) -> bool:
         """An element that is narrower than a word takes as long as one."""

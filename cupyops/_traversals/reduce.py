@@ -101,7 +101,7 @@ def plan_reduce(
     """
     arrays = sorted(filter(None, inputs), key=lambda layout: -layout.distinct_bytes)
     _check(reduction, arrays[0].shape, len(others))
-    if untuned.suits_reduction(arrays, outputs[0], target):
+    if untuned.suits_reduction(arrays, outputs[0].size, target):
         return [Pass(untuned.plan_reduce(reduction, outputs, inputs, others, target), ())]
     axes = axes_of(arrays[0], outputs[0], reduction.indexes, target.policy.team)
     outer, length, inner = axes.extents(arrays[0].shape)

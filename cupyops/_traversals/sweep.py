@@ -1,6 +1,7 @@
 """Plans sweep.cuh: reductions that are broadcast back along their rows, in one launch."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
 from .._core.device import WARP, WORD
@@ -16,8 +17,8 @@ from .._core.symbols import gcd
 from .._graph.expression import Expression
 from .._graph.functor import Functor, functor_of
 from .._graph.reduction import SHORT_COUNT, Reduction, Sweep
-from . import accessors
-from .launch import Launch, Traversal, launch_of, operand_members
+from . import accessors, untuned
+from .launch import UNTUNED, Launch, Traversal, launch_of, operand_members
 from .parameters import Struct
 from .policy import SweepShape, Target
 from .teams import Grid, Work, fields_of
@@ -46,11 +47,16 @@ def _traversal(
 ) -> Traversal:
     """The arrays begin with so many `outputs`."""
     shape, outer = target.policy.sweep, arrays[0].size // length
-    width = gcd(accessors.vector_width(arrays), length)
-    steps = length // width
-    step_bytes = width * sum(x.dtype.itemsize for x in arrays[outputs:] if not x.uniform)
-    unroll, holds = _batch(steps, width, max(step_bytes, WORD), shape)
-    lanes = min(power_of_two_over(ceil_div(steps, unroll)), shape.max_threads)
+    if is_untuned := untuned.suits_reduction(arrays, outer, target):
+        width, steps, unroll, holds = 1, length, 1, False
+        lanes, most = target.policy.untuned.lanes(length), target.policy.untuned.threads
+    else:
+        width = gcd(accessors.vector_width(arrays), length)
+        steps = length // width
+        step_bytes = width * sum(x.dtype.itemsize for x in arrays[outputs:] if not x.uniform)
+        unroll, holds = _batch(steps, width, max(step_bytes, WORD), shape)
+        lanes = min(power_of_two_over(ceil_div(steps, unroll)), shape.max_threads)
+        most = max(shape.threads, lanes)
     groups = min(max(shape.min_threads // lanes, 1), outer)
     blocks, threads = ceil_div(outer, groups), round_up(groups * lanes, WARP)
     state_bytes = max(
@@ -60,13 +66,12 @@ def _traversal(
     stage_bytes = parts * round_up(state_bytes, WORD)
     work = Work(outer, length, 1, length, arrays, arrays[0], state_bytes, True)
     fields = fields_of(work, Grid(groups, lanes, 1, 1, 1, blocks, True), 0, steps, 1)
-    most = max(shape.threads, lanes)
     resident = max(shape.resident * shape.threads // most, 1)
     constants = f"{width}, {unroll}, {str(holds).lower()}, {most}, {resident}"
     # A lone lane waits at no barrier, and so gains nothing from a prefetch.
     lead = shape.lead_bytes // arrays[outputs].dtype.itemsize if lanes > 1 else arrays[0].size
     return Traversal(
-        "sweep",
+        UNTUNED if is_untuned else "sweep",
         Struct(f"Sweeps<{constants}>", fields | {"stage_bytes": stage_bytes, "lead": lead}),
         width,
         {},
@@ -88,7 +93,10 @@ def plan_sweep(
     arrays = [*outputs, *filter(None, inputs)]
     traversal = _traversal(sweep, arrays, len(outputs), length, target)
     filled = dict(sweep.stages)
-    uniform = tuple([i not in filled and (x is None or x.uniform) for i, x in enumerate(inputs)])
+    is_tuned = traversal.variant != UNTUNED
+    uniform = tuple(
+        [i not in filled and (x is None or (is_tuned and x.uniform)) for i, x in enumerate(inputs)]
+    )
     functors: list[Functor] = []
 
     def named(expression: Expression, same: tuple[bool, ...] = uniform) -> str:
@@ -105,11 +113,11 @@ def plan_sweep(
         else:
             stages.append(f"RowStage<{number}, {named(stage)}>")
     leading = f"Stages<{', '.join(stages)}>", named(sweep.final)
-    structs = [accessors.output(x, traversal.width, 0) for x in outputs]
+    output = partial(accessors.output, width=traversal.width, head=0)
+    source = partial(accessors.source, width=traversal.width, head=0, specialise=True)
+    structs = [output(x) if is_tuned else accessors.mapped(x) for x in outputs]
     structs += [
-        accessors.source(x, traversal.width, 0, specialise=True)
-        if x
-        else accessors.scalar(leaf.dtype)
+        accessors.scalar(leaf.dtype) if not x else source(x) if is_tuned else accessors.mapped(x)
         for x, leaf in zip(inputs, sweep.final.inputs)
     ]
     traversal, members = traversal._replace(headers=tuple(headers)), operand_members(structs)

@@ -9,7 +9,7 @@ from math import prod
 
 from .._core.device import WARP
 from .._core.dtypes import DType, anonymous, cpp_type
-from .._core.layout import Layout, Shape, ceil_div, coalesce, power_of_two_over, round_up
+from .._core.layout import Layout, Shape, ceil_div, coalesce, round_up
 from .._graph import formulas
 from .._graph.expression import Expression
 from .._graph.functor import functor_of
@@ -32,9 +32,9 @@ def suits_map(shape: Shape, arrays: Sequence[Layout], target: Target) -> bool:
     return target.effort is Effort.UNTUNED or _is_small(shape, arrays, target)
 
 
-def suits_reduction(arrays: Sequence[Layout], result: Layout, target: Target) -> bool:
+def suits_reduction(arrays: Sequence[Layout], results: int, target: Target) -> bool:
     """The choice fixes the order of a sum, so it goes by the sizes alone."""
-    most = target.policy.untuned.max_length * result.size
+    most = target.policy.untuned.max_length * results
     return _is_small(arrays[0].shape, arrays, target) and arrays[0].size <= most
 
 
@@ -98,7 +98,7 @@ def plan_reduce(
     ]
     extents = next(filter(None, inputs)).shape
     results, length = outputs[0].size, prod(extents[axis] for axis in reduced)
-    lanes = min(power_of_two_over(ceil_div(length, shape.usual_turns)), shape.threads)
+    lanes = shape.lanes(length)
     fields = {"results": results, "length": length, "lane_bits": lanes.bit_length() - 1}
     traversal = _traversal(
         Struct(f"Lanes<{shape.threads}>", fields),

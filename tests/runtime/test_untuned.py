@@ -97,6 +97,18 @@ def test_random_reductions(function, seeds, launches):
     assert all(name.startswith("untuned_reduce<") for name in launches)
 
 
+def _softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def test_one_sweep_serves_rows_of_any_length_and_strides(launches):
+    fused, values = cupyops.fuse(_softmax), numbers((70, 2100))
+    for index in np.s_[:, :3], np.s_[1::2, 1:34], np.s_[:2, ::-1]:
+        assert_close(fused(gpu(values)[index]), _softmax(values[index]))
+    assert (len(launches), len(set(launches))) == (3, 1)
+
+
 def test_a_longer_reduction_is_tuned(launches):
     for length in LONGEST, LONGEST + 1:
         assert_same(taken("sum", gpu(np.ones(length, "f4")), axis=0), np.float32(length))

@@ -40,6 +40,7 @@ _WORD = re.compile(r"\b[^\W\d]\w*")
 _NEEDS_NO_HEADER = re.compile(
     r"(in|out)\d(_type)?|static_cast|float|double|a?(sin|cos|tan)h?|atan2|exp2?|log(2|10)?|sqrt"
     r"|f?absf?|f?min|f?max|floor|ceil|trunc|rint|is(nan|inf|finite)"
+    r"|ifndef|define|endif|NAN|__int_as_float"
 )
 _POSITIONAL = re.compile(r"\b(i|_ind|_raw_\w+|return|continue)\b")  # as `arange` is
 _MAY_COMPARE = re.compile(r"[<>!&|(]|==")
@@ -119,9 +120,10 @@ def _headers(loop: Loop, dtypes: Sequence[DType]) -> list[str]:
     built_in = all(
         x.kind in "biu" or x.char in "fd" for x in (*dtypes, *loop.inputs, *loop.outputs)
     )
-    is_plain = built_in and not loop.preamble and not _OF_COMPLEX.search(loop.routine)
-    if is_plain and all(map(_NEEDS_NO_HEADER.fullmatch, _WORD.findall(loop.routine))):
+    words = _WORD.findall(f"{loop.preamble} {loop.routine}")
+    if built_in and all(map(_NEEDS_NO_HEADER.fullmatch, words)):
         return []
+    is_plain = built_in and not loop.preamble and not _OF_COMPLEX.search(loop.routine)
     return [x for x in cupy._core.core._cupy_header_list if not (is_plain and "complex" in x)]
 
 
