@@ -16,6 +16,7 @@ STOCK = "stock"  # every other mode is under accelerate()
 Run: TypeAlias = Callable[[], tuple[float, list[Any]]]
 
 _SECONDS_IN_A_MODE, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.25, 5, 41
+_SHORT_SECONDS = 0.02
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, list[Any]]:
@@ -43,11 +44,16 @@ def check(name: str, runs: Mapping[str, Run], tolerance: float = 1e-6) -> None:
 def warm_seconds(runs: Mapping[str, Run]) -> dict[str, float]:
     """By mode, the median. The modes take turns, to share any drift."""
     runs[STOCK]()
-    rounds = min(max(int(_SECONDS_IN_A_MODE / runs[STOCK]()[0]), _FEWEST_ROUNDS), _MOST_ROUNDS)
+    once = runs[STOCK]()[0]
+    rounds = min(max(int(_SECONDS_IN_A_MODE / once), _FEWEST_ROUNDS), _MOST_ROUNDS)
     times: dict[str, list[float]] = {mode: [] for mode in runs}
     for _ in range(rounds):
         for mode, run in runs.items():
             with nullcontext() if mode == STOCK else cupyops.accelerate("cupy"):
+                # Putting the hooks in or out empties Python's caches for `ndarray`. A real
+                # program refills them once, which here would count in every round.
+                if once < _SHORT_SECONDS:
+                    run()
                 times[mode].append(run()[0])
     return {mode: median(seconds) for mode, seconds in times.items()}
 

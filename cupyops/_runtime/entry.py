@@ -122,7 +122,10 @@ class Entry:
         try:
             return self._compile(plan, effort, False)
         except NotYetError:
-            if not (current or any(step.launch.has_stand_in for step in plan.steps)):
+            # The library compiles its own kernel for one call sooner than we would an untuned one.
+            is_one_call = plan.has_library_bits and not plan.is_group
+            has_stand_in = not is_one_call and any(x.launch.has_stand_in for x in plan.steps)
+            if not (current or has_stand_in):
                 raise
         return current or self._meanwhile(plan, values, stream)
 

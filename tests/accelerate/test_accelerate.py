@@ -171,6 +171,7 @@ LEFT = [
     (refusals.UNUSUAL, lambda x: cupy.modf(x, out=x)),
     ("up to the compiler", lambda x: cupy.logical_and(x, x)),
     ("up to the compiler", lambda x: x / (1 + 2j)),
+    ("up to the compiler", lambda x: 2j**x),
     ("up to the compiler", lambda x: cupyx.scipy.special.gammainc(2.5, x)),
     ("position", lambda x: cupy.arange(9)),
     ("overlap", lambda x: cupy.modf(x, x, x)[1]),

@@ -292,7 +292,7 @@ def test_a_function_with_no_source_runs_as_written_after_a_warning():
         cupyops.fuse(3)
 
 
-def test_the_report_says_what_ended_each_group():
+def test_the_report_says_what_ended_each_group(tuned):
     @cupyops.fuse
     def work(x):
         t = x * 2 + 1

@@ -8,7 +8,7 @@ import math
 import warnings
 from collections import namedtuple
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import cupy
 import numpy as np
@@ -122,6 +122,7 @@ ONE_KERNEL = [
     *(f"return (n {symbol} n.T) + 1" for symbol in ("<<", ">>", "&", "|", "^")),
     *(f"return {power} + 1" for power in ("x**2", "x**0.5", "x**-1.0", "x**2.5", "2**x", "x**k")),
     *(f"return {power} + 1" for power in ("n**2", "n**0.5", "n**2.0", "z**2", "z**-1.0", "n**3")),
+    "return z**3 + 1",
     "return -x + ~n + abs(y)",
     "return xp.add(x, y, dtype='f4') * 2",
     "return xp.nanargmax(gaps * 2, axis=1) + 1",
@@ -181,6 +182,21 @@ def test_what_runs_as_one_kernel(body):
     assert (group.kernels, group.cuts) == (1, ())
 
 
+def test_a_function_of_ours_that_has_not_been_loaded_yet_is_fused(monkeypatch):
+    assert cupyops.power
+    monkeypatch.delattr(cupyops, "power")
+    assert check_fused("return cupyops.power(x, 1.5) + 1").kernels == 1
+
+
+def test_a_name_that_a_module_makes_at_its_first_use_is_fused_from_then_on():
+    lazy = ModuleType("lazy")
+    lazy.__getattr__ = lambda name: vars(lazy).setdefault(name, 2.5)
+    fused = cupyops.fuse(lambda x: x * lazy.scale + 1)
+    for _ in range(3):
+        assert host(fused(gpu(np.ones(2)))).tolist() == [3.5, 3.5]
+    assert fused.report().groups[0].calls == 2
+
+
 MANY_SCALARS = " + ".join(f"x * {n}" for n in range(2, 20))
 CUT = {
     "return x - x.mean(0)": (2, kernel.REDUCED),
@@ -191,7 +207,6 @@ CUT = {
     "return x.argmax(0) + x.max(0)": (2, kernel.REDUCED),
     "return x.var(0) + (x * 2).var(0)": (2, kernel.REDUCED),
     "x[0] = x.sum(0) + 1": (2, kernel.REDUCED),
-    "x[1:] = x[:-1] * 2": (2, cuts.OVERLAPS),
     "t = x * 2; return t, t.T + 1": (2, cuts.KEPT),
     "t = xp.sin(xp.cos(xp.exp(x))); return t[1:] - t[:-1]": (2, cuts.SHARED),
     "t = x + y + gaps; return t[1:] - t[:-1]": (2, cuts.SHARED),
@@ -211,6 +226,11 @@ CUT = {
 def test_what_cuts_a_group(body):
     group = check_fused(body)
     assert (group.kernels, *group.cuts) == CUT[body]
+
+
+def test_an_overlap_cuts_a_group(tuned):
+    group = check_fused("x[1:] = x[:-1] * 2")
+    assert (group.kernels, group.cuts) == (2, (cuts.OVERLAPS,))
 
 
 @pytest.mark.parametrize(("body", "kernels"), [("xp.exp(row) * x", 2), ("-row * x", 1)])

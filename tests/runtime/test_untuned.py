@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops._accelerate.cupy import ufunc_hook
 from cupyops._runtime import entry
 from cupyops._schedule import passes
 from cupyops._traversals.policy import UntunedShape
@@ -48,7 +49,9 @@ def test_one_plan_serves_every_alignment_of_whole_elements(use, plans):
     assert len(plans) == 1
 
 
-def test_a_misaligned_array_does_not_get_that_plan(use, launches):
+def test_a_misaligned_array_does_not_get_that_plan(use, launches, monkeypatch):
+    # CuPy's own kernel would fault on it, and end the process's use of the GPU.
+    monkeypatch.setattr(ufunc_hook, "leave", lambda *_: None)
     memory = gpu(np.arange(99, dtype="u1"))
     for start in 0, 4, 1, 8:
         x = cupy.ndarray(9, "i4", memory.data + start)
@@ -127,7 +130,9 @@ class TestWhileTheTunedKernelCompiles:
         monkeypatch.setattr(entry, "is_ready", lambda kernel, _: kernel.sources[0] in kernels)
         return kernels
 
-    @pytest.mark.parametrize("call", [lambda x: x**2.2, lambda x: x.T.copy()], ids=["**", "copy"])
+    @pytest.mark.parametrize(
+        "call", [lambda x: x**2.2, cupyops.fuse(lambda x: x.T * 3 + 1)], ids=["power", "group"]
+    )
     def test_an_untuned_one_stands_in_with_the_same_bits(self, call, ready, use, launches):
         x = gpu(numbers((20, 30), "f4", 1e-25, 1e-18))
         early = [call(x), call(x)]
@@ -139,6 +144,13 @@ class TestWhileTheTunedKernelCompiles:
         centred = cupyops.fuse(lambda x: x - x.mean(0))
         assert_close(centred(gpu(values := numbers((20, 30)) + [[0], [9]] * 10)), centred(values))
         assert [name.partition("<")[0] for name in launches] == ["reduce", "untuned_map"]
+
+    def test_one_call_with_cupys_bits_is_left(self, ready, use):
+        x = gpu(values := numbers((20, 30)))
+        outcome(operator.neg, x)
+        ready.add("map.cuh")
+        assert_same(-x, -values)
+        assert [(x.reason, x.calls) for x in use.report().left] == [(entry.COMPILING, 1)]
 
     def test_an_exact_reduction_is_left(self, ready, use):
         x = gpu(np.ones((20, 30), "i4"))

@@ -53,7 +53,9 @@ def _nodes(call: Application, ufunc: Any, loop: Loop, stored: list[DType]) -> tu
         return (convert(formulas.power(base, exponent, own), stored[0]),)
     if ufunc is cupy._core.elementwise_copy and isinstance(inputs[0], Value) and dtype is None:
         return (conversion(inputs[0].node, stored[0]),)
-    reason = loop.reason_to_leave([x.kind for x in inputs if isinstance(x, Number)])
+    # A power does no work on its exponent alone, so a scalar there gives the compiler no choice.
+    worked_on = inputs[:1] if ufunc is cupy.power else inputs
+    reason = loop.reason_to_leave([x.kind for x in worked_on if isinstance(x, Number)])
     require(not reason, reason)
     arrays = tuple([x.layout.dtype if isinstance(x, Value) else None for x in inputs])
     borrowed = borrowed_from(loop, arrays, tuple(stored))

@@ -7,11 +7,9 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -23,7 +21,7 @@ RUNS = "first", "second"
 LOOP = "a loop of small copies, casts and powers"  # of which only the loop itself is timed
 SCRIPTS = *(f"{name}, {size}" for size in SIZES for name in ORDINARY), LOOP
 NAMES = tuple(f"{run} run: {script}" for run in RUNS for script in SCRIPTS)
-_SECOND_RUNS = 3  # each from the caches that the first left
+_SECOND_RUNS = 2  # each from the caches that the first left; the quickest counts
 _CORES_TO_A_PROCESS = 4
 
 _SCRIPT = """\
@@ -84,26 +82,31 @@ def _seconds(file: Path, mode: str, caches: Path) -> float:
     return float(done.stdout or perf_counter() - start)
 
 
-def _both_runs(script: str, mode: str, repeats: int = _SECOND_RUNS) -> list[float]:
-    with TemporaryDirectory() as name:
-        file, caches = Path(name, "program", "script.py"), Path(name, "caches")
-        file.parent.mkdir()
-        file.write_text(_source(script))
-        first = _seconds(file, mode, caches)
-        copies = [shutil.copytree(caches, f"{caches}{i}") for i in range(repeats)]
-        return [first, median(map(partial(_seconds, file, mode), map(Path, copies)))]
+def _first_run(root: Path, script: str, mode: str) -> float:
+    """It leaves the script, and the caches that the run made, in a folder of their own."""
+    (file := root / "program" / "script.py").parent.mkdir(parents=True)
+    file.write_text(_source(script))
+    return _seconds(file, mode, root / "caches")
+
+
+def _second_run(root: Path, mode: str) -> float:
+    copies = (shutil.copytree(root / "caches", root / f"caches{i}") for i in range(_SECOND_RUNS))
+    return min(_seconds(root / "program" / "script.py", mode, caches) for caches in copies)
 
 
 def measure() -> dict[str, dict[str, float]]:
     """run and script -> mode -> seconds."""
     compileall.compile_dir(Path(__file__).parents[2], quiet=2)
-    jobs = [*product(SCRIPTS, COMMANDS)]
-    with ThreadPoolExecutor(max((os.cpu_count() or 1) // _CORES_TO_A_PROCESS, 1)) as pool:
+    at_once = max((os.cpu_count() or 1) // _CORES_TO_A_PROCESS, 1)
+    with TemporaryDirectory() as name, ThreadPoolExecutor(at_once) as pool:
         # These leave the libraries' files in memory, and their bytecode on disk.
-        [*pool.map(lambda mode: _both_runs(f"{ORDINARY[0]}, small", mode, 1), COMMANDS)]
-        times = dict(zip(jobs, pool.map(lambda job: _both_runs(*job), jobs)))
+        [*pool.map(lambda mode: _first_run(Path(name, mode), SCRIPTS[1], mode), COMMANDS)]
+        roots = {job: Path(name, str(i)) for i, job in enumerate(product(SCRIPTS, COMMANDS))}
+        first = dict(zip(roots, pool.map(lambda job: _first_run(roots[job], *job), roots)))
+        # One at a time, since much of such a run is the driver's start, for which processes queue.
+        second = {job: _second_run(root, job[1]) for job, root in roots.items()}
     return {
-        f"{run} run: {script}": {mode: times[script, mode][number] for mode in COMMANDS}
-        for number, run in enumerate(RUNS)
+        f"{run} run: {script}": {mode: seconds[script, mode] for mode in COMMANDS}
+        for run, seconds in zip(RUNS, (first, second))
         for script in SCRIPTS
     }

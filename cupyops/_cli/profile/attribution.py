@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .cupti import MEMCPY, TRANSFER
 
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
-_LAUNCHES = "cupyops._runtime.launcher", "run"
+_LAUNCHES = "cupyops._runtime.generated"  # the module of every function that launches
 # The launches of a group that writes are made from the program's own frame, so they go by name.
 _FUSED_KERNEL = re.compile(r"_Z\d+(untuned_)?(map|reduce|sweep)I.*7(Planned|Untuned)I")
 _LEAVES = "cupyops._accelerate.cupy.taking", "leave"
@@ -40,7 +40,7 @@ def origin_of(frame: FrameType | None) -> Origin:
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         package = module.partition(".")[0]
-        if fate == NOT_OURS and (module, code.co_name) == _LAUNCHES:
+        if fate == NOT_OURS and module == _LAUNCHES:
             fate = TAKEN
         elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
             fate, reason = LEFT, frame.f_locals["reason"]

@@ -8,6 +8,7 @@ decline, so that what becomes of a call never depends on the calls before it.
 import ast
 import inspect
 import math
+import sys
 from collections import namedtuple
 from collections.abc import Sequence
 from itertools import chain, count
@@ -182,11 +183,19 @@ class _Tracer:
             return owner.seen(f"{owner.code}.T", Call("transpose"))
         if isinstance(owner, Host) and type(owner.value) in (ModuleType, type):
             self.program.identical(owner)
+            self._look_for_lazy_name(owner, name)
         if isinstance(owner, Array) and name in _FACTS:
             owner = self._arrays.on_host(owner)
         elif not (isinstance(owner, Host) and _is_plain_attribute(owner.value, name)):
             raise DeclinedError(f".{name} is not a plain attribute")
         return self._loaded(self.program.compute(f"{owner.code}.{name}"))
+
+    def _look_for_lazy_name(self, owner: Host, name: str) -> None:
+        """A module may make a name at its first use. Only our own can be asked to do so now."""
+        if owner.value is sys.modules["cupyops"]:
+            getattr(owner.value, name, None)
+        if type(owner.value) is ModuleType and name not in vars(owner.value):
+            self.program.guard(f"{name!r} not in vars({owner.code})")
 
     def _index(self, node: ast.expr) -> Host:
         """A basic one, as a tuple."""
