@@ -15,7 +15,7 @@ STOCK = "stock"  # every other mode is under accelerate()
 # It gives a run's seconds and its arrays.
 Run: TypeAlias = Callable[[], tuple[float, list[Any]]]
 
-_SECONDS_IN_A_MODE, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.25, 5, 41
+_SECONDS_IN_A_MODE, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.25, 9, 41
 _SHORT_SECONDS = 0.02
 
 

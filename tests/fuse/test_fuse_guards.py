@@ -68,6 +68,16 @@ def test_each_exponent_that_cupy_treats_apart_is_guarded(exponents):
     assert fused_calls(fused) == 2
 
 
+def test_numpys_own_scalars_warn_as_the_programs_error_state_says():
+    fused = fresh(lambda x, step: x * (1 / step) + 1)
+    assert_same(fused(gpu(X), np.float64(4)), X * (1 / np.float64(4)) + 1)
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        fused(gpu(X + 1), np.float64(0))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        fused(gpu(X + 1), np.float64(0))
+    assert (fused_calls(fused), np.geterr()["divide"]) == (1, "warn")
+
+
 def test_a_change_in_place_reaches_the_arrays_other_names():
     @cupyops.fuse
     def aliased(x):

@@ -419,6 +419,14 @@ def test_what_is_left_to_cupy(name, monkeypatch):
         assert call(gpu(numbers((3, 4, 6)))) == reason
 
 
+@pytest.mark.parametrize("function", ["any", "all"])
+@pytest.mark.parametrize(("shape", "axis"), [((), None), ((1,), None), ((3, 1), 1)])
+def test_the_truth_of_single_elements(function, shape, axis, either_way):
+    for start in 0, 1:
+        values = np.arange(start, start + np.prod(shape, dtype=int), dtype="f4").reshape(shape)
+        assert_same(taken(function, gpu(values), axis=axis), getattr(np, function)(values, axis))
+
+
 def test_a_sum_into_its_own_array_has_the_bits_of_any_other():
     x = gpu(numbers((9, 6)))
     wanted = taken("sum", x, axis=0)

@@ -100,7 +100,7 @@ def reduction(call: Application) -> Value:
     axes = tuple(range(rank) if axis is None else sorted(normalize_axis_tuple(axis, rank)))
     length = prod(source.shape[axis] for axis in axes)
     require(value.has_known_strides and source.size > 0)
-    require(length > 1 or call.row.name == "dot")
+    require(length > 1 or call.row.name == "dot" or row.typing == "truth")
     require(source.dtype.type in SCALARS and not (row.typing == "norm" and len(axis or ()) > 2))
     # With no degrees of freedom left, CuPy's nanvar is infinite or NaN by the order of its work.
     require(0 <= ddof < (2 if row.skips_nans else length))

@@ -3,6 +3,7 @@
 import re
 import weakref
 from collections.abc import Sequence
+from contextvars import Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,15 @@ from ..protocol import Variant
 
 # These types never go, and are too common to pay for a weak reference.
 _PERMANENT = {*map(id, SCALARS), id(ndarray), id(tuple)}
+# NumPy keeps its error state in the context. A copy of this is far quicker to enter than errstate.
+_RAISING = Context()
+_RAISING.run(np.seterr, all="raise")
+
+
+def _raising(code: str) -> str:
+    """The same code, with an error in place of any warning of NumPy's."""
+    variables = ", ".join(dict.fromkeys(re.findall(r"\b(?:given|host)\d+", code)))
+    return f"raising.copy().run(lambda {variables}: {code}, {variables})"
 
 
 class Host(NamedTuple):
@@ -32,7 +42,7 @@ class Program:
             "__name__": __name__,
             "frozen": frozen,
             "is_basic_index": is_basic_index,
-            "errstate": np.errstate,
+            "raising": _RAISING,
         }
         self._locals = {x.code: x.value for x in self.inputs}
         self._lines: list[str] = []
@@ -45,7 +55,7 @@ class Program:
         """It must have no side effects. Where NumPy would warn, the group runs as written."""
         if code not in self._computed:
             name = f"host{len(self._locals)}"
-            line = ("with errstate(all='raise'): " if may_warn else "") + f"{name} = {code}"
+            line = f"{name} = {_raising(code) if may_warn else code}"
             exec(line, self._globals, self._locals)
             self._lines.append(line)
             self._computed[code] = Host(name, self._locals[name])
