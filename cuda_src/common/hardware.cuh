@@ -22,6 +22,17 @@ __device__ __forceinline__ unsigned shuffle_down(unsigned word, int distance) {
 // For a loop of one turn that has to stay a loop.
 __device__ __forceinline__ int unknown_one() { return gridDim.z; }
 
+// A warp's lanes may come back from a recursive function at different times. ptxas assumes that
+// they do not, and keeps a loop's counter in a register that they share. It would drop the wait
+// too, but for the branch: every thread takes that, since no block has a third dimension.
+template <class Work>
+__device__ __forceinline__ void together_again(Work work) {
+  if (threadIdx.z != 0) return;
+  const unsigned lanes = __activemask();
+  work();
+  __syncwarp(lanes);
+}
+
 // The compiler must take these for new values, which become known here and together.
 #define OPAQUE(Type, constraint)                                                             \
   __device__ __forceinline__ void make_opaque(Type& x) { asm volatile("" : constraint(x)); } \

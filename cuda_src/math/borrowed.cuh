@@ -76,7 +76,7 @@ struct Result {
 };
 
 // `Routine::run` takes the addresses of one element's arguments and results. If `Rolled`, there is
-// one copy of it, in a loop as in the library's own kernel.
+// one copy of it, in a loop as in the library's own kernel. One that `is_long` may be recursive.
 template <class Routine, bool Rolled, class... Results>
 struct Borrowed {
   template <class First, class... Others>
@@ -91,7 +91,11 @@ struct Borrowed {
       (arguments.template advance<Rolled>(i), ...);
       const void* const from[] = {&arguments.current...};
       void* const to[] = {&results.current...};
-      Routine::run(from, to);
+      if constexpr (Routine::is_long) {
+        together_again([&] { Routine::run(from, to); });
+      } else {
+        Routine::run(from, to);
+      }
       (results.template keep<Rolled, exact>(i), ...);
     };
     if constexpr (Rolled) {

@@ -286,6 +286,13 @@ def test_some_loops_have_cupys_bits(word, dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("word", ["spherical_dyn", "nbdtri"])
+def test_lanes_that_leave_a_recursive_function_apart_all_keep_their_results(word):
+    cases = [case for case in ufuncs.cases([word]) if set(case.layouts) == {"flat"}]
+    assert {ufuncs.check(case) for case in cases if "int" in case.dtypes[0]} == {"same"}
+
+
+@pytest.mark.gpu
 def test_what_is_not_a_ufunc_stays_cupys():
     x, double = gpu(X), cupy.ElementwiseKernel("T x", "T y", "y = 2 * x")
     with cupyops.accelerate("cupy") as use:

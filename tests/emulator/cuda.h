@@ -98,6 +98,10 @@ inline void keep_branch() {}
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline int unknown_one() { return 1; }
+template <class Work>
+void together_again(Work work) {
+  work();
+}
 template <class... T>
 void make_opaque(T&...) {}
 template <class T>

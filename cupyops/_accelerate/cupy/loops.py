@@ -15,6 +15,7 @@ UP_TO_THE_COMPILER = "its last bits are up to the compiler"
 BY_POSITION = "it depends on each element's position"
 
 _PRELUDE = """struct {name} {{
+  static constexpr bool is_long = {is_long};
   {types}
   template <class T>
   static __device__ __forceinline__ T read(const void* from) {{
@@ -151,6 +152,7 @@ def _prelude(
     headers = [f"#include <{header}>" for header in _headers(loop, [*given, *stored])]
     routine = _PRELUDE.format(
         name=name,
+        is_long=str(loop.cost == _LONG).lower(),
         types="\n  ".join(types),
         before="\n    ".join(before),
         routine=loop.routine,
