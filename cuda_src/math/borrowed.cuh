@@ -76,7 +76,7 @@ struct Result {
 };
 
 // `Routine::run` takes the addresses of one element's arguments and results. If `Rolled`, there is
-// one copy of it, in a loop as in the library's own kernel. One that `is_long` may be recursive.
+// one copy of it, in a loop as in the library's own kernel.
 template <class Routine, bool Rolled, class... Results>
 struct Borrowed {
   template <class First, class... Others>
@@ -91,7 +91,7 @@ struct Borrowed {
       (arguments.template advance<Rolled>(i), ...);
       const void* const from[] = {&arguments.current...};
       void* const to[] = {&results.current...};
-      if constexpr (Routine::is_long) {
+      if constexpr (Routine::may_recurse) {
         together_again([&] { Routine::run(from, to); });
       } else {
         Routine::run(from, to);

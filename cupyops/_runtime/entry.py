@@ -29,6 +29,7 @@ Key: TypeAlias = tuple[Any, ...]
 Ready: TypeAlias = tuple[Executable, Sizes]
 
 COMPILING = "its kernel was still compiling"
+MAX_OVERLAPS_COUNTED, CALLS_BEFORE_EXACT_OVERLAP = 8, 16  # in a small call's entry
 
 
 def compile_plan(
@@ -76,6 +77,7 @@ class Entry:
         self._pending: Plan | None = None  # the next plan, until its kernels are compiled
         self._current: Ready | None = None
         self._stand_in: Entry | None = None  # which runs until the first plan has its kernels
+        self._overlaps: dict[tuple[Any, ...], int] = {}  # calls, by their distances
         self._refusal = ""  # why it is always left
         self._calls_left = 0  # before it looks for a better plan
         # What `ready` returns once that cannot change, for addresses that are aligned and apart.
@@ -162,7 +164,8 @@ class Entry:
         if not are_aligned(self._alignments, values):
             detail = tuple([values[slot] % SECTOR for slot, _, _ in self._alignments])
         elif self._hazards and (distances := distances_of(self._hazards, values)):
-            distances = distances if self._is_tuned else blurred(distances)
+            if not (self._is_tuned or self._keeps_coming(distances)):
+                distances = blurred(distances)
             detail = tuple(distances.items())
         else:
             return self
@@ -176,6 +179,17 @@ class Entry:
         effort = min(self._effort, Effort.HEURISTIC)
         entry = Entry(self._prepare, self._options, operands, self.place, effort, distances, calls)
         return cache.remember(key, entry)
+
+    def _keeps_coming(self, distances: dict[tuple[int, int], int]) -> bool:
+        """Then its own plan may repay, by finding that the arrays only interleave.
+
+        That plan may have other kernels, so the call must have its library's bits in any.
+        """
+        mark, counts = tuple(distances.items()), self._overlaps
+        if mark not in counts and len(counts) >= MAX_OVERLAPS_COUNTED:
+            counts.clear()
+        counts[mark] = count = counts.get(mark, 0) + 1
+        return count > CALLS_BEFORE_EXACT_OVERLAP and self.place.may_be_left
 
     def _meanwhile(self, plan: Plan, values: Sequence[Any], stream: int) -> Ready:
         """What runs while the first plan's kernels compile."""

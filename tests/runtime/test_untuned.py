@@ -74,6 +74,17 @@ def test_arrays_may_overlap_at_any_distance(size, use, plans, launches):
     assert (len(launches) == len(shifts)) == (size <= BLOCK)
 
 
+def test_columns_that_keep_being_copied_within_an_array_lose_their_temporary(use, launches):
+    x = gpu(values := numbers((BLOCK + 9, 5)))
+    for _ in range(entry.CALLS_BEFORE_EXACT_OVERLAP + 1):
+        launches.clear()
+        for own in x, values:
+            own[:, 0], own[:, -1] = own[:, 1], own[:, -2]
+            own[1:, 1:-1] -= own[:-1, 1:-1]
+    assert_same(x, values)
+    assert (len(launches), use.report().left) == (1 + 1 + 2, ())
+
+
 def test_overlapping_arrays_of_new_extents_share_their_plans(use, plans):
     x = gpu(values := numbers(4 * BLOCK))
     for number, size in enumerate(range(BLOCK + 9, BLOCK + 69)):

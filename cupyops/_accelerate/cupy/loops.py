@@ -15,7 +15,7 @@ UP_TO_THE_COMPILER = "its last bits are up to the compiler"
 BY_POSITION = "it depends on each element's position"
 
 _PRELUDE = """struct {name} {{
-  static constexpr bool is_long = {is_long};
+  static constexpr bool may_recurse = {may_recurse};
   {types}
   template <class T>
   static __device__ __forceinline__ T read(const void* from) {{
@@ -90,8 +90,12 @@ class Loop(NamedTuple):
         cheap = all(map(_ONE_INSTRUCTION.fullmatch, calls)) and "/" not in self.routine
         if cheap and not (has_complex and "abs" in calls):
             return _CHEAP
-        is_long = len(self.preamble) > _SHORT_PREAMBLE or "xsf" in self.preamble
-        return _LONG if is_long or has_complex else _LIBRARY_CALL
+        return _LONG if self.is_special or has_complex else _LIBRARY_CALL
+
+    @property
+    def is_special(self) -> bool:
+        """Whether it comes with the long code of a special function."""
+        return len(self.preamble) > _SHORT_PREAMBLE or "xsf" in self.preamble
 
 
 def is_positional(ufunc: Any) -> bool:
@@ -152,7 +156,7 @@ def _prelude(
     headers = [f"#include <{header}>" for header in _headers(loop, [*given, *stored])]
     routine = _PRELUDE.format(
         name=name,
-        is_long=str(loop.cost == _LONG).lower(),
+        may_recurse=str(loop.is_special and loop.cost != _CHEAP).lower(),
         types="\n  ".join(types),
         before="\n    ".join(before),
         routine=loop.routine,
