@@ -49,6 +49,13 @@ def test_one_plan_serves_every_alignment_of_whole_elements(use, plans):
     assert len(plans) == 1
 
 
+def test_tuned_calls_of_new_extents_share_a_plan_only_at_one_alignment(tuned, use):
+    x = gpu(values := numbers(400))
+    for size in range(200, 300, 4):
+        start = size // 280
+        assert_same(-x[start : start + size], -values[start : start + size])
+
+
 def test_a_misaligned_array_does_not_get_that_plan(use, launches, monkeypatch):
     # CuPy's own kernel would fault on it, and end the process's use of the GPU.
     monkeypatch.setattr(ufunc_hook, "leave", lambda *_: None)
