@@ -47,7 +47,9 @@ def _start() -> "subprocess.Popen[bytes]":
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl-C is for the program, which may go on after it
+            # Ctrl-C is for the program, which may go on after it. In a session of its own, a
+            # worker would get an equal share of a core, whatever its priority.
+            process_group=0,
         )
         _running.processes.add(process)
     return process
