@@ -6,10 +6,17 @@ from statistics import geometric_mean
 
 import pytest
 
-from cupyops._cli.bench import report, survey
+from cupyops._cli.bench import processes, report, survey
 from tools.record import RESULTS, measured_rows
 from tools.recorded import Recorded
-from tools.tables import HEADLINE_SUITES, PROGRAM_GROUPS, results_page, speed_ups, survey_cell
+from tools.tables import (
+    HEADLINE_SUITES,
+    PROGRAM_GROUPS,
+    process_speed_ups,
+    results_page,
+    speed_ups,
+    survey_cell,
+)
 
 from .helpers import ROOT
 
@@ -58,6 +65,13 @@ def test_the_readmes_cupy_programs(label, group):
     runs = filter(None, (speed_ups(RECORDED, group, x) for x in ("Programs", "FusedPrograms")))
     cells = (f"{geometric_mean(x):.2f}, from {min(x):.2f} to {max(x):.2f}" for x in runs)
     assert f"| {label} | {' | '.join(cells)} |" in README
+
+
+@pytest.mark.parametrize("run", processes.RUNS)
+def test_the_readmes_whole_processes(run):
+    runs = (process_speed_ups(RECORDED, run, mode) for mode in ("accelerated", "fused"))
+    cells = (f"{geometric_mean(x):.2f}, from {min(x):.2f} to {max(x):.2f}" for x in runs)
+    assert f"| its {run} run | {' | '.join(cells)} |" in README
 
 
 def test_the_readmes_pytorch_programs():

@@ -6,7 +6,7 @@ from functools import partial
 from operator import truediv
 from statistics import geometric_mean
 
-from cupyops._cli.bench import report
+from cupyops._cli.bench import processes, report
 from cupyops._cli.bench.report import Table
 
 from .recorded import Recorded
@@ -70,6 +70,21 @@ def _program_groups(recorded: Recorded, benchmark: str) -> str:
         [label, f"{geometric_mean(x):.2f}", f"{min(x):.2f}"] for label, x in groups.items() if x
     )
     return _markdown(["Speed-up", "Geometric mean", "Worst"], rows)
+
+
+def process_speed_ups(recorded: Recorded, run: str, mode: str) -> list[float]:
+    times = recorded.table("Processes")
+    rows = (times[f"{run} run: {name}"] for name in processes.SCRIPTS if name != processes.LOOP)
+    return [row["plain"] / row[mode] for row in rows]
+
+
+def _whole_processes(recorded: Recorded) -> str:
+    def cell(run: str, mode: str) -> str:
+        found = process_speed_ups(recorded, run, mode)
+        return f"{geometric_mean(found):.2f} / {min(found):.2f}"
+
+    rows = ([f"{x} run", cell(x, "accelerated"), cell(x, "fused")] for x in processes.RUNS)
+    return _markdown(["Speed-up", "accelerated", "fused"], rows)
 
 
 def _drawn_cases(recorded: Recorded, benchmark: str, title: str) -> str:
@@ -181,11 +196,14 @@ def results_page() -> str:
         heading("Fused programs", "FusedPrograms", "As written, and under `run --fuse`."),
         _scaled(report.with_ratio(recorded.table("FusedPrograms"), 1e3), "Warm run, ms", 1e3),
         _program_groups(recorded, "FusedPrograms"),
-        heading("First runs", "FirstRuns"),
-        _scaled(
-            report.with_ratio(recorded.table("FirstRuns"), 1), "Every program once, seconds", 1
+        heading(
+            "First runs",
+            "Processes",
+            "Short scripts from start to exit: plain, under `run`, and under `run --fuse`. "
+            "The speed-ups are the geometric mean / worst case, without the loop.",
         ),
-        _scaled(report.with_ratio(recorded.table("FusedFirstRuns"), 1), "The same, fused", 1),
+        _whole_processes(recorded),
+        _scaled(recorded.table("Processes"), "Seconds", 1),
         heading("Host time", "HostTime", "The peer is the array's own library."),
         _scaled(
             report.with_ratio(recorded.table("HostTime"), 1e6),
