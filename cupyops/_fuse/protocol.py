@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
+NEXT_STEP, MADE = "__cupyops_next_step__", "__cupyops_made__"  # chains.py explains these
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
 NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_LATE = "it has a reduction, and its large package was fused only after it had begun to run"
@@ -21,6 +22,7 @@ class TracedGroup:
     """What a variant that does not decline runs."""
 
     graph: Any
+    statement_ends: Sequence[int]  # the count of the graph's nodes at each
     executable: Any = None  # of its last call, for the report
 
 
@@ -28,19 +30,43 @@ class Postponed(str):
     """A reason that will pass, such as a kernel that is still compiling."""
 
 
+class Cut(str):
+    """A reason why one statement of several cannot be fused. Those `before` it may yet be."""
+
+    before: int
+
+    @classmethod
+    def after(cls, before: int, reason: str) -> "Cut":
+        cut = cls(reason)
+        cut.before = before
+        return cut
+
+
+class Step(NamedTuple):
+    """A statement of a group, and what holds if the group ends with it."""
+
+    binds: Sequence[str] = ()
+    unread: Sequence[str] = ()  # of the names bound so far, those that nothing reads again
+    ending: str = ""
+    # Whether it has a call that is likely to be the program's own. If that cannot be fused, the
+    # work round the call has other sites, and a site that begins here reports nothing.
+    is_guess: bool = False
+
+
 class Source(NamedTuple):
     """All that the rewriter knows of a group."""
 
     file: str
     statements: Sequence[ast.stmt]
+    steps: Sequence[Step] = (Step(),)  # one for each of those
     inputs: Sequence[str] = ()
-    results: Sequence[str] = ()
-    unread: Sequence[str] = ()  # the results that nothing reads again
     replaced: Sequence[str] = ()  # the names that it binds, and that may have a value before it
-    ending: str = ""
     # Whether it spells a power or a reduction. Fused, those have last bits that are not CuPy's, so
     # nothing that came before a call may decide whether that call is fused.
     may_have_own_bits: bool = False
     has_switch: bool = False
-    parent: str = ""  # for one statement of a group that cannot be fused whole, that group's key
+    first_step: int | None = None  # its place in a chain, if it is in one
     refusal: str = ""  # why it is never fused
+
+    def up_to(self, count: int) -> "Source":
+        return self._replace(statements=self.statements[:count], steps=self.steps[:count])

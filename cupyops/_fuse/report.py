@@ -49,7 +49,8 @@ def _group(site: Site) -> Group:
     kernels, cuts = (ran[-1].kernels, ran[-1].cuts) if ran else (0, ())
     left = tuple((str(reason), calls) for reason, calls in site.left.most_common())
     span = first.lineno, last.end_lineno or last.lineno
-    return Group(source.file, *span, site.fused, kernels, source.ending, cuts, left)
+    ending = ": ".join(filter(None, (source.steps[-1].ending, site.cut_by)))
+    return Group(source.file, *span, site.fused, kernels, ending, cuts, left)
 
 
 def report_of(sites: Iterable[Site]) -> FuseReport:

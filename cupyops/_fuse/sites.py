@@ -16,7 +16,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .._accelerate.cupy.requirements import obstacle_to_fusing
-from .protocol import NAME, NO_ARRAYS, Outcome, Postponed, Source, TracedGroup, Variant
+from .protocol import NAME, NO_ARRAYS, Cut, Outcome, Postponed, Source, TracedGroup, Variant
 from .tracing import is_watched
 
 MAX_VARIANTS = 64
@@ -34,18 +34,21 @@ def _is_being_imported(module: ModuleType) -> bool:
 
 
 class Site:
-    def __init__(self, key: str, source: Source) -> None:
+    def __init__(self, key: str, source: Source, whole: "Site | None" = None) -> None:
+        """It may run only the first statements of another, `whole` site."""
         self.key, self.source, self.switch = key, source, f"on_{key}"
         self.fused, self.left = 0, Counter[str]()
         self.traced: dict[Variant, TracedGroup] = {}
         self._variants: tuple[Variant, ...] = ()
-        self._parent = SITES.get(source.parent)
-        self._has_been_left = self._has_declined = False
+        self._whole = whole or self
+        self.shorter: dict[int, Site] = {}  # by their counts of statements
+        self.cut_by = ""  # why the whole could not be fused, when this last ran in its place
+        self._has_seen_arrays = False
 
     def turn_off(self) -> None:
         """Until its loop starts again; unless it has ever seen a GPU array."""
         # torch.compile traces this, and so it reads a plain flag rather than the Counter.
-        if not (self.fused or self._has_been_left):
+        if not (self.fused or self._has_seen_arrays):
             setattr(SWITCHBOARD, self.switch, False)
 
     def run(self, *values: Any) -> Outcome:
@@ -54,10 +57,8 @@ class Site:
                 return ()
         except AttributeError:  # another thread is still importing it
             pass
-        if self._parent and not self._parent._has_declined:
-            return ()
         if is_watched():
-            return self._decline(WATCHED)
+            return self._decline(WATCHED, values)
         try:
             for variant in self._variants:
                 if (outcome := variant(*values)) is not None:
@@ -69,7 +70,7 @@ class Site:
         except RecursionError:  # the code as written needs fewer frames
             return ()
         if isinstance(outcome, str):
-            return self._decline(outcome)
+            return self._decline(outcome, values)
         self.fused += 1
         return outcome
 
@@ -94,16 +95,33 @@ class Site:
         outcome = variant(*values)
         return "its values changed as they were read" if outcome is None else outcome
 
-    def _decline(self, reason: str) -> tuple[()]:
-        if reason is not NO_ARRAYS:
-            self.left[reason] += 1
-            self._has_been_left = True
-            self._has_declined |= not isinstance(reason, Postponed)
-        elif self.source.may_have_own_bits:
-            self._has_declined = True  # a later statement may yet read an array
-        elif self.source.has_switch:
-            self.turn_off()
+    def _decline(self, reason: str, values: Sequence[Any]) -> Outcome:
+        source, whole = self.source, self._whole
+        count, site = len(source.statements), self
+        is_postponed = isinstance(reason, Postponed)
+        if count > 1 and reason is not NO_ARRAYS and not is_postponed:
+            # With no sign of which statement it was, halving finds that.
+            if before := reason.before if isinstance(reason, Cut) else count // 2:
+                site = whole._up_to(before)
+                whole._has_seen_arrays, site.cut_by = True, reason
+                return site.run(*values)
+            site = whole._up_to(1)
+        if reason is NO_ARRAYS or (source.steps[0].is_guess and not is_postponed):
+            if source.has_switch:
+                whole.turn_off()
+            return ()
+        site.left[reason] += 1
+        whole._has_seen_arrays = True
+        if source.first_step is not None and is_postponed:
+            # Each later site would compile a kernel that is needed only until this one is ready.
+            return ((source.first_step + count, ()),)
         return ()
+
+    def _up_to(self, count: int) -> "Site":
+        if count not in self.shorter:
+            site = Site(f"{self.key}_{count}", self.source.up_to(count), self)
+            self.shorter[count] = SITES.setdefault(site.key, site)
+        return self.shorter[count]
 
 
 class _UnknownSite:
@@ -124,10 +142,14 @@ class _Sites(dict[str, Site]):
 SITES = _Sites()
 
 
-def site_for(source: Source) -> Site:
-    """Its key is a digest of the source, so a key means the same group in every process."""
-    statements = [ast.dump(x, include_attributes=True) for x in source.statements]
-    facts = repr((source.file, statements, source[2:])).encode(errors="backslashreplace")
+def site_for(source: Source, first: Site | None = None) -> Site:
+    """Its key is a digest of the source, so a key means the same group in every process.
+
+    The `first` site of a chain has all of its statements, and its key stands for those.
+    """
+    dumps = (ast.dump(x, include_attributes=True) for x in source.statements)
+    code = first.key if first else (source.file, [*dumps], source.steps)
+    facts = repr((code, source[3:])).encode(errors="backslashreplace")
     key = hashlib.sha256(facts).hexdigest()[:24]
     return SITES.setdefault(key, Site(key, source))
 

@@ -1,6 +1,7 @@
 """The nodes of a group of calls as the program wrote them, before any dtype or layout is known."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .node import Node
@@ -14,7 +15,8 @@ class Call(NamedTuple):
     number: int = 0  # its place in the group, since two calls that are alike make two arrays
 
 
-class Given(NamedTuple):
+@dataclass(frozen=True)  # as a tuple, it would equal the options of the index [number]
+class Given:
     """Options that change from call to call, and so come with the call rather than the graph."""
 
     number: int
@@ -47,7 +49,7 @@ def group(nodes: Iterable[Node], stores: Sequence[Node], releases: Sequence[Rele
     return Node("group", nodes, detail=Effects(tuple(stores), tuple(releases)))
 
 
-def has_library_bits(calls: Node) -> bool:
-    """Of a group, whatever its dtypes."""
-    rows = [FUNCTIONS[x.detail.function] for x in calls.arguments if x.operation == "call"]
+def have_library_bits(nodes: Iterable[Node]) -> bool:
+    """Whatever their dtypes."""
+    rows = [FUNCTIONS[x.detail.function] for x in nodes if x.operation == "call"]
     return all(row.bits is Bits.ALWAYS for row in rows)

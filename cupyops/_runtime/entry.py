@@ -221,7 +221,7 @@ class Entry:
         try:
             return self._prepare(Spec(self._options, self._operands, self._distances, target))
         except FallbackError as fallback:
-            self._refusal = str(fallback)
+            self._refusal = fallback.reason
             raise
 
     def _compile(self, plan: Plan, effort: Effort, waits: bool) -> Ready:
@@ -230,7 +230,7 @@ class Entry:
         except NotYetError:
             raise
         except FallbackError as fallback:
-            self._refusal, self._pending = str(fallback), None
+            self._refusal, self._pending = fallback.reason, None
             raise
         self._effort = effort
         return self.adopt(

@@ -62,7 +62,7 @@ class _Piece:
         except FallbackError as fallback:
             if fallback.__cause__:  # which may be that the operands are Symbols
                 raise
-            self._refusal, sizes = str(fallback), ((),) * (HAZARDS + 1)
+            self._refusal, sizes = fallback.reason, ((),) * (HAZARDS + 1)
         self.alignments = alignments_of(operands, self.is_tuned)
         self.fit = replay(trace, sizes)
 
@@ -75,7 +75,7 @@ class _Piece:
         except NotYetError:
             raise
         except FallbackError as fallback:
-            self._refusal = str(fallback)
+            self._refusal = fallback.reason
             raise
         self._pending = None
         assert self.executable

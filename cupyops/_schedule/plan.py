@@ -17,6 +17,11 @@ WORKSPACE = -1
 class FallbackError(Exception):
     """The call is left to the library that made it. The message is the reason."""
 
+    @property
+    def reason(self) -> str:
+        """The very string, which may be of a subclass that says more."""
+        return self.args[0]
+
 
 class NotYetError(FallbackError):
     """The same call may be taken later."""

@@ -104,11 +104,12 @@ def test_its_peak_is_no_higher(function):
     assert peak_of(cupyops.fuse(function)) <= peak_of(function)
 
 
-def test_a_group_that_would_need_more_is_fused_statement_by_statement():
+def test_a_group_that_would_need_more_is_fused_in_parts():
     (fused := cupyops.fuse(updates))()
-    whole, *apart = sorted(fused.report().groups, key=lambda group: group.calls)
-    assert (whole.calls, [*dict(whole.left)]) == (0, [launching.MORE_MEMORY])
-    assert [(group.kernels, group.left) for group in apart] == [(1, ())] * 4
+    first, *others = fused.report().groups
+    assert first.ended_by.endswith(launching.MORE_MEMORY)
+    assert others
+    assert {(x.kernels, x.left) for x in (first, *others)} == {(1, ())}
 
 
 def test_updates_that_need_no_more_stay_together():

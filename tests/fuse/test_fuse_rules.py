@@ -4,11 +4,7 @@ A fault in one of these often leaves the answer right, since the group then runs
 case also says what the report must show.
 """
 
-import math
-import warnings
-from collections import namedtuple
-from dataclasses import dataclass
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import cupy
 import numpy as np
@@ -17,105 +13,14 @@ import pytest
 import cupyops
 from cupyops._accelerate import refusals
 from cupyops._accelerate.cupy.lowering import UNKNOWN_STRIDES
-from cupyops._fuse.sites import SITES
 from cupyops._fuse.source.written import is_rewritten
 from cupyops._schedule import cuts, kernel
-from tools import fuzz
 
 from ..fusing import code_that_runs
 from ..helpers import gpu, host, numbers, outcome
+from .programs import check_fused, program_of, variables
 
 pytestmark = pytest.mark.usefixtures("numpy_for_kernels")
-Pair = namedtuple("Pair", "first second")
-
-
-@dataclass(slots=True)
-class Slotted:
-    scale: int = 3
-
-
-class Settings:
-    rate = 0.5
-
-    @classmethod
-    def sqrt(cls, x):
-        return x
-
-    @property
-    def worked_out(self):
-        return 2
-
-
-class Forwarding:
-    def __getattr__(self, name):
-        return 2
-
-
-class Watching:
-    scale = 2
-
-    def __getattribute__(self, name):
-        return object.__getattribute__(self, name)
-
-
-def variables(place, xp):
-    values = numbers((6, 6), "f8")
-    with_nans = np.where(values > 2.5, np.nan, values)
-    arrays = {
-        "x": values,
-        "y": numbers((6, 6), "f8", seed=1),
-        "n": numbers((6, 6), "i4", 1, 9),
-        "z": values + 1j * values.T,
-        "gaps": with_nans,
-        "cube": numbers((2, 3, 6), "f8"),
-        "row": numbers(6, "f4"),
-    }
-    placed = {name: place(array) for name, array in arrays.items()}
-    holders = {
-        "pair": Pair(2, placed["y"]),
-        "table": {"k": 2, 3: placed["y"]},
-        "items": [1.5, placed["y"]],
-        "space": SimpleNamespace(u=placed["y"]),
-        "slotted": Slotted(),
-        "settings": Settings(),
-        "forwarding": Forwarding(),
-        "watching": Watching(),
-        "on_host": np.arange(3.0),
-    }
-    others = {"k": 2, "axes": (1, 0), "Settings": Settings, "math": math, "cupyops": cupyops}
-    return placed | holders | others | {"xp": xp}
-
-
-def program_of(body):
-    lines = "\n    ".join(body.split("; "))
-    source = f"def program({', '.join(variables(np.array, np))}):\n    {lines}\n"
-    return fuzz.function_of(source, f"<rule {len(SITES)}: {body}>", [])
-
-
-def flattened(results):
-    if type(results) in (tuple, list):
-        return [type(results), *(x for result in results for x in flattened(result))]
-    return [results]
-
-
-def check_fused(body):
-    """Against NumPy. Returns the one group."""
-    fused = cupyops.fuse(program := program_of(body))
-    got = fused(**(given := variables(gpu, cupy)))
-    with warnings.catch_warnings(action="ignore"):
-        wanted = program(**(own := variables(np.array, np)))
-    for ours, theirs in zip(
-        flattened([got, given["x"]]), flattened([wanted, own["x"]]), strict=True
-    ):
-        if isinstance(ours, cupy.ndarray):
-            np.testing.assert_allclose(host(ours), theirs, 1e-6, strict=True)
-        else:
-            assert (type(ours), ours) == (type(theirs), theirs)
-    (group,) = fused.report().groups
-    assert (group.calls, group.left) == (1, ())
-    return group
-
-
 REDUCTIONS = "sum prod mean var std max min amax amin ptp argmax argmin any all count_nonzero"
 ONE_KERNEL = [
     *(f"return (x {symbol} y) + 1" for symbol in "+ - * / // % ** < <= > >= == !=".split()),  # noqa: SIM905
@@ -243,7 +148,6 @@ ADVANCED, ARGUMENTS = (
     "an array is indexed by an array or a list",
     "has arguments that cannot be fused",
 )
-SHARED_NAME = "`t` is changed in place, and shares memory with another name"
 LEFT = {
     "return x[n] * 2": ADVANCED,
     "return x[[0, 1]] * 2": ADVANCED,
@@ -289,11 +193,6 @@ LEFT = {
     "return x * (y * 2).shape[0]": (
         "it needs the shape or dtype of an array that it has yet to make"
     ),
-    **{
-        f"t = x * 2; u = {alias}; t += 1; return u * t": SHARED_NAME
-        for alias in ("t", "t[0]", "t.real", "t.conj()", "t.conj().real", "t.conj()[0]")
-    },
-    "t = x * 2; u = y; u += 1; return t * u": "it goes on after a write to an existing array",
     "return x * (1 / (k - 2))": "it raises an error",
     "return x[:0] * 2": "an array is empty",
     "return x + cube": refusals.UNUSUAL,
@@ -326,6 +225,7 @@ def test_what_is_left_and_why(body):
 ENDINGS = {
     "t = x * 2; print(end=''); return t": "the call of print on line 3",
     "t = x * 2; u = id(t) + 1; return t": "the call of id on line 3",
+    "t = x * 2; u = note(t) + 1; return t": "line 3: this call of note cannot be fused",
     "t = x * 2; u = t if k else x @ x; return t": "`t if k else x @ x` on line 3",
     "t = x * 2; u = on_host @ on_host; return t": "a matrix product on line 3",
     "t = x * 2; for _ in (): pass; return t": "`for _ in ():` on line 3",
@@ -423,6 +323,11 @@ def test_a_variable_that_is_read_later_is_assigned(body):
 )
 def test_code_that_does_no_work_on_arrays_is_not_rewritten(body):
     assert not is_rewritten(code_that_runs(cupyops.fuse(program_of(body))))
+
+
+def test_an_index_that_varies_is_not_taken_for_a_constant_one():
+    check_fused("return (x * 3)[0] + 1")
+    check_fused("return (x * 3)[k:] + 1")
 
 
 def test_functions_that_share_a_graph_each_report_their_own_plan():

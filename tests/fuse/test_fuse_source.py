@@ -405,7 +405,7 @@ def test_a_statement_that_is_too_deep_is_left_alone_and_reported(statement):
 
 
 def test_what_cannot_be_rewritten_runs_as_written_after_a_warning(monkeypatch):
-    monkeypatch.setattr(rewriter.Rewriter, "_site", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(rewriter.Rewriter, "_sources", lambda *_, **__: 1 / 0)
     with pytest.warns(RuntimeWarning, match="could not be rewritten.*ZeroDivision"):
         assert run_fused("y = x * 2 + 1", x=3)["y"] == 7
 

@@ -55,7 +55,7 @@ def _hooked(row: Function, own: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return _take(row, arguments, keywords)
         except FallbackError as fallback:
-            reason = str(fallback)
+            reason = fallback.reason
         may_warn = isinstance(array, ndarray) and array.dtype.kind == "c"  # of imaginary parts
         return leave(name, reason, own, arguments, keywords, may_warn)
 

@@ -13,13 +13,25 @@ from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
 from ..._schedule.passes import plan_graph
 from ..._schedule.plan import RESULT, FallbackError, Plan, Spec
-from ..refusals import NOT_PLAIN, OVERLAP, is_number, leaving_errors, require
+from ..refusals import NOT_PLAIN, OVERLAP, UNUSUAL, is_number, leaving_errors, require
 from . import arrangements, reductions, ufuncs
 from .internals import cupy
 from .options import bind
 from .values import Application, Context, Number, Rule, Value
 
 UNKNOWN_STRIDES = "a result's strides, or whether it is a new array, are up to CuPy"
+
+
+class AtNode(str):
+    """A reason to leave a group, with the `number` of the node that it is about."""
+
+    number: int
+
+    @classmethod
+    def of(cls, reason: str, number: int) -> "AtNode":
+        own = cls(reason)
+        own.number = number
+        return own
 
 
 def _call_by_name(context: Context, name: str, *inputs: Any, **keywords: Any) -> Any:
@@ -60,11 +72,20 @@ class Lowering:
         self.values: dict[Node, Any] = {}
         self._new: dict[int, Layout] = {}
         for node in group.arguments:
-            self.values[node] = value = self._value(node)
-            if given is not None and type(value) is Value:
+            self.values[node] = self._value(node) if given is None else self._value_in_group(node)
+        self._graph = [*map(self._store, group.detail.stores)]
+
+    def _value_in_group(self, node: Node) -> Any:
+        try:
+            value = self._value(node)
+            if type(value) is Value:
                 require(value.layout.size > 0, "an array is empty")
                 require(node.arguments or value.layout.aligned, "an array is misaligned")
-        self._graph = [*map(self._store, group.detail.stores)]
+        except FallbackError as error:
+            raise FallbackError(AtNode.of(error.reason, len(self.values))) from error.__cause__
+        except Exception as error:  # as in `leaving_errors`
+            raise FallbackError(AtNode.of(UNUSUAL, len(self.values))) from error
+        return value
 
     def _value(self, node: Node) -> Any:
         arguments = [self.values[x] for x in node.arguments]

@@ -30,7 +30,7 @@ if admission.paused_calls > 0 or is_fusing():
 try:
     return runners[{count}](prepare, options, ({out}, {inputs}), vet)
 except FallbackError as fallback:
-    reason = str(fallback)
+    reason = fallback.reason
 return leave(ufunc, reason, ({arguments},))"""
 _OR_OTHER_IS_NOT_PLAIN = " or (type(other) is not ndarray and id(type(other)) not in scalars)"
 _SHARED = {

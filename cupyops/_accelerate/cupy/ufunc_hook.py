@@ -88,7 +88,7 @@ def call_ufunc(ufunc: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return _take_any_form(ufunc, arguments, keywords)
         return RUNNERS[inputs + 1](prepare_ufunc, options, operands, vet)
     except FallbackError as fallback:
-        reason = str(fallback)
+        reason = fallback.reason
     return leave(ufunc.name, reason, ufunc, arguments, keywords, True, _stand_in)
 
 

@@ -74,7 +74,7 @@ def _take(description: bytes, values: list[Any]) -> bool:
     try:
         entry.run(values, state.raw_stream(entry.place.device))
     except FallbackError as fallback:
-        tally.count("torch", operation, str(fallback), result_bytes)
+        tally.count("torch", operation, fallback.reason, result_bytes)
         return False
     taken.calls += 1
     taken.bytes += result_bytes

@@ -1,22 +1,23 @@
 """Plans a traced group, and runs it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import islice, starmap
 from operator import call
 from typing import Any
 
 from ..._accelerate.cupy.internals import fusion
-from ..._accelerate.cupy.lowering import Lowering
+from ..._accelerate.cupy.lowering import AtNode, Lowering
 from ..._accelerate.cupy.reductions import uses_cub
 from ..._accelerate.cupy.taking import vetted
 from ..._accelerate.refusals import leaving_errors, require
 from ..._core.device import SMALL_BYTES
-from ..._graph.calls import has_library_bits
+from ..._graph.calls import have_library_bits
 from ..._runtime.backend import Vetted
 from ..._runtime.calls import RUNNERS
 from ..._runtime.launcher import HeldCalls
 from ..._schedule.plan import RESULT, FallbackError, NotYetError, Plan, Spec
-from ..protocol import Outcome, Postponed, TracedGroup
+from ..protocol import Cut, Outcome, Postponed, TracedGroup
 from .memory import peak_as_written
 
 MORE_MEMORY = "it would hold more arrays at once than it does as written"
@@ -35,7 +36,7 @@ def prepare_group(spec: Spec) -> Plan:
 
 
 def _vet(options: tuple[Any, ...], operands: Sequence[Any]) -> Vetted:
-    return vetted(operands, "fused group", has_library_bits(options[0]))
+    return vetted(operands, "fused group", have_library_bits(options[0].arguments))
 
 
 def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None) -> Any:
@@ -48,7 +49,10 @@ def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None
     except NotYetError as fallback:
         return Postponed(fallback)
     except FallbackError as fallback:
-        return str(fallback)
+        reason, ends = fallback.reason, group.statement_ends
+    if isinstance(reason, AtNode) and len(ends) > 1 and reason.number < ends[-1]:
+        return Cut.after(bisect_right(ends, reason.number), reason)
+    return reason
 
 
 def after_launching(held: HeldCalls, results: tuple[Any, ...]) -> Outcome:

@@ -11,7 +11,7 @@ import math
 import sys
 from collections import namedtuple
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import chain, count, islice
 from types import BuiltinMethodType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -25,7 +25,7 @@ from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS, OPERATORS, SPECIAL_POWERS
 from ..._graph.typed import store
 from ..._schedule.plan import RESULT
-from ..protocol import FIRST, NO_ARRAYS, RETURNED, Source, TracedGroup, Variant
+from ..protocol import FIRST, NO_ARRAYS, RETURNED, Cut, Source, TracedGroup, Variant
 from .arrays import PARTS, Array, Arrays, DeclinedError, name_of_new
 from .functions import Functions, spelling_of, ufunc_of
 from .launching import after_launching, launch
@@ -93,6 +93,7 @@ class _Tracer:
         self._arrays = Arrays(self.program)
         self._functions = Functions(self.program, self._arrays)
         self.has_arrays = False
+        self.statement_ends: list[int] = []  # of those that have been traced
         self._names = dict(zip(source.inputs, map(self._loaded, self.program.inputs)))
         self._store: tuple[str, Node] | None = None
         self._given = dict(self._names)
@@ -327,16 +328,25 @@ class _Tracer:
         own = releases_of(self._arrays.nodes, self._named_until, filter(None, read))
         return [*own, *self._replaced.values()]
 
-    def _results(self, unmade: Any) -> tuple[list[Any], list[Node]]:
+    def _results(self, unmade: Any) -> tuple[dict[str, Any], list[Node]]:
         """The value of each result; and the calls that make the new arrays which those lie in."""
-        values = {name: self._names[name] for name in self._source.results}
+        steps = self._source.steps
+        values = {name: self._names[name] for step in steps for name in step.binds}
         # One that nothing reads may still keep an existing array alive.
-        spare = [x for x in self._source.unread if getattr(values[x], "root", None)]
+        spare = [x for x in steps[-1].unread if getattr(values.get(x), "root", None)]
         needed = (x for name, own in values.items() if name not in spare for x in _arrays_in(own))
         roots = [*dict.fromkeys(x.root for x in needed if x.root)]
         left_out = [name for name in spare if values[name].root not in roots]
-        values |= dict.fromkeys(left_out, self.program.constant(unmade))
-        return [*values.values()], roots
+        return values | dict.fromkeys(left_out, self.program.constant(unmade)), roots
+
+    def _item_of_outcome(self, results: dict[str, Any], spelling: "_Spelling") -> str:
+        """Its code. In a chain each statement's values end with the next statement's."""
+        steps, first_step = self._source.steps, self._source.first_step
+        cells = ["".join(f"{spelling.of(results[x])}, " for x in step.binds) for step in steps]
+        if first_step is None:
+            return f"({cells[0]})"
+        spelling.lines += ["rest = ()", *(f"rest = ({cell}rest,)" for cell in reversed(cells))]
+        return f"({first_step + len(steps)}, rest)"
 
     def _graph(self, roots: Sequence[Node]) -> Node:
         """Its operands are the store's target or the first result, the inputs, and the others."""
@@ -351,27 +361,31 @@ class _Tracer:
         stores = [store(arrays.add(calls.operand(slot)), root) for root, slot in zip(roots, slots)]
         if self._store:
             stores.append(self._store[1])
-        graph = calls.group(arrays.nodes, stores, releases)
-        if not (calls.has_library_bits(graph) or self._source.may_have_own_bits):
+        return calls.group(arrays.nodes, stores, releases)
+
+    def _step(self, statement: ast.stmt) -> None:
+        if self._store:
+            raise DeclinedError("it goes on after a write to an existing array")
+        before, nodes = dict(self._names), self._arrays.nodes
+        self.statement(statement)
+        new = islice(nodes, self.statement_ends[-1] if self.statement_ends else 0, None)
+        if not (self._source.may_have_own_bits or calls.have_library_bits(new)):
             raise DeclinedError("it has a power or a reduction under another name")
-        return graph
+        self._note_lifetimes(before)
+        self.statement_ends.append(len(nodes))
 
     def run(self, unmade: Any) -> tuple[Variant, TracedGroup]:
         for statement in self._source.statements:
-            if self._store:
-                raise DeclinedError("it goes on after a write to an existing array")
-            before = dict(self._names)
-            self.statement(statement)
-            self._note_lifetimes(before)
+            self._step(statement)
         results, roots = self._results(unmade)
-        traced = TracedGroup(self._graph(roots))
+        traced = TracedGroup(self._graph(roots), self.statement_ends)
         arrays, constant = self._arrays, self.program.constant
         made = [*["_"] * bool(self._store), *map(name_of_new, roots)]
         operands = [self._store[0] if self._store else "None", *arrays.inputs]
         operands += ["None"] * (len(made) - 1)
         given = "".join(f"{code}, " for code in arrays.given)
         spelling = _Spelling()
-        returned = f"({''.join(f'{spelling.of(result)}, ' for result in results)})"
+        returned = self._item_of_outcome(results, spelling)
         variant = self.program.finish(
             f"held = {'[]' if self._store else 'None'}",
             f"made = {constant(launch).code}({constant(traced).code}, ({given}), "
@@ -421,5 +435,7 @@ def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, 
     try:
         return tracer.run(unmade)
     except DeclinedError as declined:
-        reason = str(declined) if tracer.has_arrays else NO_ARRAYS
+        # If the fault is in no one statement, the first runs as written and the next starts anew.
+        before = len(tracer.statement_ends) % len(source.statements)
+        reason = Cut.after(before, str(declined)) if tracer.has_arrays else NO_ARRAYS
         return tracer.program.decline(reason), None

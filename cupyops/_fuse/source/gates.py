@@ -31,15 +31,15 @@ def switch_of(site: Site) -> str:
     return f"{NAME}.{site.switch}"
 
 
-def test_of(site: Site, names: Sequence[str], in_loop: bool) -> str:
-    """`names` are the inputs that may hold arrays."""
+def test_of(site: Site, tested: Sequence[ast.stmt], names: Sequence[str], in_loop: bool) -> str:
+    """`names` are the inputs of the `tested` statements that may hold arrays."""
     # Unlike a look in a set of types, this runs none of a class's or a metaclass's own code.
     tests = [f"not {NAME}.issubclass({NAME}.type({name}), {NAME}.plain)" for name in names]
     if in_loop and not site.source.has_switch:  # it runs in every turn, and this is quicker
         floats = (f"{NAME}.type({name}) is not {NAME}.float" for name in names)
         tests = [f"{first} and {test}" for first, test in zip(floats, tests)]
     may_have_arrays = " or ".join(tests or ["False"])
-    if in_loop and any(map(reads_attributes, site.source.statements)):  # a module may hold arrays
+    if in_loop and any(map(reads_attributes, tested)):  # a module may hold arrays
         may_have_arrays = "True"
     if not site.source.has_switch:
         return may_have_arrays

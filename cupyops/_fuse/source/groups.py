@@ -1,11 +1,22 @@
 """Which statements and expressions may run as one group."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
+from typing import NamedTuple
 
-from ..protocol import FIRST
-from .syntax import first_opaque, is_too_deep, names_bound, names_read, operations, parts
+from ..protocol import FIRST, RETURNED, Step
+from .syntax import (
+    first_opaque,
+    is_guess,
+    is_operation,
+    is_too_deep,
+    names_bound,
+    names_read,
+    operations,
+    parts,
+    spells_reduction,
+)
 from .templates import copied
 
 Names = Collection[str]
@@ -33,7 +44,7 @@ def _first_line(statement: ast.stmt) -> str:
     return ast.unparse(head).splitlines()[0]
 
 
-def obstacle(statement: ast.stmt, bound: Names) -> str:
+def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
     """Why it can be in no group, in words; or nothing."""
     if is_too_deep(statement):
         return "a statement that is nested too deeply"
@@ -42,7 +53,7 @@ def obstacle(statement: ast.stmt, bound: Names) -> str:
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             return f"the call of {ast.unparse(statement.value.func):.40}"
         return f"`{_first_line(statement):.40}`"
-    match next(filter(None, (first_opaque(x, bound) for x in expressions)), None):
+    match next(filter(None, (first_opaque(x, bound, guessing) for x in expressions)), None):
         case None:
             return ""
         case ast.Name(id=name):
@@ -61,7 +72,23 @@ def does_work(statement: ast.stmt, numbers: Names, assigned: Names = ()) -> bool
     if isinstance(statement, ast.AugAssign):
         return getattr(target, "id", None) not in numbers
     is_stored = bool(others) and isinstance(first, ast.Name) and first.id in assigned
-    return is_stored or any(operations(first, numbers))
+    return is_stored or any(operations(first, numbers, guessing=True))
+
+
+def _does_more_than_guess(statement: ast.stmt, numbers: Names) -> bool:
+    if isinstance(statement, ast.AugAssign):
+        return does_work(statement, numbers)
+    first, *_ = _expressions(statement) or []
+    return not all(map(is_guess, operations(first, numbers, guessing=True)))
+
+
+def is_worth_a_guess(node: ast.AST, bound: Names, numbers: Names, shared: Names) -> bool:
+    """Whether it is an expression with a call that might join the work round it."""
+    if not (is_guess(node) or is_operation(node, numbers)):
+        return False
+    assert isinstance(node, ast.expr)
+    guesses = {*map(is_guess, operations(node, numbers, guessing=True))}
+    return guesses == {True, False} and not first_opaque(node, {*bound} - {*shared}, guessing=True)
 
 
 def _written(statement: ast.stmt) -> ast.expr | None:
@@ -72,17 +99,32 @@ def _written(statement: ast.stmt) -> ast.expr | None:
     return target if isinstance(target, ast.Subscript) else None
 
 
-def leading_group(block: Sequence[ast.stmt], bound: Names, numbers: Names) -> tuple[int, str]:
-    """How many of the first statements make a group, and what ends it.
+class Leading(NamedTuple):
+    """The first statements of a block."""
 
-    A group writes to memory that it did not make only as its last act, so that it either does all
-    of its work or none.
+    length: int
+    ending: str = ""  # what ends them
+    is_group: bool = False  # or else they do nothing that is worth a site
+
+
+def leading_group(
+    block: Sequence[ast.stmt], bound: Names, numbers: Names, shared: Names, is_late: bool
+) -> Leading:
+    """A group writes to memory that it did not make only as its last act, so that it either does
+    all of its work or none. In code that `is_late`, a reduction stands alone, and nothing
+    is guessed, since that might be a reduction.
     """
     assigned, count, ending = set[str](), 0, "the end of its block"
     for number, statement in enumerate(block):
-        written = _written(statement)
-        if reason := obstacle(statement, {*bound, *assigned}):
-            ending = f"{reason} on line {statement.lineno}"
+        written, known = _written(statement), {*bound, *assigned}
+        if obstacle(statement, known):
+            # A group's names are read at its start, and the call may be what first binds these.
+            bound = {*bound} - {*shared}
+            if reason := obstacle(statement, known - {*shared}, guessing=not is_late):
+                ending = f"{reason} on line {statement.lineno}"
+                break
+        if is_late and number and any(map(spells_reduction, (block[0], statement))):
+            ending = f"the statement on line {statement.lineno}"
             break
         if isinstance(written, ast.Subscript) and assigned & {*names_read(written.value)}:
             ending = f"the write to a part of a new array on line {statement.lineno}"
@@ -94,18 +136,35 @@ def leading_group(block: Sequence[ast.stmt], bound: Names, numbers: Names) -> tu
             break
         name = getattr(written, "id", None)
         if isinstance(statement, ast.Return) or (written and name not in {*assigned, *numbers}):
-            return count, "its return" if written is None else "its write to an existing array"
+            ending = "its return" if written is None else "its write to an existing array"
+            break
         assigned.update(names_bound(statement))
-    return count, ending
+    is_group = any(_does_more_than_guess(x, numbers) for x in block[:count])
+    return Leading(max(count, 1), ending, is_group)
 
 
-def inputs_of(statements: Sequence[ast.stmt]) -> list[str]:
-    """The names that they read before they bind them."""
-    found, assigned = dict[str, None](), set[str]()
-    for statement in statements:
-        found |= {name: None for name in names_read(statement) if name not in assigned}
-        assigned.update(names_bound(statement))
-    return [*found]
+def steps_of(
+    statements: Sequence[ast.stmt],
+    ending: str,
+    bound: Names,
+    live_after: Mapping[ast.stmt, Names] | None,
+) -> list[Step]:
+    """With no `live_after`, every name may be read again."""
+    steps, assigned = list[Step](), dict[str, None]()
+    endings = [*(f"line {x.lineno}" for x in statements[1:]), ending]
+    for statement, own_ending in zip(statements, endings):
+        has_guess = bool(obstacle(statement, {*bound, *assigned}))
+        assigned |= dict.fromkeys(names_bound(statement))
+        unread = [x for x in assigned if live_after and x not in live_after[statement]]
+        binds = [RETURNED] if isinstance(statement, ast.Return) else names_bound(statement)
+        steps.append(Step(binds, unread, own_ending, has_guess))
+    return steps
+
+
+def inputs_of(statement: ast.stmt, later: Sequence[str] = ()) -> list[str]:
+    """The names that it and the statements after it read before they bind them."""
+    bound = names_bound(statement)
+    return [*dict.fromkeys([*names_read(statement), *(x for x in later if x not in bound)])]
 
 
 def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator[ast.expr]:

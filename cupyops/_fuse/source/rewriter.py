@@ -1,14 +1,18 @@
 """Puts a call of a Site before each group, and keeps the group as written for when that declines.
 
     if <a or b may hold an array>:
-        for y, z in __cupyops__.sites["3f2a"].run(a, b):  # one item, or none
+        for y, in __cupyops__.sites["3f2a"].run(a, b):  # one item, or none
             break
         else:
-            y = a * b; z = y + 1
+            y = a * b + 1
     else:
-        y = a * b; z = y + 1
+        y = a * b + 1
 
-The user's code always runs in the user's own frame. gates.py writes the tests and the calls.
+The user's code always runs in the user's own frame. gates.py writes the tests and the calls, and
+chains.py the form for several statements.
+
+A call under any name may turn out to be a ufunc, so a group takes it on a *guess*. If that is
+wrong, Python makes the call, and the work on either side of it has sites of its own.
 """
 
 import ast
@@ -16,12 +20,13 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from types import CodeType
 from typing import Any
 
-from ..protocol import NAME, RETURNED, TOO_LATE, Source
+from ..protocol import RETURNED, TOO_LATE, Source, Step
 from ..sites import Site, site_for
-from . import gates, groups, scopes, written
+from . import chains, gates, groups, scopes, written
 from .syntax import (
     MAX_DEPTH,
     first_opaque,
@@ -68,8 +73,9 @@ class Rewriter(ast.NodeTransformer):
     shared: set[str]  # names that a call may rebind
     codes: Mapping[scopes.Function, CodeType]  # as written
     is_late: bool = False  # whether the code has run as written, and so must keep those bits
-    sites: list[Site] = field(default_factory=list)  # all that it has made, each after its parent
+    sites: list[Site] = field(default_factory=list)  # all that it has made
     _shown: ast.stmt | None = None  # a cell's last statement
+    _guessed: ast.AST | None = None  # an expression that has had its guess
 
     @classmethod
     def of(cls, tree: ast.Module, code: CodeType, is_late: bool = False) -> "Rewriter":
@@ -125,13 +131,15 @@ class Rewriter(ast.NodeTransformer):
     def _block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
         scope, found = self._scope, list[ast.stmt]()
         while block:
-            count, ending = groups.leading_group(block, scope.bound, scope.numbers)
-            if count and not scope.is_class:
+            count, ending, is_group = groups.leading_group(
+                block, scope.bound, scope.numbers, self.shared, self.is_late
+            )
+            if is_group and not scope.is_class:
                 found.append(self._group(block[:count], ending))
             else:
-                count = 1
-                found += self._statement(block[0])
-            self._bind([name for statement in block[:count] for name in names_bound(statement)])
+                for statement in block[:count]:
+                    found += self._statement(statement)
+                    self._bind(names_bound(statement))
             block = block[count:]
         return found
 
@@ -155,8 +163,8 @@ class Rewriter(ast.NodeTransformer):
             scope.switches = None
         return [*(filled(f"{switch} = True", node) for switch in own), node]
 
-    def _add(self, source: Source) -> Site:
-        self.sites.append(site := site_for(source))
+    def _add(self, source: Source, first: Site | None = None) -> Site:
+        self.sites.append(site := site_for(source, first))
         self._scope.sites.append(site)
         return site
 
@@ -207,58 +215,100 @@ class Rewriter(ast.NodeTransformer):
                     return _then_unbinding(node, parts)
         return node
 
-    def _site(self, statements: Sequence[ast.stmt], **details: Any) -> tuple[Site, str]:
-        """With the text of its test."""
-        scope = self._scope
+    def _sources(self, statements: Sequence[ast.stmt], steps: Sequence[Step]) -> list[Source]:
+        """From each of the statements to the last. They get copies, which stay as they are."""
+        scope, copies = self._scope, copied([*statements])
         in_loop = scope.switches is not None
-        assigned = {name for own in statements for name in names_bound(own)}
-        live = assigned - {*details.get("unread", ())}
-        has_own_bits = any(may_have_own_bits(own, scope.numbers) for own in statements)
-        source = Source(
-            self.file,
-            copied([*statements]),
-            groups.inputs_of(statements),
-            replaced=sorted(assigned & (scope.bound | (live if in_loop else set()))),
-            may_have_own_bits=has_own_bits,
-            has_switch=in_loop and not has_own_bits,
-            refusal=TOO_LATE if self.is_late and any(map(spells_reduction, statements)) else "",
-            **details,
-        )
-        site = self._add(source)
+        found, assigned, inputs, has_own_bits = list[Source](), set[str](), list[str](), False
+        bound_before = [*accumulate(map(names_bound, copies), set.union, initial=scope.bound)]
+        for number, statement in reversed([*enumerate(copies)]):
+            assigned.update(names_bound(statement))
+            inputs = groups.inputs_of(statement, inputs)
+            has_own_bits |= may_have_own_bits(statement, scope.numbers)
+            from_last_turn = assigned.difference(steps[-1].unread) if in_loop else set()
+            source = Source(
+                self.file,
+                copies[number:],
+                steps[number:],
+                inputs,
+                replaced=sorted((assigned & bound_before[number]) | from_last_turn),
+                may_have_own_bits=has_own_bits,
+                has_switch=in_loop and not has_own_bits,
+                first_step=number if copies[1:] else None,
+                refusal=TOO_LATE if self.is_late and spells_reduction(statement) else "",
+            )
+            found.append(source)
+        return found[::-1]
+
+    def _test(self, site: Site, of_all: bool = True) -> str:
+        """Of whether its statements may have arrays, or else of whether the first may."""
+        scope, source = self._scope, site.source
         if scope.switches is not None and source.has_switch:
             scope.switches.append(gates.switch_of(site))
-        unknown = [name for name in source.inputs if name not in scope.numbers]
+        tested = source.statements if of_all else source.statements[:1]
+        names = source.inputs if of_all else groups.inputs_of(tested[0])
+        unknown = [name for name in names if name not in scope.numbers]
         if scope.lambdas_code:
-            return site, gates.test_in_lambda(unknown, scope.lambdas_code)
-        return site, gates.test_of(site, unknown, in_loop)
+            return gates.test_in_lambda(unknown, scope.lambdas_code)
+        return gates.test_of(site, tested, unknown, scope.switches is not None)
 
-    def _group(self, statements: Sequence[ast.stmt], ending: str, parent: str = "") -> ast.stmt:
-        scope, returns = self._scope, isinstance(statements[-1], ast.Return)
-        results = [*dict.fromkeys(name for own in statements for name in names_bound(own))]
-        live = scope.liveness.after[statements[-1]] if scope.liveness else {*results}
-        if returns and not scope.runs_code_after_returning:  # the others end with the frame
-            results = [name for name in results if name in live]
-        unread = [name for name in results if name not in live]
-        results += [RETURNED] * returns
-        site, test = self._site(
-            statements, results=results, unread=unread, ending=ending, parent=parent
-        )
-        # If the whole cannot be fused, each statement gets a try of its own.
-        apart = [
-            self._group([own], "a neighbour that cannot be fused", site.key)
-            if statements[1:] and groups.does_work(own, scope.numbers)
-            else copied(own)
-            for own in statements
-        ]
-        # A variable is given the switchboard in place of a new array that was never made.
-        done = [filled(f"if {name} is {NAME}: del {name}", statements[0]) for name in unread]
-        last = filled(f"return {RETURNED}" if returns else "break", statements[-1])
-        is_seen = returns and scope.runs_code_after_returning
+    def _any_switch(self, since: int) -> str:
+        """A test that fails once all of the newer sites are off, so that numbers stay fast."""
+        sites = self._scope.sites[since:]
+        can_all_be_off = all(site.source.has_switch for site in sites)
+        return " or ".join(map(gates.switch_of, sites)) if can_all_be_off else ""
+
+    def _group(self, statements: Sequence[ast.stmt], ending: str) -> ast.stmt:
+        scope, before, as_written = self._scope, len(self._scope.sites), copied([*statements])
+        live_after = scope.liveness.after if scope.liveness else None
+        steps = groups.steps_of(statements, ending, scope.bound, live_after)
+        first, *later = self._sources(statements, steps)
+        site = self._add(first)
+        # A guessed call may return an array, so no one test can speak for all of such a group.
+        has_guess = any(step.is_guess for step in steps)
+        test = self._test(site, of_all=not has_guess)
+        own_test = test if has_guess else ""
+        if later:
+            fused = self._chain(statements, site, own_test, later)
+        else:
+            fused = self._alone(statements[0], site, own_test)
+        if not (test := self._any_switch(before) if has_guess else test):
+            return fused
+        template = f"if {test}: $fused\nelse: $written"
+        return filled(template, statements[0], fused=[fused], written=as_written)
+
+    def _otherwise(self, statement: ast.stmt, step: Step) -> list[ast.stmt]:
+        """What runs if no site does it."""
+        self._guessed = getattr(statement, "value", None)
+        found = self._statement(statement) if step.is_guess else [statement]
+        self._bind(names_bound(statement))
+        return found
+
+    def _alone(self, statement: ast.stmt, site: Site, test: str) -> ast.stmt:
+        (step,), returns = site.source.steps, isinstance(statement, ast.Return)
+        last = filled(f"return {RETURNED}" if returns else "break", statement)
+        is_seen = returns and self._scope.runs_code_after_returning
+        done = chains.unbinding_unmade(step.unread, statement)
         done.append(_then_unbinding(last, [RETURNED]) if is_seen else last)
-        loop = f"for ({''.join(f'{name}, ' for name in results)}) in {gates.call_of(site)}"
-        template = f"if {test}:\n {loop}: $done\n else: $apart\nelse: $written"
-        as_written = copied([*statements])
-        return filled(template, statements[0], done=done, apart=apart, written=as_written)
+        outcome = f"({gates.call_of(site)} if {test} else ())" if test else gates.call_of(site)
+        loop = f"for ({''.join(f'{name}, ' for name in step.binds)}) in {outcome}"
+        otherwise = self._otherwise(statement, step)
+        return filled(f"{loop}: $done\nelse: $otherwise", statement, done=done, otherwise=otherwise)
+
+    def _chain(
+        self, statements: Sequence[ast.stmt], first: Site, test: str, later: Sequence[Source]
+    ) -> ast.stmt:
+        """If the `first` site has a test of its own, so has each."""
+        steps = first.source.steps
+        unread = {name for step in steps for name in step.unread}
+        links = [chains.attempt(first, test, statements[0])]
+        for statement, step, source in zip(statements, steps, [None, *later]):
+            if source and groups.does_work(statement, self._scope.numbers):
+                site = self._add(source if test else source._replace(has_switch=False), first)
+                links.append(chains.attempt(site, test and self._test(site, False), statement))
+            otherwise = self._otherwise(statement, step)
+            links.append(chains.link(statement, step.binds, unread, otherwise))
+        return chains.chain(links, statements[0])
 
     # ---- Expressions ----
 
@@ -280,6 +330,9 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.Subscript):
             node.value = self.visit(node.value)
             return node
+        may_guess = not self.is_late and node is not self._guessed
+        if may_guess and groups.is_worth_a_guess(node, scope.bound, scope.numbers, self.shared):
+            return self._guess(node)
         if not (isinstance(node, ast.expr) and is_operation(node, scope.numbers)):
             return self.generic_visit(node)
         if not first_opaque(node, scope.bound):
@@ -297,21 +350,36 @@ class Rewriter(ast.NodeTransformer):
 
     def _in_two_steps(self, node: ast.expr, first: dict[str, ast.expr], rest: ast.expr) -> ast.expr:
         """Python works out the `first` parts, and keeps them in variables for the `rest`."""
-        scope, before = self._scope, len(self._scope.sites)
+        before = len(self._scope.sites)
         as_written = copied(node)  # before its parts are rewritten
         body = self._expression(rest)
         given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
         keeping = "".join(f"({name} := ${hole}), " for name, hole in zip(first, given))
         dropping = "".join(f"{name} := None, " for name in first)
         template = f"({keeping}) and ($body, {dropping})[0]"
-        sites = scope.sites[before:]
-        if all(site.source.has_switch for site in sites):  # so that work on numbers stays fast
-            template += f" if {' or '.join(map(gates.switch_of, sites))} else $written"
+        if test := self._any_switch(before):
+            template += f" if {test} else $written"
         return filled(template, node, body=body, written=as_written, **given).value
 
+    def _site_of(self, node: ast.expr, is_guess: bool = False) -> tuple[Site, str]:
+        """With the text of its test."""
+        step = Step([RETURNED], (), "the end of its expression", is_guess)
+        (source,) = self._sources([ast.copy_location(ast.Return(node), node)], [step])
+        site = self._add(source)
+        return site, self._test(site)
+
+    def _guess(self, node: Any) -> ast.expr:
+        before, as_written = len(self._scope.sites), copied(node)
+        site, test = self._site_of(node, is_guess=True)
+        self._guessed = node
+        template = f"(({gates.call_of(site)} if {test} else ()) or (($otherwise,),))[0][0]"
+        otherwise = self.visit(node)
+        if test := self._any_switch(before):
+            template += f" if {test} else $written"
+        return filled(template, node, otherwise=otherwise, written=as_written).value
+
     def _expression(self, node: ast.expr) -> ast.expr:
-        statement = ast.copy_location(ast.Return(node), node)
-        site, test = self._site([statement], results=[RETURNED], ending="the end of its expression")
+        site, test = self._site_of(node)
         template = f"({gates.call_of(site)} or (($one,),))[0][0] if {test} else $other"
         own = Releaser().visit(node)
         return filled(template, node, one=own, other=copied(own)).value

@@ -1,9 +1,11 @@
 """What can be told of an expression from its spelling alone.
 
-A name here only makes a call a candidate. What it refers to is checked when the group runs.
+A name here only makes a call a candidate. What it refers to is checked when the group runs. With
+`guessing`, a call under any name is a candidate too.
 """
 
 import ast
+import builtins
 from collections.abc import Collection, Iterator
 
 from ..._graph.table import NAMED, SPECIAL_POWERS, Bits
@@ -35,7 +37,22 @@ def _is_known(node: ast.Call) -> bool:
     )
 
 
-def parts(node: ast.AST) -> list[ast.expr] | None:
+def _is_dotted_name(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def _may_be_known(node: ast.Call) -> bool:
+    """Whether what it calls could be a ufunc, or another function of the table."""
+    if any(keyword.arg in (None, "out") for keyword in node.keywords):
+        return False
+    is_builtin = isinstance(node.func, ast.Name) and hasattr(builtins, node.func.id)
+    has_operand = not all(is_number(argument, ()) for argument in node.args)
+    return has_operand and _is_dotted_name(node.func) and not is_builtin
+
+
+def parts(node: ast.AST, guessing: bool = False) -> list[ast.expr] | None:
     """Its operands, in the order that Python works them out; or None if it could do anything."""
     match node:
         case ast.Constant() | ast.Name():
@@ -54,18 +71,18 @@ def parts(node: ast.AST) -> list[ast.expr] | None:
             return [part for part in (node.lower, node.upper, node.step) if part]
         case ast.Tuple() | ast.List() if not any(isinstance(x, ast.Starred) for x in node.elts):
             return node.elts
-        case ast.Call() if _is_known(node):
+        case ast.Call() if _is_known(node) or (guessing and _may_be_known(node)):
             if not any(isinstance(x, ast.Starred) for x in node.args):
                 return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
     return None
 
 
-def first_opaque(node: ast.expr, bound: Collection[str]) -> ast.expr | None:
+def first_opaque(node: ast.expr, bound: Collection[str], guessing: bool = False) -> ast.expr | None:
     """The first part that only Python can work out. A name may be one, if it may be unbound."""
-    own = parts(node)
+    own = parts(node, guessing)
     if own is None or (isinstance(node, ast.Name) and node.id not in bound):
         return node
-    return next(filter(None, (first_opaque(part, bound) for part in own)), None)
+    return next(filter(None, (first_opaque(part, bound, guessing) for part in own)), None)
 
 
 def is_number(node: ast.AST, numbers: Collection[str]) -> bool:
@@ -104,12 +121,19 @@ def is_operation(node: ast.AST, numbers: Collection[str]) -> bool:
     return not has_list and all(isinstance(x, int | float | complex) for x in constants)
 
 
-def operations(node: ast.AST, numbers: Collection[str]) -> Iterator[ast.AST]:
+def is_guess(node: ast.AST) -> bool:
+    """Whether it is a call that only a guess makes a candidate."""
+    return isinstance(node, ast.Call) and parts(node) is None and parts(node, True) is not None
+
+
+def operations(
+    node: ast.AST, numbers: Collection[str], guessing: bool = False
+) -> Iterator[ast.AST]:
     """Those that are in no index."""
-    if is_operation(node, numbers):
+    if is_operation(node, numbers) or (guessing and is_guess(node)):
         yield node
-    for part in [node.value] if isinstance(node, ast.Subscript) else parts(node) or ():
-        yield from operations(part, numbers)
+    for part in [node.value] if isinstance(node, ast.Subscript) else parts(node, guessing) or ():
+        yield from operations(part, numbers, guessing)
 
 
 def _may_have_own_bits(node: ast.AST) -> bool:
@@ -123,9 +147,9 @@ def _may_have_own_bits(node: ast.AST) -> bool:
 
 def may_have_own_bits(statement: ast.stmt, numbers: Collection[str]) -> bool:
     """Whether it spells a power or a reduction, whose last bits need not be CuPy's."""
-    work = [statement] if isinstance(statement, ast.AugAssign) else []
+    work: list[ast.AST] = [statement] if isinstance(statement, ast.AugAssign) else []
     for expression in children(statement):
-        work += operations(expression, numbers)  # type: ignore[arg-type]
+        work += operations(expression, numbers, guessing=True)
     return any(map(_may_have_own_bits, work))
 
 

@@ -58,7 +58,7 @@ def as_written(code: CodeType) -> CodeType:
 
 def sites_within(code: CodeType) -> list[Site]:
     keys = dict.fromkeys(x for x in _constants_within(code) if type(x) is str and x in SITES)
-    return [SITES[key] for key in keys]
+    return [site for key in keys for site in (SITES[key], *SITES[key].shorter.values())]
 
 
 def first_line_of(node: ast.stmt | ast.expr) -> int:
