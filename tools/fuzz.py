@@ -104,11 +104,44 @@ class Generator:
             f"(({x}).{reduction}({axis}) {operator} ({x} * {y}).{other}({axis}))": 3,
             f"(({x}).{reduction}({axis}) {operator} {self._name()}[k])": 2,
             f"note({x})": 2,
+            self._rearranged(x, y): 12,
             f"spoil({self._name()})": 1,
             f"({x} * Noisy(log))": 0.5,
             f"({x} + odd)": 0.3,
         }
         return self._random.choices([*forms], [*forms.values()])[0]
+
+    def _rearranged(self, x: str, y: str) -> str:
+        xp, axis = self._pick("xp", "np"), self._pick("0", "-1", "k", "axis")
+        order, copy = self._pick(*"CFK"), self._pick(True, False)
+        return str(
+            self._pick(
+                f"{xp}.flip({x}, {axis})",
+                f"{xp}.{self._pick('flipud', 'fliplr', 'squeeze', 'matrix_transpose')}({x})",
+                f"{xp}.expand_dims({x}, {axis}).squeeze({self._pick(axis, '')})",
+                f"({x}).mT",
+                f"({x}).reshape({self._pick('6, 6', '6, -1', '(-1, 6)', 'k, -1, 6', '6, 1, 6')})",
+                f"({x}).reshape(2, 3, -1).max(1).reshape({self._pick('-1, 1, 6', '2, -1')})[0]",
+                f"{xp}.reshape({xp}.ravel({x})[::-1], (-1, 6))",
+                f"{xp}.broadcast_to({x}, {self._pick('(6, 6)', '(2, 6, 6)', '(k, 6, 6)')})",
+                f"{xp}.diff({x}, {self._pick(1, 2, 'k')}, {axis}).min({axis}, keepdims=True)",
+                f"{xp}.outer(({x})[0], ({y})[:1])",
+                f"({x}).astype(kind, order='{order}', copy={copy})",
+                f"{xp}.astype({x}, kind, copy={copy})",
+                f"({x}).copy('{self._pick(*'CF')}')",
+            )
+        )
+
+    def _masked_write(self, target: str, operator: str) -> str:
+        """The mask may be empty, full, of another shape, or the target's own."""
+        test = f"{self._pick(target, self._leaf())} > {self._pick(*_SCALARS, '99', '-99')}"
+        lead, mask = self._pick(("", test), ("", f"~({test})"), (f"m = {test}; ", "m"))
+        own, other = f"{target}[{mask}]", f"({self._leaf()})[{mask}]"
+        value = self._pick(
+            *(self._pick(*_SCALARS), other, f"{own} * {other} - 1", f"abs({other}) ** 2"),
+            *(f"sin({own})", f"{other}[::-1]", f"{self._name()}[0, 0]"),
+        )
+        return f"{lead}{own} {self._pick('=', '=', operator)} {value}"
 
     def statement(self, depth: int) -> Iterator[str]:
         value, old = self.expression(self._random.randint(1, 3)), self._name()
@@ -123,6 +156,9 @@ class Generator:
             f"{new}, s = {value}, s + 1": 2,
             f"{old} {operator} {value}": 8,
             f"{old}[...] = {value}": 3,
+            self._masked_write(old, operator): 6,
+            f"{new} = {value}; {self._masked_write(new, operator)}": 4,
+            f"{new} = {self._rearranged(old, old)}; {new} {operator} 2": 3,
             f"{old}[at] {self._pick('=', operator)} ({value})[at]": 3,
             f"{old}{target} {self._pick('=', operator)} {shifted}": 5,
             f"{old}[k] {self._pick('=', operator)} ({value}).{self._reduction()}(0)": 2,

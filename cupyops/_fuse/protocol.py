@@ -30,19 +30,19 @@ class Postponed(str):
     """A reason that will pass, such as a kernel that is still compiling."""
 
 
-class Cut(str):
+class CutShort(str):
     """A reason why one statement of several cannot be fused. Those `before` it may yet be."""
 
     before: int
 
     @classmethod
-    def after(cls, before: int, reason: str) -> "Cut":
+    def after(cls, before: int, reason: str) -> "CutShort":
         cut = cls(reason)
         cut.before = before
         return cut
 
 
-class Step(NamedTuple):
+class GroupStep(NamedTuple):
     """A statement of a group, and what holds if the group ends with it."""
 
     binds: Sequence[str] = ()
@@ -58,7 +58,7 @@ class Source(NamedTuple):
 
     file: str
     statements: Sequence[ast.stmt]
-    steps: Sequence[Step] = (Step(),)  # one for each of those
+    steps: Sequence[GroupStep] = (GroupStep(),)  # one for each of those
     inputs: Sequence[str] = ()
     replaced: Sequence[str] = ()  # the names that it binds, and that may have a value before it
     # Whether it spells a power or a reduction. Fused, those have last bits that are not CuPy's, so

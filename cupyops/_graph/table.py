@@ -56,6 +56,8 @@ class Function(NamedTuple):
     # It takes a function that calls a row or a ufunc by its name, and then the inputs and options.
     decomposition: Callable[..., Any] | None = None
     is_view: bool = False
+    # Whether the rewriter takes its name only on a guess, since many such calls cannot be fused.
+    is_guessed: bool = False
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -130,6 +132,10 @@ def _as_ufunc(*, ufunc: Any, dtype: Any = None, casting: Any = None) -> Any:
     return None, (ufunc, dtype, casting)
 
 
+def _as_astype(dtype: Any, order: Any = "K", *, copy: Any = True) -> Any:
+    return None, (dtype, order, copy)
+
+
 def _where(call: Any, condition: Any, x: Any, y: Any) -> Any:
     return call("_sorting.search._where_ufunc", call("astype", condition, dtype=bool), x, y)
 
@@ -156,8 +162,14 @@ add(
     ),
     Function("isneginf", spellings=("isneginf",), hooks=("isneginf",), decomposition=_isneginf),
     Function("isposinf", spellings=("isposinf",), hooks=("isposinf",), decomposition=_isposinf),
-    Function("astype", "astype", lambda dtype: (None, (dtype,)), spellings=(".astype",)),
-    Function("copy", "copy", spellings=(".copy",), hooks=("ndarray.copy",)),
+    Function("astype", "astype", _as_astype, spellings=(".astype", "astype")),
+    Function(
+        "copy",
+        "copy",
+        lambda order="C": (None, (order,)),
+        spellings=(".copy",),
+        hooks=("ndarray.copy",),
+    ),
     Function("fill", "fill", hooks=("ndarray.fill",)),
     Function("conj", "conj", spellings=(".conj", ".conjugate")),
 )
@@ -190,6 +202,42 @@ add(
     Function("concatenate", "concatenate", hooks=("_core.concatenate_method",)),
     Function("roll", "roll", hooks=("roll",)),
 )
+
+
+def _along(axis: Any = None) -> Any:
+    return None, (axis,)
+
+
+def _as_reshape(shape: Any = None, *, newshape: Any = None) -> Any:
+    """CuPy 14.2 has the second name for it."""
+    return None, (newshape if shape is None else shape,)
+
+
+def _outer(call: Any, a: Any, b: Any) -> Any:
+    column, row = call("reshape", a, shape=(-1, 1)), call("reshape", b, shape=(1, -1))
+    return call("multiply", column, row)
+
+
+_GUESSED = (
+    _view("flip", _along, "flip"),
+    _view("flipud", _no_options, "flipud"),
+    _view("fliplr", _no_options, "fliplr"),
+    _view("expand_dims", _along, "expand_dims"),
+    _view("squeeze", _along, "squeeze", ".squeeze"),
+    _view("matrix_transpose", _no_options, "matrix_transpose"),
+    _view("broadcast_to", lambda shape: (None, (shape,)), "broadcast_to"),
+    _view("reshape", _as_reshape, "reshape"),
+    _view("reshape by extents", lambda *shape: (None, shape), ".reshape")._replace(rule="reshape"),
+    _view("ravel", _no_options, "ravel", ".ravel"),
+    Function("diff", "diff", lambda n=1, axis=-1: (None, (n, axis)), spellings=("diff",)),
+    Function("outer", inputs=2, spellings=("outer",), decomposition=_outer),
+)
+add(*(row._replace(is_guessed=True) for row in _GUESSED))
+
+
+# ---- Masks. A selection stands for the whole array, of which only some elements will be used. ----
+
+add(Function("select", "select", inputs=2), Function("assign", "assign", inputs=2))
 
 
 # ---- Reductions. Their options are the axis, the dtype, ddof and keepdims. ----

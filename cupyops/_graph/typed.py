@@ -12,7 +12,7 @@ import numpy as np
 from .._core.dtypes import DType, Kind
 from .node import Node
 from .primitives import BOOL
-from .views import View
+from .views import AnyView
 
 
 class Scalar(NamedTuple):
@@ -46,7 +46,7 @@ def zero(dtype: DType) -> Node:
     return Node("scalar", (), dtype)
 
 
-def view(source: Node, seen: View) -> Node:
+def view(source: Node, seen: AnyView) -> Node:
     return Node("view", (source,), source.dtype, seen)
 
 

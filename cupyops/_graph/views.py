@@ -4,10 +4,12 @@ Bounds are kept as Python's slices keep them, counted from either end, so one vi
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
-from .._core.layout import Layout, ceil_div
+from .._core.layout import Layout, Shape, ceil_div, coalesce
 
 
 class Axis(NamedTuple):
@@ -57,6 +59,52 @@ class View(NamedTuple):
             strides.append(stride)
         return Layout(tuple(shape), tuple(strides), source.dtype), offset
 
+
+class NeedsCopyError(Exception):
+    """No strides give that shape to an array with that layout."""
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """The same elements in C order, with another shape. One of its extents may be -1."""
+
+    shape: Shape
+    axes = ()  # none of which wraps
+
+    def shape_for(self, size: int) -> Shape:
+        known = prod(n for n in self.shape if n != -1)
+        shape = tuple([size // known if n == -1 else n for n in self.shape])
+        if self.shape.count(-1) > 1 or min(shape, default=1) < 1 or prod(shape) != size:
+            raise ValueError(f"{size} elements cannot have the shape {self.shape}")
+        return shape
+
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        """Each new axis must lie within one run of the source's axes that is evenly spaced."""
+        shape, (merged,) = self.shape_for(source.size), coalesce([source], keep_order=True)
+        runs, strides = zip(merged.shape, merged.strides), []
+        left, stride = next(runs)
+        for extent in reversed(shape):
+            if left == 1 != extent:
+                left, stride = next(runs)
+            if left % extent:
+                raise NeedsCopyError
+            strides.append(stride)
+            left, stride = left // extent, stride * extent
+        return Layout(shape, tuple(strides[::-1]), source.dtype), 0
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The source, broadcast to that shape."""
+
+    shape: Shape
+    axes = ()
+
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        return source._replace(address=0).broadcast_to(self.shape), 0
+
+
+AnyView: TypeAlias = View | Reshape | Stretch
 
 _whole_axis = cache(Axis)
 

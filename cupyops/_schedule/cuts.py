@@ -11,7 +11,6 @@ from itertools import permutations
 from .._core.layout import contiguous, memory_order
 from .._core.rules import overlap
 from .._graph.node import Node
-from .._graph.typed import base_of
 from .builder import SETTING_ASIDE, Builder
 from .joins import join, sliced
 from .kernel import AT_A_LIMIT, REDUCED, CutError, FusedKernel, along
@@ -109,9 +108,12 @@ class Cutter:
         return [self._stored[value] for value in batch]
 
     def _in_memory(self, value: Node) -> Buffer:
-        base, views = base_of(value)
-        self._compute([base])
-        return along(self._stored[base], views, self._shapes)
+        if value.operation == "view" and value not in self._stored:
+            source = self._in_memory(value.arguments[0])
+            with suppress(CutError):  # or else the view itself is stored
+                return along(source, (value,), self._shapes)
+        self._compute([value])
+        return self._stored[value]
 
     def _mask(self, member: Node) -> Buffer | None:
         if member.operation != "store" or not member.arguments[1:]:

@@ -12,6 +12,7 @@ from .._graph.node import Node
 from .._graph.reduction import Reduction, Sweep
 from .._graph.statistics import reduction_of
 from .._graph.typed import Scalar
+from .._graph.views import NeedsCopyError
 from .._traversals.policy import Target
 from .._traversals.sweep import suits_sweeping
 from .plan import Buffer
@@ -29,6 +30,7 @@ AT_A_LIMIT = (
 BROADCAST = "costly work would be repeated across a broadcast"
 REDUCED = "a reduction's result is needed before the rest"
 JOINED = "a join is made in memory"
+RESHAPED = "a reshape merges axes that an input does not have side by side"
 
 # From a value's own elements to the kernel's. A step is a view, or a shape to broadcast to.
 Path: TypeAlias = tuple[Node | int, ...]
@@ -56,8 +58,11 @@ def along(buffer: Buffer, path: Path, shapes: Shapes) -> Buffer:
     for step in path:
         if isinstance(step, int):
             buffer = buffer.seen_as(buffer.layout.broadcast_to(shapes.distinct[step]))
-        else:
+            continue
+        try:
             buffer = buffer.seen_as(*step.detail.of(buffer.layout))
+        except NeedsCopyError:
+            raise CutError(step.arguments[0], RESHAPED) from None
     return buffer
 
 

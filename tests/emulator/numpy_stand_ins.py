@@ -79,28 +79,36 @@ def _reduced(name, array, *arguments, **keywords):
 
 
 def _is_advanced(index):
-    return any(type(x) in (tuple, list) for x in (index if type(index) is tuple else [index]))
+    items = index if type(index) is tuple else [index]
+    return any(type(x) in (tuple, list, cupy.ndarray) for x in items)
 
 
 def _item(array, index):
     if _is_advanced(index):
-        return gpu(_seen(array)[index].copy())
+        return gpu(_seen(array)[_seen(index)].copy())
     return super(cupy.ndarray, array).__getitem__(index)
 
 
 def _assign(array, index, value):
     if _is_advanced(index):
-        _seen(array)[index] = _seen(value)
+        _seen(array)[np.copy(_seen(index)) if type(index) is cupy.ndarray else index] = _seen(value)
     else:
         _call_ufunc(cupy._core.elementwise_copy, value, array[index])
 
 
-def _copy(array):
-    return gpu(_seen(array).copy())
+def _in_order(values, order):
+    """CuPy goes by the order even for an axis of one element."""
+    return gpu(values.T.copy()).T if order == "F" else gpu(values)
 
 
-def _astype(array, dtype, copy=True):
-    return gpu(_seen(array).astype(dtype))
+def _copy(array, order="C"):
+    return _in_order(_seen(array).copy(order), order)
+
+
+def _astype(array, dtype, order="K", copy=True):
+    values = _seen(array)
+    converted = values.astype(dtype, order, copy=copy)
+    return array if converted is values else _in_order(converted, order)
 
 
 @contextmanager
@@ -109,7 +117,10 @@ def cupy_by_numpy():
     hook = SimpleNamespace(is_fusing=lambda: True, call_ufunc=_call_ufunc)
     methods |= {"__getitem__": _item, "__setitem__": _assign, "copy": _copy, "astype": _astype}
     undo = internals.override(methods)
-    with patch.object(cupy._core._kernel, "_fusion_thread_local", hook):
+    with (
+        patch.object(cupy._core._kernel, "_fusion_thread_local", hook),
+        patch.object(cupy, "asanyarray", lambda x: x),  # with which `diff` asks for the device
+    ):
         yield
     undo()
 
@@ -138,6 +149,12 @@ def _sweep(sweep, inputs):
     return sweep.final.evaluate(inputs)
 
 
+def _masked(function, count, inputs):
+    *inputs, mask = inputs
+    pairs = zip(function(inputs[:-count]), inputs[-count:])
+    return [np.where(mask, new, old) for new, old in pairs]
+
+
 class _Kernel(NamedTuple):
     function: Any  # of NumPy arrays
     dtypes: tuple
@@ -157,10 +174,13 @@ class _Builder(Builder):
     def plan(self, work, outputs, inputs, mask=None, in_place=False, **details):
         for source in (x for x in inputs if isinstance(x, Buffer) and not in_place):
             assert not any(self.clobbers(out, source) for out in outputs)
-        assert not mask
         is_sweep = isinstance(work, Sweep)
         function = partial(_sweep, work) if is_sweep else work.evaluate
         leaves = (work.final if is_sweep else work).inputs
+        if mask:
+            assert not any(self.clobbers(out, mask) for out in outputs)
+            function, inputs = partial(_masked, function, len(outputs)), [*inputs, *outputs, mask]
+            leaves = [*leaves, *(x.layout for x in (*outputs, mask))]
         return self._step(function, leaves, outputs, inputs)._replace(in_step=True)
 
     def reduce(self, reduction, axes, outputs, inputs, others=()):

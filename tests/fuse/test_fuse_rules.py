@@ -174,7 +174,7 @@ LEFT = {
     "return x.sqrt() * 2": "arrays have no method sqrt that can be fused",
     "return xp.where(x > 1)[0] * 2": f"where {ARGUMENTS}",
     "return xp.where(k, x, y) * 2": "a function that needs an array was given none",
-    "return x.astype('f4', copy=False) * 2": f"astype {ARGUMENTS}",
+    "return x.astype('f4', 'A') * 2": f"astype {ARGUMENTS}",
     "return x.astype(k) * 2": f"astype {ARGUMENTS}",
     "return xp.add(x, y, dtype=k) * 2": "a dtype is given in an unusual form",
     "return np.argmax(x * 2, dtype=None)": f"argmax {ARGUMENTS}",

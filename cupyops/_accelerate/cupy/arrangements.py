@@ -1,42 +1,23 @@
-"""The rules of CuPy's views, copies and joins."""
+"""The rules of CuPy's copies, differences and joins."""
 
-from collections.abc import Iterable
 from itertools import pairwise
 from operator import index
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..._core.dtypes import real_dtype
-from ..._core.layout import contiguous, dense_like
+from ..._core.dtypes import DType, real_dtype
+from ..._core.layout import Layout, Shape, contiguous, dense_like
 from ..._core.rules import promotion, shapes
 from ..._graph import typed
 from ..._graph.expression import apply, convert
-from ..._graph.views import Axis, View, indexed, permuted
+from ..._graph.views import Axis, View
 from ..refusals import is_number, require, truncates
-from .options import thawed
-from .ufuncs import conversion
+from .ufuncs import conversion, ufunc
 from .values import Application, Value
+from .views import at, with_moved_axes
 
-
-def seen(source: Value, view: View) -> Value:
-    return source._replace(node=typed.view(source.node, view), layout=view.of(source.layout)[0])
-
-
-def getitem(call: Application) -> Value:
-    (source,) = call.inputs
-    return seen(source, indexed(len(source.layout.shape), thawed(call.options)))
-
-
-def _permuted(source: Value, name: str, options: Iterable[object]) -> Value:
-    """NumPy's function moves the axes of an empty array, whose extents are their own numbers."""
-    axes = np.empty(range(len(source.layout.shape)), np.dtype([]))
-    function = getattr(np.ndarray, name, None) or getattr(np, name)
-    return seen(source, permuted(function(axes, *options).shape))
-
-
-def moved_axes(call: Application) -> Value:
-    return _permuted(call.inputs[0], call.row.rule, call.options)
+_MAX_DIFFERENCES = 8  # each may double the loads of an element
 
 
 def part(call: Application) -> Value:
@@ -49,9 +30,13 @@ def part(call: Application) -> Value:
     return source._replace(node=apply(name, dtype, source.node), layout=layout)
 
 
+def _in_order(shape: Shape, dtype: DType, order: str) -> Layout:
+    return contiguous(shape, dtype, range(len(shape)) if order == "F" else None)
+
+
 def copy(call: Application) -> Value:
-    (source,) = call.inputs
-    return Value(source.node, contiguous(source.layout.shape, source.layout.dtype))
+    (source,), (order,) = call.inputs, call.options
+    return Value(source.node, _in_order(source.layout.shape, source.layout.dtype, order))
 
 
 def fill(call: Application) -> Value:
@@ -65,10 +50,14 @@ def fill(call: Application) -> Value:
 
 
 def astype(call: Application) -> Value:
-    (source,), (dtype,) = call.inputs, call.options
+    (source,), (dtype, order, copies) = call.inputs, call.options
     layout, node = source.layout, conversion(source.node, dtype)
-    if len(layout.shape) < 2:
-        return Value(node, contiguous(layout.shape, dtype))
+    if dtype == layout.dtype and not copies:
+        is_in_order = order == "K" or shapes.is_contiguous(layout, order)
+        if is_in_order or not source.has_known_strides:  # CuPy gives the array itself, or may
+            return source._replace(has_known_strides=False)
+    if order != "K" or len(layout.shape) < 2:
+        return Value(node, _in_order(layout.shape, dtype, order))
     # Where strides tie or an extent is 1, CuPy's order "K" has rules of its own.
     steps = [0, *sorted(map(abs, layout.strides))]
     is_plain = all(a < b for a, b in pairwise(steps)) and 1 not in layout.shape
@@ -79,12 +68,23 @@ def astype(call: Application) -> Value:
 
 def own_transpose(call: Application) -> Value:
     (axes, wanted), own = call.options, call.inputs[0].layout.dtype
-    source = _permuted(call.inputs[0], "transpose", [axes])
+    source = with_moved_axes(call.inputs[0], "transpose", [axes])
     dtype = own if wanted is None else wanted
     require(
         is_number(dtype) and not (truncates(own, dtype) or promotion.loses_imaginary(own, dtype))
     )
     return Value(convert(source.node, dtype), contiguous(source.layout.shape, dtype))
+
+
+def diff(call: Application) -> Value:
+    (value,), (count, axis) = call.inputs, call.options
+    require(1 <= count <= _MAX_DIFFERENCES)
+    before = [slice(None)] * normalize_axis_index(axis, len(value.layout.shape))
+    options = "not_equal" if value.layout.dtype == bool else "subtract", None, None
+    for _ in range(count):
+        ends = at(value, (*before, slice(1, None))), at(value, (*before, slice(-1)))
+        value = ufunc(call._replace(options=options, inputs=ends))
+    return value
 
 
 def concatenate(call: Application) -> Value:

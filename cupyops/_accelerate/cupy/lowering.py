@@ -14,7 +14,7 @@ from ..._graph.table import FUNCTIONS
 from ..._schedule.passes import plan_graph
 from ..._schedule.plan import RESULT, FallbackError, Plan, Spec
 from ..refusals import NOT_PLAIN, OVERLAP, UNUSUAL, is_number, leaving_errors, require
-from . import arrangements, reductions, ufuncs
+from . import arrangements, masks, reductions, ufuncs, views
 from .internals import cupy
 from .options import bind
 from .values import Application, Context, Number, Rule, Value
@@ -52,12 +52,20 @@ RULES: dict[str, Rule] = {
     "reduction": reductions.reduction,
     "dot": reductions.dot,
     **{x: getattr(ufuncs, x) for x in ("ufunc", "special_power", "own_power", "conj")},
-    **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), arrangements.moved_axes),
+    **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), views.moved_axes),
+    **dict.fromkeys(("flip", "flipud", "fliplr"), views.flip),
+    **dict.fromkeys(("reshape", "ravel"), views.reshape),
     **dict.fromkeys(("real", "imag"), arrangements.part),
     **{
-        name: getattr(arrangements, name)
-        for name in ("getitem", "copy", "astype", "own_transpose", "concatenate", "roll", "fill")
+        name: getattr(views, name)
+        for name in ("getitem", "expand_dims", "squeeze", "matrix_transpose", "broadcast_to")
     },
+    **{
+        name: getattr(arrangements, name)
+        for name in ("copy", "astype", "own_transpose", "diff", "concatenate", "roll", "fill")
+    },
+    "select": masks.select,
+    "assign": masks.assign,
 }
 
 
@@ -108,17 +116,17 @@ class Lowering:
         return Value(typed.array(node.detail, operand.dtype), operand)
 
     def _store(self, store: Node) -> Node:
-        (value, *masks), slot = map(self.values.__getitem__, store.arguments), store.detail.target
+        (value, *mask), slot = map(self.values.__getitem__, store.arguments), store.detail.target
         if not (target := self.values[slot]):
             require(value.has_known_strides, UNKNOWN_STRIDES)
             self._new[slot.detail] = layout = value.layout._replace(address=0)
             target = Value(typed.array(slot.detail, layout.dtype), layout)
         dtype = target.layout.dtype
-        needed = shapes.broadcast([x.layout.shape for x in (target, value, *masks)])
+        needed = shapes.broadcast([x.layout.shape for x in (target, value, *mask)])
         shapes.check_out(target.layout, needed)
-        require(all(mask.layout.dtype == bool for mask in masks))
+        require(all(x.layout.dtype == bool for x in mask))
         node = value.node if value.node.dtype == dtype else ufuncs.conversion(value.node, dtype)
-        return typed.store(target.node, node, *(mask.node for mask in masks))
+        return typed.store(target.node, node, *(x.node for x in mask))
 
     def plan(self) -> Plan:
         context, is_group = self._context, self._given is not None

@@ -72,7 +72,7 @@ def _copy(own: Method) -> Method:
     def copy(self: Any, order: Any = "C") -> Any:
         if type(self) is ndarray and type(order) is str and order == "C" and self.size:
             try:
-                return take("copy", (), (None, self))
+                return take("copy", ("C",), (None, self))
             except FallbackError:
                 pass
         return own(self, order)

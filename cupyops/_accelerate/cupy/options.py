@@ -76,7 +76,19 @@ def _of_reduction(axis: Any, dtype: Any, ddof: Any, keepdims: Any) -> tuple[Any,
     return axes, None if dtype is None else as_dtype(dtype), ddof, bool(keepdims)
 
 
-def _by_name(ufunc: Any) -> Any:
+def _as_order(order: Any, *allowed: str) -> str:
+    if not (type(order) is str and order in allowed):
+        raise FallbackError(UNUSUAL)
+    return order
+
+
+def _of_astype(dtype: Any, order: Any, copy: Any) -> tuple[Any, ...]:
+    if type(copy) is not bool:
+        raise FallbackError(UNUSUAL)
+    return as_dtype(float if dtype is None else dtype), _as_order(order, "K", "C", "F"), copy
+
+
+def by_name(ufunc: Any) -> Any:
     """A name is plain data. A ufunc that has none in `cupy` stands for itself."""
     name = ufunc.name.removeprefix("cupy_")
     return name if vars(cupy).get(name) is ufunc else ufunc
@@ -84,8 +96,9 @@ def _by_name(ufunc: Any) -> Any:
 
 _BY_RULE: dict[str, Callable[..., tuple[Any, ...]]] = {
     "reduction": _of_reduction,
-    "ufunc": lambda ufunc, dtype, casting: (_by_name(ufunc), as_dtype(dtype), casting),
-    "astype": lambda dtype: (as_dtype(float if dtype is None else dtype),),
+    "ufunc": lambda ufunc, dtype, casting: (by_name(ufunc), as_dtype(dtype), casting),
+    "astype": _of_astype,
+    "copy": lambda order: (_as_order(order, "C", "F"),),
     "own_transpose": lambda axes, dtype: (frozen(axes), as_dtype(dtype)),
 }
 

@@ -8,10 +8,12 @@ from ..._accelerate.cupy.options import frozen
 from ..._graph import calls
 from ..._graph.calls import Call, Given
 from ..._graph.node import Node
+from ..._graph.table import FUNCTIONS
 from ..._schedule.plan import RESULT
 from .program import Host, Program
 
-PARTS = "real", "imag"
+PARTS, RESHAPES = ("real", "imag"), ("reshape", "ravel")
+ADVANCED_INDEX = "an array is indexed by an array or a list"
 
 
 class DeclinedError(Exception):
@@ -28,13 +30,29 @@ class Array:
     views: tuple[Call, ...] = ()  # between that and this
     may_alias: bool = False  # whether `root` may turn out to be its own argument
     parent: "Array | None" = None  # that this is the last of those views of
+    form: str = ""  # its code, with a field for its parent's
 
-    def seen(self, code: str, view: Call) -> "Array":
-        return Array(code, self.base, self.root, (*self.views, view), self.may_alias, self)
+    def seen(self, form: str, view: Call) -> "Array":
+        views = *self.views, view
+        return Array(
+            form.format(self.code), self.base, self.root, views, self.may_alias, self, form
+        )
+
+    @property
+    def may_be_a_copy(self) -> bool:
+        return any(FUNCTIONS[view.function].rule in RESHAPES for view in self.views)
 
     @property
     def is_a_part(self) -> bool:
         return any(view.function in PARTS for view in self.views)
+
+
+@dataclass
+class Selected:
+    """The elements of an array that a mask picks. Until they are assigned, all are worked on."""
+
+    whole: Array
+    mask: Array
 
 
 def name_of_new(root: Node) -> str:
@@ -88,6 +106,13 @@ class Arrays:
     def existing(self, host: Host) -> Array:
         return Array(host.code, base=host)
 
+    def made_on_host(self, code: str) -> Array:
+        """A view. Each result that is spelt so is made anew, and so is an object of its own."""
+        return Array(code, base=self._program.compute(code))
+
+    def call(self, own: Call, arguments: Sequence[Node]) -> Node:
+        return self.add(calls.call(own._replace(number=len(self.nodes)), arguments))
+
     def new(
         self,
         function: str,
@@ -97,8 +122,7 @@ class Arrays:
     ) -> Array:
         """`in_place`, the result has the layout of the first operand."""
         arguments = [*map(self.node_of, operands)]
-        call = Call(function, options, int(in_place), len(self.nodes))
-        node = self.add(calls.call(call, arguments + arguments[:in_place]))
+        node = self.call(Call(function, options, int(in_place)), arguments + arguments[:in_place])
         return Array(name_of_new(node), root=node)
 
     def on_host(self, array: Array) -> Host:
@@ -108,10 +132,10 @@ class Arrays:
 
     def indexed(self, array: Array, index: Host) -> Array:
         """A constant view is part of the graph. Of an existing array, CuPy makes any other."""
-        code = f"{array.code}[{index.code}]"
+        form = f"{{}}[{index.code}]"
         if index.is_constant:
-            return array.seen(code, Call("getitem", frozen(index.value)))
+            return array.seen(form, Call("getitem", frozen(index.value)))
         if array.base:
-            return Array(code, base=self._program.compute(code))
+            return self.made_on_host(form.format(array.code))
         self.given.append(f"frozen({index.code})")
-        return array.seen(code, Call("getitem", Given(len(self.given) - 1)))
+        return array.seen(form, Call("getitem", Given(len(self.given) - 1)))

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..._accelerate.cupy.internals import cupy, is_scalar, ndarray
-from ..._accelerate.cupy.options import bind, frozen
+from ..._accelerate.cupy.options import bind, by_name, frozen
 from ..._graph.calls import Call
 from ..._graph.table import NAMED, SPELLINGS, Function
 from ..._schedule.plan import FallbackError
-from .arrays import PARTS, Array, Arrays, DeclinedError
+from .arrays import ADVANCED_INDEX, PARTS, RESHAPES, Array, Arrays, DeclinedError, Selected
 from .program import Host, Program
+
+_BY_SHAPE = *RESHAPES, "broadcast_to"
 
 
 def _library_of(function: Any) -> str:
@@ -58,6 +60,15 @@ def _checked(operands: Sequence[Any]) -> Sequence[Array | Host]:
     return operands
 
 
+def _accepts(row: Function, count: int) -> bool:
+    """So many arguments after its inputs."""
+    try:
+        row.signature(*[None] * count)
+    except TypeError:
+        return False
+    return True
+
+
 class Functions:
     def __init__(self, program: Program, arrays: Arrays) -> None:
         self._program, self._arrays = program, arrays
@@ -98,6 +109,18 @@ class Functions:
 
     def ufunc(
         self, ufunc: Any, operands: Sequence[Any], dtype: Any = None, in_place: bool = False
+    ) -> Array | Selected:
+        if masks := [x.mask for x in operands if isinstance(x, Selected)]:
+            # A special function may never end on a value that the mask is there to keep from it.
+            is_plain = isinstance(by_name(ufunc), str)
+            if not is_plain or {*masks} != {masks[0]} or Array in map(type, operands):
+                raise DeclinedError(ADVANCED_INDEX)
+            wholes = [getattr(x, "whole", x) for x in operands]
+            return Selected(self._whole_ufunc(ufunc, wholes, dtype, in_place), masks[0])
+        return self._whole_ufunc(ufunc, operands, dtype, in_place)
+
+    def _whole_ufunc(
+        self, ufunc: Any, operands: Sequence[Any], dtype: Any, in_place: bool
     ) -> Array:
         if len(operands) != ufunc.nin:
             raise DeclinedError(f"{ufunc.__name__} is given an out")
@@ -117,24 +140,60 @@ class Functions:
         """Of a method, or else of that `function`."""
         if not (row := SPELLINGS.get(spelling)):
             raise DeclinedError(f"arrays have no method {spelling[1:]} that can be fused")
+        if any(isinstance(x, Selected) for x in arguments):
+            raise DeclinedError(ADVANCED_INDEX)
+        if row.rule in _BY_SHAPE:
+            array, *shape = arguments
+            if keywords or not (_accepts(row, len(shape)) and {*map(type, shape)} <= {Host}):
+                raise DeclinedError(f"{row.rule} has arguments that cannot be fused")
+            if isinstance(array, Array) and array.base:
+                return self._with_new_shape(row, array, shape)
+            if not all(extent.is_constant for extent in shape):
+                raise DeclinedError("it gives a new array a shape that may change between calls")
         is_librarys = function and not spelling.startswith("cupyops.")
         functions = (function, attrgetter(spelling)(cupy)) if is_librarys else ()
         options, first = self._options(row, arguments, keywords, *functions), arguments[0]
         if not (isinstance(first, Array) or row.rule == "own_power"):
             raise DeclinedError("a function that needs an array was given none")
         if row.name in PARTS:
-            return first.seen(f"{first.code}.{row.name}", Call(row.name))
+            return first.seen(f"{{}}.{row.name}", Call(row.name))
         if row.is_view:
-            own = self._program.constant(
-                getattr(ndarray, row.rule, None) or getattr(cupy, row.rule)
-            )
-            code = f"{own.code}({first.code}, *{self._program.constant(options).code})"
-            view = first.seen(code, Call(row.name, options))
+            form = f"{self._maker_of(row)}({{}}, *{self._program.constant(options).code})"
+            view = first.seen(form, Call(row.name, options))
             self._arrays.node_of(view)  # so that it is checked, even if nothing reads it
             return view
         if row.rule == "conj":
             return self._conj(first)
+        if row.rule == "astype":
+            return self._astype(first, *options)
         return self._arrays.new(row.name, _checked(arguments[: row.inputs]), options)
+
+    def _maker_of(self, view: Function) -> str:
+        """The code of CuPy's own function."""
+        own = getattr(ndarray, view.rule, None) or getattr(cupy, view.rule)
+        return self._program.constant(own).code
+
+    def _with_new_shape(self, row: Function, array: Array, given: Sequence[Host]) -> Array:
+        """CuPy makes this view of an existing array, so a new shape needs no new plan."""
+        program, host = self._program, self._arrays.on_host(array)
+        if row.rule in RESHAPES and not program.equal(
+            program.compute(f"{host.code}._c_contiguous")
+        ):
+            raise DeclinedError("it reshapes an array that is not contiguous, and so may copy it")
+        shape = program.compute(f"frozen(({''.join(f'{x.code}, ' for x in given)}))")
+        return self._arrays.made_on_host(f"{self._maker_of(row)}({host.code}, *{shape.code})")
+
+    def _astype(self, a: Array, dtype: Any, order: str, copies: bool) -> Array:
+        """Unless it `copies`, CuPy gives an array itself that needs no change."""
+        if a.base and not copies:
+            host, wanted = self._arrays.on_host(a).code, self._program.constant(dtype).code
+            is_in_order = "True" if order == "K" else f"{host}.flags.{order.lower()}_contiguous"
+            is_as_wanted = self._program.compute(f"{host}.dtype == {wanted} and {is_in_order}")
+            if self._program.equal(is_as_wanted):
+                return a
+        result = self._arrays.new("astype", [a], (dtype, order, copies))
+        result.may_alias = not (copies or a.base)
+        return result
 
     def _conj(self, a: Array) -> Array:
         """Of a real array, CuPy gives the array itself."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from ..protocol import FIRST, RETURNED, Step
+from ..protocol import FIRST, RETURNED, GroupStep
 from .syntax import (
     first_opaque,
     is_guess,
@@ -66,17 +66,30 @@ def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
             return f"`{ast.unparse(other):.40}`"
 
 
+def _may_write_by_mask(statement: ast.stmt, numbers: Names, assigned: Names) -> bool:
+    """Whether its target's index is a condition, or a name that the group has bound."""
+    match _written(statement):
+        case ast.Subscript(slice=ast.Name(id=name)):
+            return name in assigned and name not in numbers
+        case ast.Subscript(slice=ast.Compare() | ast.UnaryOp(op=ast.Invert()) as index):
+            return is_operation(index, numbers)
+        case ast.Subscript(slice=ast.BinOp(op=ast.BitAnd() | ast.BitOr()) as index):
+            return any(isinstance(x, ast.Compare) for x in operations(index, numbers))
+    return False
+
+
 def does_work(statement: ast.stmt, numbers: Names, assigned: Names = ()) -> bool:
     """`assigned` are the names that the group has bound so far."""
     (first, *others), target = _expressions(statement) or [], getattr(statement, "target", None)
     if isinstance(statement, ast.AugAssign):
         return getattr(target, "id", None) not in numbers
     is_stored = bool(others) and isinstance(first, ast.Name) and first.id in assigned
+    is_stored |= _may_write_by_mask(statement, numbers, assigned)
     return is_stored or any(operations(first, numbers, guessing=True))
 
 
 def _does_more_than_guess(statement: ast.stmt, numbers: Names) -> bool:
-    if isinstance(statement, ast.AugAssign):
+    if isinstance(statement, ast.AugAssign) or _may_write_by_mask(statement, numbers, ()):
         return does_work(statement, numbers)
     first, *_ = _expressions(statement) or []
     return not all(map(is_guess, operations(first, numbers, guessing=True)))
@@ -126,7 +139,9 @@ def leading_group(
         if is_late and number and any(map(spells_reduction, (block[0], statement))):
             ending = f"the statement on line {statement.lineno}"
             break
-        if isinstance(written, ast.Subscript) and assigned & {*names_read(written.value)}:
+        if isinstance(written, ast.Subscript) and _may_write_by_mask(statement, numbers, assigned):
+            written = written.value  # which is changed as a whole, as it is by `+=`
+        elif isinstance(written, ast.Subscript) and assigned & {*names_read(written.value)}:
             ending = f"the write to a part of a new array on line {statement.lineno}"
             break
         if does_work(statement, numbers, assigned):
@@ -148,16 +163,16 @@ def steps_of(
     ending: str,
     bound: Names,
     live_after: Mapping[ast.stmt, Names] | None,
-) -> list[Step]:
+) -> list[GroupStep]:
     """With no `live_after`, every name may be read again."""
-    steps, assigned = list[Step](), dict[str, None]()
+    steps, assigned = list[GroupStep](), dict[str, None]()
     endings = [*(f"line {x.lineno}" for x in statements[1:]), ending]
     for statement, own_ending in zip(statements, endings):
         has_guess = bool(obstacle(statement, {*bound, *assigned}))
         assigned |= dict.fromkeys(names_bound(statement))
         unread = [x for x in assigned if live_after and x not in live_after[statement]]
         binds = [RETURNED] if isinstance(statement, ast.Return) else names_bound(statement)
-        steps.append(Step(binds, unread, own_ending, has_guess))
+        steps.append(GroupStep(binds, unread, own_ending, has_guess))
     return steps
 
 

@@ -24,7 +24,7 @@ from itertools import accumulate
 from types import CodeType
 from typing import Any
 
-from ..protocol import RETURNED, TOO_LATE, Source, Step
+from ..protocol import RETURNED, TOO_LATE, GroupStep, Source
 from ..sites import Site, site_for
 from . import chains, gates, groups, scopes, written
 from .syntax import (
@@ -215,7 +215,7 @@ class Rewriter(ast.NodeTransformer):
                     return _then_unbinding(node, parts)
         return node
 
-    def _sources(self, statements: Sequence[ast.stmt], steps: Sequence[Step]) -> list[Source]:
+    def _sources(self, statements: Sequence[ast.stmt], steps: Sequence[GroupStep]) -> list[Source]:
         """From each of the statements to the last. They get copies, which stay as they are."""
         scope, copies = self._scope, copied([*statements])
         in_loop = scope.switches is not None
@@ -277,7 +277,7 @@ class Rewriter(ast.NodeTransformer):
         template = f"if {test}: $fused\nelse: $written"
         return filled(template, statements[0], fused=[fused], written=as_written)
 
-    def _otherwise(self, statement: ast.stmt, step: Step) -> list[ast.stmt]:
+    def _otherwise(self, statement: ast.stmt, step: GroupStep) -> list[ast.stmt]:
         """What runs if no site does it."""
         self._guessed = getattr(statement, "value", None)
         found = self._statement(statement) if step.is_guess else [statement]
@@ -363,7 +363,7 @@ class Rewriter(ast.NodeTransformer):
 
     def _site_of(self, node: ast.expr, is_guess: bool = False) -> tuple[Site, str]:
         """With the text of its test."""
-        step = Step([RETURNED], (), "the end of its expression", is_guess)
+        step = GroupStep([RETURNED], (), "the end of its expression", is_guess)
         (source,) = self._sources([ast.copy_location(ast.Return(node), node)], [step])
         site = self._add(source)
         return site, self._test(site)

@@ -32,9 +32,8 @@ def _is_known(node: ast.Call) -> bool:
     name = called(node)
     if isinstance(node.func, ast.Name) and name in ("sum", "any", "all", "copy"):  # Python's own
         return False
-    return any(name in names for names in (NAMED, NUMBER_TYPES, _NUMBER_BUILTINS)) or _is_of_math(
-        node.func
-    )
+    is_listed = any(not row.is_guessed for row in NAMED.get(name, ()))
+    return is_listed or name in NUMBER_TYPES or name in _NUMBER_BUILTINS or _is_of_math(node.func)
 
 
 def _is_dotted_name(node: ast.expr) -> bool:
@@ -47,6 +46,8 @@ def _may_be_known(node: ast.Call) -> bool:
     """Whether what it calls could be a ufunc, or another function of the table."""
     if any(keyword.arg in (None, "out") for keyword in node.keywords):
         return False
+    if any(row.is_guessed for row in NAMED.get(called(node), ())):
+        return True
     is_builtin = isinstance(node.func, ast.Name) and hasattr(builtins, node.func.id)
     has_operand = not all(is_number(argument, ()) for argument in node.args)
     return has_operand and _is_dotted_name(node.func) and not is_builtin
