@@ -20,6 +20,7 @@ from .protocol import NAME, NO_ARRAYS, CutShort, Outcome, Postponed, Source, Tra
 from .tracing import is_watched
 
 MAX_VARIANTS = 64
+MAX_WRONG_GUESSES = 8  # of a site that has never fused anything, after which it no longer tries
 TOO_VARIED = f"its values have come in over {MAX_VARIANTS} combinations of types"
 # What the work on the host raises, where the group as written will raise it again.
 HOST_ERRORS = ArithmeticError, LookupError, TypeError, ValueError, AttributeError, MemoryError
@@ -44,6 +45,7 @@ class Site:
         self.shorter: dict[int, Site] = {}  # by their counts of statements
         self.cut_by = ""  # why the whole could not be fused, when this last ran in its place
         self._has_seen_arrays = False
+        self._guesses_left = MAX_WRONG_GUESSES
 
     def turn_off(self) -> None:
         """Until its loop starts again; unless it has ever seen a GPU array."""
@@ -52,6 +54,8 @@ class Site:
             setattr(SWITCHBOARD, self.switch, False)
 
     def run(self, *values: Any) -> Outcome:
+        if self._guesses_left <= 0:
+            return ()
         try:
             if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():
                 return ()
@@ -109,6 +113,9 @@ class Site:
         if reason is NO_ARRAYS or (source.steps[0].is_guess and not is_postponed):
             if source.has_switch:
                 whole.turn_off()
+            has_been_of_use = whole.fused or whole._has_seen_arrays
+            if reason is not NO_ARRAYS and not (has_been_of_use or source.may_have_own_bits):
+                whole._guesses_left -= 1
             return ()
         site.left[reason] += 1
         whole._has_seen_arrays = True

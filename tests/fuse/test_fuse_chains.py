@@ -103,6 +103,14 @@ def test_the_same_call_is_fused_only_while_it_holds_a_ufunc():
     assert [x.calls for x in fused.report().groups if x.first_line < x.last_line] == [3]
 
 
+@pytest.mark.parametrize(("exponent", "gives_up"), [("2", True), ("2.5", False)])
+def test_wrong_guesses_are_given_up_unless_bits_depend_on_it(exponent, gives_up):
+    fused, given = cupyops.fuse(program_of(f"return k(x) ** {exponent} + 1")), variables(gpu, cupy)
+    for function in *[lambda x: x] * sites.MAX_WRONG_GUESSES, np.sqrt:
+        fused(**given | {"k": function})
+    assert any(x.ended_by == "its return" for x in fused.report().groups) != gives_up
+
+
 def test_a_global_that_a_call_first_binds_is_not_read_before_it():
     source = "def start(x):\n global scale\n scale = 3\n return x\n"
     source += "def work(x):\n t = start(x * 2)\n return t * scale + start(t) * scale\n"

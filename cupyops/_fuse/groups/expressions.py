@@ -10,7 +10,14 @@ import math
 import sys
 from collections import namedtuple
 from collections.abc import Sequence
-from types import BuiltinMethodType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -18,7 +25,7 @@ import numpy as np
 from ..._accelerate.cupy.internals import SCALARS, cupy, is_scalar, ndarray
 from ..._accelerate.cupy.options import is_basic_index
 from ..._graph.calls import Call
-from ..._graph.table import OPERATORS, SPECIAL_POWERS
+from ..._graph.table import NAMED, OPERATORS, SPECIAL_POWERS
 from .arrays import ADVANCED_INDEX, PARTS, Array, Arrays, DeclinedError, Selected
 from .functions import Functions, spelling_of, ufunc_of
 from .program import Host, Program
@@ -69,6 +76,10 @@ def _works_on_numbers(function: Any) -> bool:
 
 
 def _is_known(function: Any) -> bool:
+    """A variant that has declined a function asks in each call, so the commonest come first."""
+    kind = type(function)
+    if kind is MethodType or (kind is FunctionType and function.__name__ not in NAMED):
+        return False
     return bool(
         function is len
         or _works_on_numbers(function)
