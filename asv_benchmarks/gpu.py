@@ -184,6 +184,13 @@ class Groups(_Suite):
         return _measure(self.suite)
 
 
+class Idioms(_Suite):
+    suite, params = "idioms", _expression_parameters("idioms", peers.CUPY_FUSE)
+
+    def setup_cache(self) -> Results:
+        return _measure(self.suite)
+
+
 class UfuncSurvey(_OnGpu):
     unit = "times a copy's"
     params = (list(report.SURVEY_SUMMARIES), ("cupyops", "cupy"))

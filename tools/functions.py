@@ -32,7 +32,8 @@ def text() -> str:
     ufuncs = [name for row in rows if row.rule == "ufunc" for name in row.spellings]
     operators = _listed(row.symbol for row in OPERATORS if row.ufunc)
     ending = (
-        f"`fuse` also reads the operators {operators}; and these ufuncs: {_listed(sorted(ufuncs))}."
+        f"`fuse` also reads the operators {operators}, and any ufunc that has other work beside "
+        f"it. These ufuncs need no other: {_listed(sorted(ufuncs))}."
     )
     table = "".join(_line(row) for row in rows if row.rule != "ufunc")
     return f"{_INTRODUCTION}{table}\n{textwrap.fill(ending, 100)}\n"

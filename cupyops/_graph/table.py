@@ -118,7 +118,7 @@ SPECIAL_POWERS: dict[type, dict[Any, str]] = {
     float: {2.0: "square", 0.5: "sqrt", -1.0: "reciprocal"},
 }
 
-# Any ufunc is hooked. These names only tell the rewriter where to look for one.
+# Any ufunc is hooked, and may join a group. A call with one of these names is enough to begin one.
 _UFUNC_NAMES = """abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh acos acosh
 asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor bitwise_not cbrt ceil conj conjugate
 copysign cos cosh deg2rad degrees divide equal erf erfc exp exp2 expit expm1 fabs floor floor_divide

@@ -51,10 +51,9 @@ def _values(text: str) -> Values:
 
 def listed(suite: str) -> list[ExpressionCase]:
     cases = json.loads((Path(__file__).parent / "cases" / f"{suite}.json").read_text())
+    fuses = suite in ("groups", "idioms")
     return [
-        ExpressionCase(
-            x["name"], {k: _values(v) for k, v in x["arrays"].items()}, x["code"], suite == "groups"
-        )
+        ExpressionCase(x["name"], {k: _values(v) for k, v in x["arrays"].items()}, x["code"], fuses)
         for x in cases
     ]
 

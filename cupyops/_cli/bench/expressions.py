@@ -93,7 +93,8 @@ def _calls(case: ExpressionCase, rivals: Sequence[str]) -> tuple[dict[str, Calla
         calls[name] = partial(function(name), *tensors)
         wait_for_device(calls[name]())
     if case.fuses:
-        with suppress(AttributeError, NotImplementedError):  # as for `.T`, slices and keepdims
+        # As for `.T`, slices, keepdims, and any function that is no ufunc.
+        with suppress(AttributeError, NotImplementedError, TypeError, ValueError, IndexError):
             wait_for_device(function(CUPY_FUSE)(*arrays))
             calls[CUPY_FUSE] = partial(function(CUPY_FUSE), *arrays)
     return {"cupyops": ours} | calls, sum(array.nbytes for array in (*arrays, wanted))

@@ -46,7 +46,7 @@ _OTHER_PARTS: dict[str, Callable[[], Any]] = {
     "cold": latency.cold_starts,
     "streamed": streaming.measure,
 }
-_LISTED = "elementwise", "reductions", "groups"
+_LISTED = "elementwise", "reductions", "groups", "idioms"
 _DRAWN = {
     "ufuncs": expression_cases.random_ufuncs,
     "random-reductions": expression_cases.random_reductions,
