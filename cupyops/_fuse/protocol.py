@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._accelerate.reasons import Located
+
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 NEXT_STEP, MADE = "__cupyops_next_step__", "__cupyops_made__"  # chains.py explains these
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
@@ -30,16 +32,8 @@ class Postponed(str):
     """A reason that will pass, such as a kernel that is still compiling."""
 
 
-class CutShort(str):
-    """A reason why one statement of several cannot be fused. Those `before` it may yet be."""
-
-    before: int
-
-    @classmethod
-    def after(cls, before: int, reason: str) -> "CutShort":
-        cut = cls(reason)
-        cut.before = before
-        return cut
+class AtStatement(Located):
+    """Its number is that of a statement which cannot be fused. Those before it may yet be."""
 
 
 class GroupStep(NamedTuple):

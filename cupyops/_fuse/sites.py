@@ -16,7 +16,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from .._accelerate.cupy.requirements import obstacle_to_fusing
-from .protocol import NAME, NO_ARRAYS, CutShort, Outcome, Postponed, Source, TracedGroup, Variant
+from .protocol import NAME, NO_ARRAYS, AtStatement, Outcome, Postponed, Source, TracedGroup, Variant
 from .tracing import is_watched
 
 MAX_VARIANTS = 64
@@ -105,7 +105,7 @@ class Site:
         is_postponed = isinstance(reason, Postponed)
         if count > 1 and reason is not NO_ARRAYS and not is_postponed:
             # With no sign of which statement it was, halving finds that.
-            if before := reason.before if isinstance(reason, CutShort) else count // 2:
+            if before := reason.number if isinstance(reason, AtStatement) else count // 2:
                 site = whole._up_to(before)
                 whole._has_seen_arrays, site.cut_by = True, reason
                 return site.run(*values)

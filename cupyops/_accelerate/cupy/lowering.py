@@ -13,6 +13,7 @@ from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
 from ..._schedule.passes import plan_graph
 from ..._schedule.plan import RESULT, FallbackError, Plan, Spec
+from ..reasons import Located
 from ..refusals import NOT_PLAIN, OVERLAP, UNUSUAL, is_number, leaving_errors, require
 from . import arrangements, masks, reductions, ufuncs, views
 from .internals import cupy
@@ -22,16 +23,8 @@ from .values import Application, Context, Number, Rule, Value
 UNKNOWN_STRIDES = "a result's strides, or whether it is a new array, are up to CuPy"
 
 
-class AtNode(str):
-    """A reason to leave a group, with the `number` of the node that it is about."""
-
-    number: int
-
-    @classmethod
-    def of(cls, reason: str, number: int) -> "AtNode":
-        own = cls(reason)
-        own.number = number
-        return own
+class AtNode(Located):
+    """Its number is that of a node."""
 
 
 def _call_by_name(context: Context, name: str, *inputs: Any, **keywords: Any) -> Any:
@@ -90,9 +83,9 @@ class Lowering:
                 require(value.layout.size > 0, "an array is empty")
                 require(node.arguments or value.layout.aligned, "an array is misaligned")
         except FallbackError as error:
-            raise FallbackError(AtNode.of(error.reason, len(self.values))) from error.__cause__
+            raise FallbackError(AtNode.at(len(self.values), error.reason)) from error.__cause__
         except Exception as error:  # as in `leaving_errors`
-            raise FallbackError(AtNode.of(UNUSUAL, len(self.values))) from error
+            raise FallbackError(AtNode.at(len(self.values), UNUSUAL)) from error
         return value
 
     def _value(self, node: Node) -> Any:

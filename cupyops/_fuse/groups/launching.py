@@ -17,7 +17,7 @@ from ..._runtime.backend import Vetted
 from ..._runtime.calls import RUNNERS
 from ..._runtime.launcher import HeldCalls
 from ..._schedule.plan import RESULT, FallbackError, NotYetError, Plan, Spec
-from ..protocol import CutShort, Outcome, Postponed, TracedGroup
+from ..protocol import AtStatement, Outcome, Postponed, TracedGroup
 from .memory import peak_as_written
 
 MORE_MEMORY = "it would hold more arrays at once than it does as written"
@@ -51,7 +51,7 @@ def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None
     except FallbackError as fallback:
         reason, ends = fallback.reason, group.statement_ends
     if isinstance(reason, AtNode) and len(ends) > 1 and reason.number < ends[-1]:
-        return CutShort.after(bisect_right(ends, reason.number), reason)
+        return AtStatement.at(bisect_right(ends, reason.number), reason)
     return reason
 
 

@@ -16,7 +16,7 @@ from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
 from ..._graph.typed import store
 from ..._schedule.plan import RESULT
-from ..protocol import FIRST, NO_ARRAYS, RETURNED, CutShort, Source, TracedGroup, Variant
+from ..protocol import FIRST, NO_ARRAYS, RETURNED, AtStatement, Source, TracedGroup, Variant
 from .arrays import ADVANCED_INDEX, Array, DeclinedError, Selected, name_of_new
 from .expressions import Expressions, Items, arrays_in
 from .launching import after_launching, launch
@@ -224,5 +224,5 @@ def trace(source: Source, values: Sequence[Any], unmade: Any) -> tuple[Variant, 
     except DeclinedError as declined:
         # If the fault is in no one statement, the first runs as written and the next starts anew.
         before = len(tracer.statement_ends) % len(source.statements)
-        reason = CutShort.after(before, str(declined)) if tracer.has_arrays else NO_ARRAYS
+        reason = AtStatement.at(before, str(declined)) if tracer.has_arrays else NO_ARRAYS
         return tracer.program.decline(reason), None
