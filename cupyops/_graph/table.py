@@ -213,6 +213,10 @@ def _as_reshape(shape: Any = None, *, newshape: Any = None) -> Any:
     return None, (newshape if shape is None else shape,)
 
 
+def _last_two_axes() -> Any:
+    return None, (-1, -2)
+
+
 def _outer(call: Any, a: Any, b: Any) -> Any:
     column, row = call("reshape", a, shape=(-1, 1)), call("reshape", b, shape=(1, -1))
     return call("multiply", column, row)
@@ -220,11 +224,11 @@ def _outer(call: Any, a: Any, b: Any) -> Any:
 
 _GUESSED = (
     _view("flip", _along, "flip"),
-    _view("flipud", _no_options, "flipud"),
-    _view("fliplr", _no_options, "fliplr"),
+    _view("flipud", lambda: (None, (0,)), "flipud")._replace(rule="flip"),
+    _view("fliplr", lambda: (None, (1,)), "fliplr")._replace(rule="flip"),
     _view("expand_dims", _along, "expand_dims"),
     _view("squeeze", _along, "squeeze", ".squeeze"),
-    _view("matrix_transpose", _no_options, "matrix_transpose"),
+    _view("matrix_transpose", _last_two_axes, "matrix_transpose")._replace(rule="swapaxes"),
     _view("broadcast_to", lambda shape: (None, (shape,)), "broadcast_to"),
     _view("reshape", _as_reshape, "reshape"),
     _view("reshape by extents", lambda *shape: (None, shape), ".reshape")._replace(rule="reshape"),

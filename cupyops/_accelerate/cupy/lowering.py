@@ -46,12 +46,11 @@ RULES: dict[str, Rule] = {
     "dot": reductions.dot,
     **{x: getattr(ufuncs, x) for x in ("ufunc", "special_power", "own_power", "conj")},
     **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), views.moved_axes),
-    **dict.fromkeys(("flip", "flipud", "fliplr"), views.flip),
     **dict.fromkeys(("reshape", "ravel"), views.reshape),
     **dict.fromkeys(("real", "imag"), arrangements.part),
     **{
         name: getattr(views, name)
-        for name in ("getitem", "expand_dims", "squeeze", "matrix_transpose", "broadcast_to")
+        for name in ("getitem", "flip", "expand_dims", "squeeze", "broadcast_to")
     },
     **{
         name: getattr(arrangements, name)

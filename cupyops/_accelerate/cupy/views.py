@@ -40,12 +40,8 @@ def moved_axes(call: Application) -> Value:
     return with_moved_axes(call.inputs[0], call.row.rule, call.options)
 
 
-def matrix_transpose(call: Application) -> Value:
-    return with_moved_axes(call.inputs[0], "swapaxes", (-1, -2))
-
-
 def flip(call: Application) -> Value:
-    (source,), (axis,) = call.inputs, call.options or [("flipud", "fliplr").index(call.row.name)]
+    (source,), (axis,) = call.inputs, call.options
     rank = len(source.layout.shape)
     axes = range(rank) if axis is None else normalize_axis_tuple(axis, rank)
     return at(source, (_BACKWARDS if i in axes else _WHOLE for i in range(rank)))
