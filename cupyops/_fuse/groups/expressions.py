@@ -22,18 +22,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._accelerate.cupy.internals import SCALARS, cupy, is_scalar, ndarray
+from ..._accelerate.cupy.internals import SCALAR_IDS, cupy, is_scalar, ndarray
 from ..._accelerate.cupy.options import is_basic_index
 from ..._graph.calls import Call
 from ..._graph.table import NAMED, OPERATORS, SPECIAL_POWERS
 from .arrays import ADVANCED_INDEX, PARTS, Array, Arrays, DeclinedError, Selected
 from .functions import Functions, spelling_of, ufunc_of
-from .program import Host, Program
+from .program import Host, Program, tuple_of
 
 _OPERATORS = {row.syntax: row for row in OPERATORS}
 _FACTS = "shape", "size", "ndim", "dtype"
 _FIELDS = MemberDescriptorType, type(namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
-_ON_NUMBERS = {*map(id, (abs, min, max, *SCALARS))}
+_ON_NUMBERS = {*SCALAR_IDS, *map(id, (abs, min, max))}
 _PLAIN_LOOKUPS: tuple[Any, ...] = (
     object.__getattribute__,
     SimpleNamespace.__getattribute__,
@@ -119,9 +119,6 @@ class Expressions:
         """As a constant, if the parts that it was made of are."""
         return self.program.fold(found) if all(part.is_constant for part in parts) else found
 
-    def _host_tuple(self, items: Sequence[Host]) -> Host:
-        return self.program.compute(f"({''.join(f'{item.code}, ' for item in items)})")
-
     def value(self, node: ast.expr) -> Any:
         return getattr(self, f"_{type(node).__name__.lower()}")(node)
 
@@ -141,7 +138,7 @@ class Expressions:
         items = [*map(self.whole, node.elts)]
         if not all(isinstance(item, Host) for item in items):
             return Items(items)
-        return self._folded(self._host_tuple(items), items)
+        return self._folded(self.program.compute(tuple_of(items)), items)
 
     def _list(self, node: ast.List) -> Items:
         return _ListItems(map(self.whole, node.elts))
@@ -235,7 +232,7 @@ class Expressions:
         if not all(isinstance(item, Host) for item in items):
             raise DeclinedError(ADVANCED_INDEX)
         is_whole = not isinstance(node, ast.Tuple) and type(items[0].value) is tuple
-        found = items[0] if is_whole else self._host_tuple(items)
+        found = items[0] if is_whole else self.program.compute(tuple_of(items))
         is_basic = is_basic_index(found.value)
         # What a tuple or a slice holds may change its type, unless the index spells it out.
         if any(

@@ -15,7 +15,7 @@ from ..._graph.calls import Call
 from ..._graph.table import NAMED, SPELLINGS, Function
 from ..._schedule.plan import FallbackError
 from .arrays import ADVANCED_INDEX, PARTS, RESHAPES, Array, Arrays, DeclinedError, Selected
-from .program import Host, Program
+from .program import Host, Program, tuple_of
 
 _BY_SHAPE = *RESHAPES, "broadcast_to"
 
@@ -180,7 +180,7 @@ class Functions:
             program.compute(f"{host.code}._c_contiguous")
         ):
             raise DeclinedError("it reshapes an array that is not contiguous, and so may copy it")
-        shape = program.compute(f"frozen(({''.join(f'{x.code}, ' for x in given)}))")
+        shape = program.compute(f"frozen({tuple_of(given)})")
         return self._arrays.made_on_host(f"{self._maker_of(row)}({host.code}, *{shape.code})")
 
     def _astype(self, a: Array, dtype: Any, order: str, copies: bool) -> Array:

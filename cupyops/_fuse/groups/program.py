@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._accelerate.cupy.internals import SCALARS, ndarray
+from ..._accelerate.cupy.internals import SCALAR_IDS, ndarray
 from ..._accelerate.cupy.options import frozen, is_basic_index
 from ..protocol import Variant
 
 # These types never go, and are too common to pay for a weak reference.
-_PERMANENT = {*map(id, SCALARS), id(ndarray), id(tuple)}
+_PERMANENT = {*SCALAR_IDS, id(ndarray), id(tuple)}
 # NumPy keeps its error state in the context. A copy of this is far quicker to enter than errstate.
 _RAISING = Context()
 _RAISING.run(np.seterr, all="raise")
@@ -31,6 +31,10 @@ class Host(NamedTuple):
     code: str  # a variable or a literal
     value: Any  # at the call that was traced
     is_constant: bool = False
+
+
+def tuple_of(items: Sequence[Host]) -> str:
+    return f"({''.join(f'{item.code}, ' for item in items)})"
 
 
 class Program:
