@@ -26,9 +26,13 @@ def _is_of_math(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "math"
 
 
+def _has_plain_arguments(node: ast.Call) -> bool:
+    """None is unpacked, and none is an `out`."""
+    is_starred = any(isinstance(x, ast.Starred) for x in node.args)
+    return not (is_starred or any(keyword.arg in (None, "out") for keyword in node.keywords))
+
+
 def _is_known(node: ast.Call) -> bool:
-    if any(keyword.arg in (None, "out") for keyword in node.keywords):
-        return False
     name = called(node)
     if isinstance(node.func, ast.Name) and name in ("sum", "any", "all", "copy"):  # Python's own
         return False
@@ -44,8 +48,6 @@ def _is_dotted_name(node: ast.expr) -> bool:
 
 def _may_be_known(node: ast.Call) -> bool:
     """Whether what it calls could be a ufunc, or another function of the table."""
-    if any(keyword.arg in (None, "out") for keyword in node.keywords):
-        return False
     if any(row.is_guessed for row in NAMED.get(called(node), ())):
         return True
     is_builtin = isinstance(node.func, ast.Name) and hasattr(builtins, node.func.id)
@@ -73,7 +75,7 @@ def parts(node: ast.AST, guessing: bool = False) -> list[ast.expr] | None:
         case ast.Tuple() | ast.List() if not any(isinstance(x, ast.Starred) for x in node.elts):
             return node.elts
         case ast.Call() if _is_known(node) or (guessing and _may_be_known(node)):
-            if not any(isinstance(x, ast.Starred) for x in node.args):
+            if _has_plain_arguments(node):
                 return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
     return None
 
