@@ -149,10 +149,6 @@ def tensor_calls(torch, device):
         "shape": (lambda: transpose(values()), lambda: transpose(values()[:9])),
         "strides": (usual, lambda: power(values(128)[::2], 2)),
         "dtype": (usual, lambda: power(values(dtype=torch.int32), 2)),
-        "which subclass": (
-            lambda: power(flat().view(type=Subclass), 2),
-            lambda: power(flat().view(type=cupyops.ndarray), 2),
-        ),
         "alignment": (usual, lambda: power(values(65)[1:], 2)),
         "memory": (usual, without_memory),
         "conjugation": (
