@@ -94,9 +94,22 @@ inline void start_copy_if(bool wanted, unsigned target, const char* address) {
 inline unsigned word_from(unsigned low, unsigned high, unsigned skipped) {
   return ((unsigned long long)high << 32 | low) >> skipped % 4 * 8;
 }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> shift;
+}
+inline unsigned shuffle_from_first(unsigned word) {
+  return shuffle_down(word, -(threadIdx.x % 32));
+}
 inline void keep_branch() {}
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
+inline float __fadd_rn(float a, float b) { return a + b; }
+inline double __dadd_rn(double a, double b) { return a + b; }
+inline float __fsub_rn(float a, float b) { return a - b; }
+inline double __dsub_rn(double a, double b) { return a - b; }
+inline float __fdiv_rn(float a, float b) { return a / b; }
+inline double __ddiv_rn(double a, double b) { return a / b; }
+inline float ordinary_quotient(float a, float b) { return a / b; }
 inline int unknown_one() { return 1; }
 template <class Work>
 void together_again(Work work) {

@@ -62,5 +62,6 @@ constexpr F rounding_shift = same<F, float> ? 0x1.8p23 : 0x1.8p52;
 // Multiplies by 2^(n >> TableBits). The exponent field wraps if that is out of range.
 template <int TableBits, class F>
 INLINE F scale_wrapping(F x, uint32 n) {
-  return add_to_top(x, n >> TableBits << top_fraction_bits<F>);
+  // The compiler would turn a plain shift to and fro into a mask, which costs one more instruction.
+  return add_to_top(x, __funnelshift_r(n, 0, TableBits) << top_fraction_bits<F>);
 }

@@ -26,11 +26,18 @@ INLINE bool is_nonzero_finite(double x) { return (x != 0) & (fabs(x) < infinity<
 INLINE bool is_negative_finite(float x) { return top_word(x) - 0x80000001 < 0x7f7fffff; }
 INLINE bool is_negative_finite(double x) { return (x < 0) & (x > -infinity<double>()); }
 
-// For a magnitude: neither 0, subnormal, infinite nor NaN.
+// Whether all are positive, and none is 0, subnormal, infinite or NaN.
+template <class F, int N>
+INLINE bool are_normal(Pack<F, N> x) {
+  constexpr uint32 smallest = 1 << top_fraction_bits<F>;
+  uint32 furthest = 0;
+  UNROLL for (int i = 0; i < N; ++i) furthest = max(furthest, top_word(x[i]) - smallest);
+  return furthest < top_word(infinity<F>()) - smallest;
+}
+
 template <class F>
 INLINE bool is_normal(F x) {
-  constexpr uint32 smallest = 1 << top_fraction_bits<F>;
-  return top_word(x) - smallest < top_word(infinity<F>()) - smallest;
+  return are_normal(Pack<F, 1>{x});
 }
 
 // Zeros and negative bases are common in real data, so the rules below use selects, not branches.
@@ -139,22 +146,25 @@ struct Form {
 template <class Method, class Form, class F, int N>
 INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
   Pack<F, N> result;
-  if (Form::uniform_exponent && has_shortcut(y[0])) {
-    UNROLL for (int i = 0; i < N; ++i) result[i] = shortcut(x[i], y[0]);
-    return result;
-  }
   bool shortcuts = false;
   if constexpr (Form::uniform_exponent) {
-    shortcuts = Method::multiplies && is_small_whole(y[0]);
+    if (may_have_shortcut<Method>(y[0])) {
+      keep_branch();
+      if (has_shortcut(y[0])) {
+        UNROLL for (int i = 0; i < N; ++i) result[i] = shortcut(x[i], y[0]);
+        return result;
+      }
+      if constexpr (Method::multiplies) {
+        if ((shortcuts = is_small_whole(y[0]))) {
+          if (const auto products = multiply_out(x, y[0]); products.hold) return products.values;
+        }
+      }
+    }
   } else {
     UNROLL for (int i = 0; i < N; ++i) shortcuts |= may_have_shortcut<Method>(y[i]);
   }
   constexpr bool both_vary = !Form::repeated_base && !Form::uniform_exponent;
-  if constexpr (Method::multiplies && Form::uniform_exponent) {
-    if (shortcuts) {
-      if (const auto products = multiply_out(x, y[0]); products.hold) return products.values;
-    }
-  } else if constexpr (Method::multiplies && both_vary) {
+  if constexpr (Method::multiplies && both_vary) {
     if (shortcuts) {
       // The method below gives result^1 exactly, so nothing more is kept in registers.
       const auto reduced = multiply_each<N>({x, y});
@@ -165,17 +175,16 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     }
   }
   constexpr int bases = Form::repeated_base ? 1 : N;
-  Pack<F, bases> sizes;
+  auto sizes = generate<bases>([&](int i) { return x[i]; });
+  const bool positive = are_normal(sizes);
   bool usual = true;
-  uint32 signs = 0;
-  UNROLL for (int i = 0; i < bases; ++i) {
-    sizes[i] = magnitude(x[i]);
-    usual &= is_normal(sizes[i]);
-    signs |= top_word(x[i]);
-  }
-  if (!usual) {
+  if (!positive) {
     keep_branch();
-    UNROLL for (int i = 0; i < bases; ++i) sizes[i] = Method::normalized(sizes[i]);
+    UNROLL for (int i = 0; i < bases; ++i) sizes[i] = magnitude(sizes[i]);
+    if (!(usual = are_normal(sizes))) {
+      keep_branch();
+      UNROLL for (int i = 0; i < bases; ++i) sizes[i] = Method::normalized(sizes[i]);
+    }
   }
   Pack<decltype(Method::logarithm(F())), bases> logs;
   UNROLL for (int i = 0; i < bases; ++i) logs[i] = Method::logarithm(sizes[i]);
@@ -186,7 +195,9 @@ INLINE Pack<F, N> real_power(Pack<F, N> x, Pack<F, N> y) {
     result[i] = attempts[i].value;
     usual &= attempts[i].usual();
   }
-  if (usual & (int(signs) >= 0) & !shortcuts) return result;
+  if (usual & positive & !shortcuts) return result;
+  uint32 signs = 0;
+  UNROLL for (int i = 0; i < bases; ++i) signs |= top_word(x[i]);
   if (!usual) {
     UNROLL for (int i = 0; i < N; ++i) {
       result[i] = apply_unit_rules(x[i], y[i], attempts[i].finish(x[i], y[i]));
