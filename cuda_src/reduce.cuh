@@ -12,8 +12,8 @@
 //   result(state, count)         `count` is that of all the elements along the reduced axes
 //
 // The kernel's own reducer takes a tuple of batches and gives a tuple of results: see
-// reducers/passes.cuh. A traversal calls Reduction's `prepare`, `evaluate`, `add_along`,
-// `add_across` and `finish`.
+// reducers/passes.cuh. A traversal calls Reduction's `prepare`, `along_row`, `evaluate`,
+// `add_along`, `add_across` and `finish`.
 #pragma once
 #include "common/accessors.cuh"
 #include "reducers/passes.cuh"
@@ -57,6 +57,38 @@ INLINE auto evaluate_at(const Tuple<Accessors...>& operands, const Handles& hand
   return generate<Count>([&](int i) { return Functor::apply(get<In>(values)[i]...); });
 }
 
+// How an input lies along a row. One that is LEADING decides where the row's vectors begin.
+enum class RowKind { REPEATED, ALIGNED, LEADING, UNALIGNED };
+
+// An input that is constant or contiguous along each result's elements. Its handle is moved once
+// for each result, so that it needs no index map after that.
+template <class T, RowKind Kind>
+struct InRow : Accessor<T> {
+  IndexMap map;
+
+  template <int N, int Count>
+  INLINE auto read(const char* data, const Pack<FlatPlace, Count>& places) const {
+    const auto start = [&](int i) { return uint64(places[i].flat()) * sizeof(T); };
+    if constexpr (Kind == RowKind::REPEATED) {
+      return Pack<Pack<T, N>, Count>::filled(Pack<T, N>::filled(load<T>(data)));
+    } else if (Kind != RowKind::UNALIGNED || !misalignment(data + start(0), N * sizeof(T) - 1)) {
+      return generate<Count>([&](int i) { return load<Pack<T, N>>(data + start(i)); });
+    } else {
+      return gather<T, N, Count>(data, [&](int i, int j) { return start(i) + j * sizeof(T); });
+    }
+  }
+};
+
+template <class Other>
+INLINE void move_to_row(const Other&, typename Other::Handle&, Index, Index&) {}
+
+template <class T, RowKind Kind>
+INLINE void move_to_row(const InRow<T, Kind>& input, char*& data, Index start, Index& head) {
+  data += input.map(start);
+  if constexpr (Kind != RowKind::REPEATED) data -= uint64(start) * sizeof(T);
+  if constexpr (Kind == RowKind::LEADING) head = -(misalignment(data, 15) / sizeof(T));
+}
+
 template <class Before, class Combining, class After, class OutputIndices, class InputIndices,
           class... Accessors>
 struct Reduction;
@@ -74,6 +106,14 @@ struct Reduction<Before, Combining, After, Indices<Out...>, Indices<In...>, Acce
   INLINE void prepare() const {
     Before::prepare();
     After::prepare();
+  }
+
+  // For the elements of one result, which begin at `start`.
+  INLINE Reduction along_row(Index start, Index& head) const {
+    Reduction moved = *this;
+    constexpr int last = sizeof...(Accessors) - 1;
+    (move_to_row(get<last - In>(operands), get<last - In>(moved.handles), start, head), ...);
+    return moved;
   }
 
   template <int N, int Count>

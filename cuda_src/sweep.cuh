@@ -24,13 +24,13 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
   const typename Walk::Team team;
   const Tuple<Accessors...>& operands;
   Tuple<typename Accessors::Handle...> handles;
-  Tuple<Pack<Pack<Element<outputs + In>, width>, count>...> held;
+  Tuple<Pack<Pack<Element<outputs + In>, width>, count>...> held[Walk::held ? Walk::held : 1];
 
   template <int I>
   INLINE void hold() {
-    if constexpr (Walk::holds) {
-      get<I>(held) = get<outputs + I>(operands).template read<width>(get<outputs + I>(handles),
-                                                                     walk.only_batch(team));
+    UNROLL for (int number = 0; number < Walk::held; ++number) {
+      get<I>(held[number]) = get<outputs + I>(operands).template read<width>(
+          get<outputs + I>(handles), walk.batch(team, number));
     }
   }
 
@@ -41,7 +41,7 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
   template <class T>
   INLINE void prefetch(const Dense<T>& input, char* const& data) const {
     if (team.first_element + walk.length + walk.lead > walk.outer * walk.length) return;
-    const auto places = walk.only_batch(team);
+    const auto places = walk.batch(team, 0);
     UNROLL for (int i = 0; i < count; ++i) {
       prefetch_to_l2(data + input.offset(FlatPlace{places[i].flat() + walk.lead}));
     }
@@ -49,7 +49,7 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
 
   INLINE void load() {
     (hold<In>(), ...);
-    if constexpr (Walk::holds)
+    if constexpr (Walk::held > 0)
       (prefetch(get<outputs + In>(operands), get<outputs + In>(handles)), ...);
   }
 
@@ -60,9 +60,9 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
   }
 
   template <class Functor>
-  INLINE auto evaluate(const Pack<FlatPlace, count>& places) const {
-    if constexpr (Walk::holds) {
-      return generate<count>([&](int i) { return Functor::apply(get<In>(held)[i]...); });
+  INLINE auto evaluate(int number, const Pack<FlatPlace, count>& places) const {
+    if constexpr (Walk::held > 0) {
+      return generate<count>([&](int i) { return Functor::apply(get<In>(held[number])[i]...); });
     } else {
       return evaluate_at<Functor, width>(operands, handles, places, Inputs());
     }
@@ -70,8 +70,8 @@ struct Row<Walk, Indices<Out...>, Indices<In...>, Accessors...> {
 
   template <class Functor>
   INLINE void write_results() const {
-    walk.for_row(team, [&](auto places, bool, auto live, auto) {
-      const auto results = evaluate<Functor>(places);
+    walk.for_row(team, [&](int number, auto places, bool, auto live, auto) {
+      const auto results = evaluate<Functor>(number, places);
       UNROLL for (int i = 0; i < count; ++i) {
         if (!live(i)) continue;
         (write<false>(get<Out>(operands), get<Out>(handles), places[i], get<Out>(results[i]),
@@ -91,9 +91,9 @@ struct ReducingStage {
   static INLINE void run(Row& row, int number) {
     using Own = typename Row::template Reducing<Before, Reducer, After>;
     Pack<typename Reducer::State, 1> state = {Reducer::identity()};
-    row.walk.for_row(row.team, [&](auto places, bool whole, auto live, auto step) {
-      Own::template add_along<Row::width>(state[0], row.template evaluate<Before>(places), whole,
-                                          live, [&](int i) { return step(i) * Row::width; });
+    row.walk.for_row(row.team, [&](int batch, auto places, bool whole, auto live, auto step) {
+      Own::template add_along<Row::width>(state[0], row.template evaluate<Before>(batch, places),
+                                          whole, live, [&](int i) { return step(i) * Row::width; });
     });
     state[0] = row.walk.template all_reduce<Reducer>(state[0], number);
     row.template fill<Input>(Own::results_of(state, row.walk.count).head[0]);

@@ -8,33 +8,30 @@
 #include "common/tuple.cuh"
 #include "math/numbers.cuh"
 
-// An operand is a value that is passed with the launch, or an array that lies in memory.
+// Each accessor has `at`, for one element. segments.cuh has the others.
+
+// A value that is passed with the launch.
 template <class T>
 struct Passed {
-  T value;
+  using Handle = T;
+  Index unused;
 
-  INLINE Pack<T, 1> at(const IndexMap&, Index) const { return {value}; }
+  INLINE Pack<T, 1> at(T value, Index) const { return {value}; }
 };
 
+// An array that lies in memory.
 template <class T>
 struct Lying {
-  char* data;
+  using Handle = char*;
+  IndexMap map;
 
-  INLINE Pack<T, 1> at(const IndexMap& map, Index index) const {
+  INLINE Pack<T, 1> at(const char* data, Index index) const {
     return load<Pack<T, 1>>(data + map(index));
   }
 
-  INLINE void set(const IndexMap& map, Index index, Pack<T, 1> value) const {
+  INLINE void set(char* data, Index index, Pack<T, 1> value) const {
     store(data + map(index), value);
   }
-};
-
-template <class Traversal, int Operands>
-struct Untuned {
-  Traversal traversal;
-  struct {
-    IndexMap map;
-  } operands[Operands];
 };
 
 // ---- Element-wise work. The operands are the outputs, the inputs, and perhaps a mask. ----
@@ -47,30 +44,30 @@ struct Elements {
 
 // A block reads all that it needs before it writes. So in a launch of one block, the outputs may
 // overlap the inputs in any way.
-template <class Functor, class Plan, class Operands, int... Out, int... In>
-INLINE void map_one(const Plan& plan, const Operands& operands, Index index, bool live,
+template <class Functor, class Plan, class Handles, int... Out, int... In>
+INLINE void map_one(const Plan& plan, const Handles& handles, Index index, bool live,
                     Indices<Out...>, Indices<In...>) {
   constexpr int first = Functor::outputs;
   const auto results =
-      Functor::apply(get<first + In>(operands).at(plan.operands[first + In].map, index)...);
+      Functor::apply(get<first + In>(plan.operands).at(get<first + In>(handles), index)...);
   __syncthreads();
-  if (live) (get<Out>(operands).set(plan.operands[Out].map, index, get<Out>(results)), ...);
+  if (live) (get<Out>(plan.operands).set(get<Out>(handles), index, get<Out>(results)), ...);
 }
 
-template <class Functor, class Traversal, class... Operands>
+template <class Functor, class Traversal, class... Accessors>
 __global__ void __launch_bounds__(Traversal::max_threads, 1)
-    untuned_map(const __grid_constant__ Untuned<Traversal, sizeof...(Operands)> plan,
-                Operands... given) {
+    untuned_map(const __grid_constant__ Planned<Traversal, Accessors...> plan,
+                typename Accessors::Handle... given) {
   constexpr int mask = Functor::outputs + Functor::inputs;
-  const Tuple<Operands...> operands = {given...};
+  const Tuple<typename Accessors::Handle...> handles = {given...};
   const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
   const Index index = min(thread, plan.traversal.count - 1);  // an idle thread rereads the last
   bool live = thread == index;
-  if constexpr (sizeof...(Operands) > mask) {
-    live &= get<mask>(operands).at(plan.operands[mask].map, index)[0].bits != 0;
+  if constexpr (sizeof...(Accessors) > mask) {
+    live &= get<mask>(plan.operands).at(get<mask>(handles), index)[0].bits != 0;
   }
   Functor::prepare();
-  map_one<Functor>(plan, operands, index, live, typename CountTo<Functor::outputs>::Type(),
+  map_one<Functor>(plan, handles, index, live, typename CountTo<Functor::outputs>::Type(),
                    typename CountTo<Functor::inputs>::Type());
 }
 
@@ -83,29 +80,29 @@ struct Lanes {
   Index results, length, lane_bits;
 };
 
-template <class Before, class Plan, class Operands, int First, int... In>
-INLINE auto element_at(const Plan& plan, const Operands& operands, Index index, Indices<First>,
+template <class Before, class Plan, class Handles, int First, int... In>
+INLINE auto element_at(const Plan& plan, const Handles& handles, Index index, Indices<First>,
                        Indices<In...>) {
-  return Before::apply(get<First + In>(operands).at(plan.operands[First + In].map, index)...);
+  return Before::apply(get<First + In>(plan.operands).at(get<First + In>(handles), index)...);
 }
 
-template <class After, class Plan, class Operands, class Results, int... Out, int... Own,
+template <class After, class Plan, class Handles, class Results, int... Out, int... Own,
           int... Other>
-INLINE void finish_one(const Plan& plan, const Operands& operands, Index index, const Results& own,
+INLINE void finish_one(const Plan& plan, const Handles& handles, Index index, const Results& own,
                        Indices<Out...>, Indices<Own...>, Indices<Other...>) {
   constexpr int first = After::outputs;
   const auto results =
       After::apply(Pack<decltype(type_of(get<Own>(own))), 1>{get<Own>(own)}...,
-                   get<first + Other>(operands).at(plan.operands[first + Other].map, index)...);
-  (get<Out>(operands).set(plan.operands[Out].map, index, get<Out>(results)), ...);
+                   get<first + Other>(plan.operands).at(get<first + Other>(handles), index)...);
+  (get<Out>(plan.operands).set(get<Out>(handles), index, get<Out>(results)), ...);
 }
 
-template <class Before, class Reducer, class After, class Traversal, class... Operands>
+template <class Before, class Reducer, class After, class Traversal, class... Accessors>
 __global__ void __launch_bounds__(Traversal::max_threads, 1)
-    untuned_reduce(const __grid_constant__ Untuned<Traversal, sizeof...(Operands)> plan,
-                   Operands... given) {
-  constexpr int first_input = sizeof...(Operands) - Before::inputs;
-  const Tuple<Operands...> operands = {given...};
+    untuned_reduce(const __grid_constant__ Planned<Traversal, Accessors...> plan,
+                   typename Accessors::Handle... given) {
+  constexpr int first_input = sizeof...(Accessors) - Before::inputs;
+  const Tuple<typename Accessors::Handle...> handles = {given...};
   const Index length = plan.traversal.length, lanes = 1 << plan.traversal.lane_bits;
   const Index thread = blockIdx.x * blockDim.x + threadIdx.x;
   const Index result = thread >> plan.traversal.lane_bits, lane = thread & (lanes - 1);
@@ -117,7 +114,7 @@ __global__ void __launch_bounds__(Traversal::max_threads, 1)
 #pragma unroll 1
   for (Index step = lane; live && step < length; step += lanes) {
     const auto element =
-        element_at<Before>(plan, operands, result * length + step, Indices<first_input>(),
+        element_at<Before>(plan, handles, result * length + step, Indices<first_input>(),
                            typename CountTo<Before::inputs>::Type());
     const auto own = Reducer::of(element, [](int) { return true; }, [&](int) { return step; });
     state = Reducer::combine(state, own);
@@ -131,7 +128,7 @@ __global__ void __launch_bounds__(Traversal::max_threads, 1)
     if (lane < distance) state = Reducer::combine(state, slots[threadIdx.x + distance]);
   }
   if (!live || lane) return;
-  finish_one<After>(plan, operands, result, Reducer::result(state, length),
+  finish_one<After>(plan, handles, result, Reducer::result(state, length),
                     typename CountTo<After::outputs>::Type(),
                     typename CountTo<Before::outputs>::Type(),
                     typename CountTo<first_input - After::outputs>::Type());

@@ -11,13 +11,17 @@ from cupyops._api.explain import plans_of
 from cupyops._backends import stand_ins
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
+from cupyops._core.segments import PIECE_NUMBER, numbering
 from cupyops._core.views import host_view
 from cupyops._graph import formulas
 from cupyops._graph.expression import MAX_INPUTS, apply, apply_many, expression_of, leaves_of, seal
+from cupyops._graph.node import Node
 from cupyops._graph.reduction import Sweep
 from cupyops._graph.statistics import Statistic, reduction_of
 from cupyops._graph.table import FUNCTIONS
+from cupyops._graph.views import Roll
 from cupyops._schedule.functions.partials import prepare_partials
+from cupyops._schedule.kernel import ADDRESS
 from cupyops._schedule.plan import Spec
 from cupyops._traversals.folds import plan_at
 from cupyops._traversals.in_place import InPlacePermute
@@ -102,7 +106,22 @@ def _families(target):
         total = expression_of(leaves, reduce(partial(apply, "add", dtype), leaves))
         return plan_map(total, Iteration(out.shape, (out,), (view,) * points), target)
 
+    def segmented(layout, out=flat):
+        leaves = leaves_of([layout.dtype, out.dtype, out.dtype])
+        if layout.looked_up:
+            leaves = leaves_of([ADDRESS, np.dtype("i4"), out.dtype])
+            value = Node("fetch", [Node("advance", leaves[:2], ADDRESS, 0)], out.dtype, out.dtype)
+        elif layout.dtype == PIECE_NUMBER:
+            value = Node("from_piece", leaves, out.dtype, 1)
+        else:
+            value = apply("cupy_true_divide", out.dtype, *leaves[:2])
+        inputs = layout, out._replace(dtype=leaves[1].dtype), None
+        return plan_map(expression_of(leaves, value), Iteration(out.shape, (out,), inputs), target)
+
     return {
+        "rolled": segmented(Roll((1, 7)).of(flat)[0]),
+        "pieces": segmented(numbering([[(300, 0)], [(100, 0), (200, 1)]])[0]),
+        "look-up": segmented(flat._replace(strides=(0, 0), looked_up=((200, 4),))),
         "untuned map": untuned_map(),
         "untuned reduction": reduced("nanstd", "c16", (90, 25), (0,)),
         "centred rows": swept(1024),
@@ -112,6 +131,7 @@ def _families(target):
         "sum of many arrays": crowded(),
         "sum of many values": lengthy(),
         "sum of a crop": reduced("sum", "f4", (998, 998), None, strides=(4000, 4)),
+        "sums of a crop's rows": reduced("sum", "f4", (998, 998), (1,), strides=(4000, 4)),
         "variance of columns": reduced("nanstd", "f8", (9000, 256), (0,)),
         "product of columns": reduced("prod", "c8", (9000, 256), (0,)),
         "later pass": reduced("var", "c16", (90000, 3), (0,), step=1),

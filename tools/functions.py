@@ -30,7 +30,7 @@ def _line(row: Function) -> str:
 def text() -> str:
     rows = [row for row in FUNCTIONS.values() if row.hooks or row.spellings]
     ufuncs = [name for row in rows if row.rule == "ufunc" for name in row.spellings]
-    operators = _listed(row.symbol for row in OPERATORS if row.ufunc)
+    operators = _listed(row.symbol for row in OPERATORS)
     ending = (
         f"`fuse` also reads the operators {operators}, and any ufunc that has other work beside "
         f"it. These ufuncs need no other: {_listed(sorted(ufuncs))}."

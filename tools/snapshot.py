@@ -76,7 +76,7 @@ def group_entry(suite: str, case: expression_cases.ExpressionCase) -> str:
 
 def text() -> str:
     entries = [entry(name, c) for name, cases in suites.suites().items() for c in cases]
-    for name in "reductions", "groups":
+    for name in "reductions", "groups", "idioms":
         # A lone reduction of a whole array is not fused.
         fused = (x for x in expression_cases.listed(name) if x.code != "xp.sum(a)")
         entries += [group_entry(name, case) for case in fused]

@@ -8,13 +8,6 @@
 #include "common/tuple.cuh"
 #include "math/numbers.cuh"
 
-// A kernel's parameters: how it walks, and an accessor for each operand.
-template <class Traversal, class... Accessors>
-struct Planned {
-  Traversal traversal;
-  Tuple<Accessors...> operands;
-};
-
 template <class T>
 struct Accessor {
   using Element = T;

@@ -19,6 +19,11 @@ __device__ __forceinline__ unsigned shuffle_down(unsigned word, int distance) {
   return __shfl_down_sync(~0u, word, distance);
 }
 
+// Likewise, that of the warp's first thread.
+__device__ __forceinline__ unsigned shuffle_from_first(unsigned word) {
+  return __shfl_sync(~0u, word, 0);
+}
+
 // For a loop of one turn that has to stay a loop.
 __device__ __forceinline__ int unknown_one() { return gridDim.z; }
 
@@ -279,6 +284,14 @@ __device__ __forceinline__ float approximate_log2_of_abs(float a) {
 __device__ __forceinline__ float approximate_reciprocal(float a) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
   return a;
+}
+
+// The steps of the compiler's own division, less its test for operands near the ends of the range.
+__device__ __forceinline__ float ordinary_quotient(float a, float b) {
+  const float rough = approximate_reciprocal(b);
+  const float reciprocal = __fmaf_rn(rough, __fmaf_rn(-b, rough, 1), rough);
+  const float quotient = __fmul_rn(a, reciprocal);
+  return __fmaf_rn(reciprocal, __fmaf_rn(-b, quotient, a), quotient);
 }
 
 // Within 2 ulp of the correctly rounded result, or 0 if that is subnormal.

@@ -3,6 +3,14 @@
 // It names the fields as they are named here, and a test compares the offsets.
 #pragma once
 #include "common/specialised.cuh"
+#include "common/tuple.cuh"
+
+// A kernel's parameters: how it walks, and an accessor for each operand.
+template <class Traversal, class... Accessors>
+struct Planned {
+  Traversal traversal;
+  Tuple<Accessors...> operands;
+};
 
 INLINE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
 INLINE uint64 multiply_high(uint64 a, uint64 b) { return __umul64hi(a, b); }

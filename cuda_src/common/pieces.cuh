@@ -45,6 +45,12 @@ struct Piece : Accessor<T> {
   }
 };
 
+// Two pieces of one element each become one word, so that they are stored together.
+template <class T, int N>
+INLINE auto side_by_side(Pack<T, N> a, Pack<T, N> b) {
+  return generate<N>([&](int i) { return bit_cast<Raw<2 * sizeof(T)>>(Pack<T, 2>{a[i], b[i]}); });
+}
+
 template <class T, int N>
 INLINE Pack<T, N> bitwise_or(Pack<T, N> a, Pack<T, N> b) {
   constexpr int bytes = sizeof(a), word = bytes < 4 ? bytes : 4;

@@ -44,6 +44,8 @@ struct Argument {
   Pack<T, N> pack;
   T current;
 
+  INLINE Argument<From, T, 1> operator[](int i) const { return {pack[i]}; }
+
   template <bool Rolled>
   INLINE void advance(int i) {
     current = pack[Rolled || From == Origin::LAUNCH ? 0 : i];
@@ -75,20 +77,28 @@ struct Result {
   }
 };
 
-// `Routine::run` takes the addresses of one element's arguments and results. If `Rolled`, there is
-// one copy of it, in a loop as in the library's own kernel.
-template <class Routine, bool Rolled, class... Results>
+// The loops round the code: none; one of a single turn for each element; or one for them all, which
+// has the least code but must move its packs along.
+enum class Loops { NONE, EACH, ONE };
+
+// `Routine::run` takes the addresses of one element's arguments and results.
+template <class Routine, Loops Own, class... Results>
 struct Borrowed {
   template <class First, class... Others>
   static INLINE auto apply(First first, Others... others) {
-    return run<First::width>(Result<Results, First::width>{}..., first, others...);
+    if constexpr (Own == Loops::EACH && First::width > 1) {
+      return generate<First::width>([&](int i) { return apply(first[i], others[i]...)[0]; });
+    } else {
+      return run<First::width>(Result<Results, First::width>{}..., first, others...);
+    }
   }
 
   template <int N, class... Arguments>
   static INLINE auto run(Result<Results, N>... results, Arguments... arguments) {
+    constexpr bool rolled = Own != Loops::NONE;
     constexpr bool exact = (Arguments::exact || ...);
     const auto element = [&](int i) {
-      (arguments.template advance<Rolled>(i), ...);
+      (arguments.template advance<rolled>(i), ...);
       const void* const from[] = {&arguments.current...};
       void* const to[] = {&results.current...};
       if constexpr (Routine::may_recurse) {
@@ -96,9 +106,9 @@ struct Borrowed {
       } else {
         Routine::run(from, to);
       }
-      (results.template keep<Rolled, exact>(i), ...);
+      (results.template keep<rolled, exact>(i), ...);
     };
-    if constexpr (Rolled) {
+    if constexpr (rolled) {
 #pragma unroll 1
       for (int i = 0; i < (N > 1 ? N : unknown_one()); ++i) element(i);
     } else {

@@ -2,12 +2,11 @@
 #pragma once
 #include "traversals/teams.cuh"
 
-// If it `Holds`, one batch from each lane covers a row.
-template <int Width, int Unroll, bool Holds, int Threads, int Resident>
+// Each lane keeps so many batches `Held` in registers, which cover a row. With none, it rereads.
+template <int Width, int Unroll, int Held, int Threads, int Resident>
 struct Sweeps : Teams<true, Width, Unroll, 1, Threads, Resident> {
   using Team = typename Teams<true, Width, Unroll, 1, Threads, Resident>::Team;
-  static constexpr int width = Width, unroll = Unroll, warp = 32;
-  static constexpr bool holds = Holds;
+  static constexpr int width = Width, unroll = Unroll, held = Held, warp = 32;
   Index stage_bytes;  // of shared memory
   Index lead;         // elements from a thread's own to those that it prefetches
 
@@ -16,20 +15,25 @@ struct Sweeps : Teams<true, Width, Unroll, 1, Threads, Resident> {
   INLINE int steps() const { return this->length / Width; }
 
   // Idle places reread the last step.
-  INLINE auto only_batch(Team team) const {
-    return generate<Unroll>(
-        [&](int i) { return FlatPlace{team.first_element + min(step(i), steps() - 1) * Width}; });
+  INLINE auto batch(Team team, int number) const {
+    return generate<Unroll>([&](int i) {
+      return FlatPlace{team.first_element + min(step(number * Unroll + i), steps() - 1) * Width};
+    });
   }
 
+  // It tells `visit` the number of each batch that is held.
   template <class Visit>
   INLINE void for_row(Team team, Visit visit) const {
     if (!team.live || lane() >= steps()) return;
-    if constexpr (Holds) {
-      visit(
-          only_batch(team), steps() == this->lanes() * Unroll,
-          [&](int i) { return step(i) < steps(); }, [&](int i) { return step(i); });
-    } else {
-      this->for_batches(steps(), 0, lane(), team.first_element, Width, visit);
+    if constexpr (Held == 0) {
+      this->for_batches(steps(), 0, lane(), team.first_element, Width,
+                        [&](auto... given) { visit(0, given...); });
+    }
+    UNROLL for (int number = 0; number < Held; ++number) {
+      const auto own = [&](int i) { return step(number * Unroll + i); };
+      if (own(0) >= steps()) break;
+      const bool whole = steps() >= this->lanes() * Unroll * (number + 1);
+      visit(number, batch(team, number), whole, [&](int i) { return own(i) < steps(); }, own);
     }
   }
 
@@ -40,12 +44,15 @@ struct Sweeps : Teams<true, Width, Unroll, 1, Threads, Resident> {
     constexpr int words = sizeof(Words) / 4;
     if (this->lanes() == 1) return state;
     const int part_bits = min(int(this->lane_bits), 5);  // a part is a team's lanes in one warp
+    const auto combine_neighbours = [&](int count) {
 #pragma unroll 1
-    for (int distance = 1 << (part_bits - 1); distance; distance /= 2) {
-      const auto own = to_words<Words>(state);
-      const auto other = generate<words>([&](int k) { return shuffle_down(own[k], distance); });
-      state = Reducer::combine(state, from_words<State>(other));
-    }
+      for (int distance = count / 2; distance; distance /= 2) {
+        const auto own = to_words<Words>(state);
+        const auto other = generate<words>([&](int k) { return shuffle_down(own[k], distance); });
+        state = Reducer::combine(state, from_words<State>(other));
+      }
+    };
+    combine_neighbours(1 << part_bits);
     // Each stage has places of its own, so one barrier is enough.
     const auto place = [&](int thread, int word) {
       return stage * int(stage_bytes) + 4 * ((thread >> part_bits) * words + word);
@@ -55,16 +62,14 @@ struct Sweeps : Teams<true, Width, Unroll, 1, Threads, Resident> {
       UNROLL for (int k = 0; k < words; ++k) store_shared(place(threadIdx.x, k), own[k]);
     }
     __syncthreads();
-    const auto part_from = [&](int first_lane) {
-      const int thread = threadIdx.x - lane() + first_lane;
-      return from_words<State>(
-          generate<words>([&](int k) { return load_shared<uint32>(place(thread, k)); }));
-    };
-    state = part_from(0);
-#pragma unroll 1
-    for (int first_lane = warp; first_lane < this->lanes(); first_lane += warp) {
-      state = Reducer::combine(state, part_from(first_lane));
-    }
-    return state;
+    // Each warp combines its team's parts for itself, with a lane for each.
+    const int parts = this->lanes() >> part_bits;
+    const int thread = threadIdx.x - lane() + (threadIdx.x & (parts - 1)) * warp;
+    state = from_words<State>(
+        generate<words>([&](int k) { return load_shared<uint32>(place(thread, k)); }));
+    if (parts == 1) return state;
+    combine_neighbours(parts);
+    const auto own = to_words<Words>(state);
+    return from_words<State>(generate<words>([&](int k) { return shuffle_from_first(own[k]); }));
   }
 };

@@ -76,10 +76,12 @@ struct Teams {
   }
 
   template <class Reduction, class States>
-  INLINE void accumulate(const Reduction& reduction, States& states, Team team, int lane) const {
+  INLINE void accumulate(const Reduction& of_all, States& states, Team team, int lane) const {
     const Index start = team.first_element, split = team.split;
     if constexpr (Along) {
-      const Index lead = (head - start) % Width, steps = (length - lead) / Width;
+      Index own_head = head;
+      const auto reduction = of_all.along_row(start, own_head);
+      const Index lead = (own_head - start) % Width, steps = (length - lead) / Width;
       // The first split also takes the elements on either side of the vectors.
       constexpr int few = Width > 4 ? 4 : Width / 2;
       const int loose = split == 0 ? length - steps * Width : 0;
@@ -109,8 +111,8 @@ struct Teams {
     } else {
       for_batches(length, split, lane, start, inner,
                   [&](auto places, bool whole, auto live, auto step) {
-                    reduction.template add_across<Unroll>(
-                        states, reduction.template evaluate<Width>(places), 0, whole, live, step);
+                    of_all.template add_across<Unroll>(
+                        states, of_all.template evaluate<Width>(places), 0, whole, live, step);
                   });
     }
   }

@@ -28,11 +28,33 @@ def power_of_two_over(count: int) -> int:
     return power_of_two_within(2 * count - 1)
 
 
+class Segment(NamedTuple):
+    """Evenly spaced elements along an axis. The offset is that of the first of them, in bytes."""
+
+    count: int  # type: ignore[assignment]
+    offset: int
+    stride: int
+
+
 class Layout(NamedTuple):
     shape: Shape
     strides: Shape
     dtype: DType
     address: int = 0  # modulo SECTOR
+    # Only a kernel's input can have the next two, and so not be *plain*.
+    # By axis, what lies end to end along it, as in a roll or a pad; or nothing, if its stride tells
+    # all. The stride of an axis with segments is only a guide for the planner.
+    segments: tuple[tuple[Segment, ...], ...] = ()
+    # The extent and stride of each further axis, along which an array of indices picks an element.
+    looked_up: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.segments or self.looked_up)
+
+    def segments_along(self, axis: int) -> tuple[Segment, ...]:
+        own = self.segments and self.segments[axis]
+        return own or (Segment(self.shape[axis], 0, self.strides[axis]),)
 
     @property
     def size(self) -> int:
@@ -53,6 +75,11 @@ class Layout(NamedTuple):
     @property
     def bounds(self) -> tuple[int, int]:
         """The bytes spanned, relative to the first element."""
+        if not self.is_plain:
+            axes = [*map(self.segments_along, range(len(self.shape)))]
+            axes += [(Segment(n, 0, stride),) for n, stride in self.looked_up]
+            ends = [[at + i * stride for n, at, stride in own for i in (0, n - 1)] for own in axes]
+            return sum(map(min, ends)), sum(map(max, ends)) + self.dtype.itemsize
         low, high = 0, self.dtype.itemsize
         for n, stride in zip(self.shape, self.strides):
             if (reach := (n - 1) * stride) < 0:
@@ -74,19 +101,22 @@ class Layout(NamedTuple):
     @property
     def uniform(self) -> bool:
         """Whether one element is repeated throughout."""
-        return not any(self.strides) and self.size > 1
+        return not any(self.strides) and self.size > 1 and self.is_plain
 
     def take(self, axes: Sequence[int]) -> "Layout":
-        shape, strides, dtype, address = self
+        shape, strides, dtype, address, segments, looked_up = self
         taken = tuple([shape[axis] for axis in axes]), tuple([strides[axis] for axis in axes])
-        return Layout(*taken, dtype, address)
+        segments = segments and tuple([segments[axis] for axis in axes])
+        return Layout(*taken, dtype, address, segments, looked_up)
 
     def reversed(self) -> "Layout":
-        return Layout(self.shape[::-1], self.strides[::-1], self.dtype, self.address)
+        return self.take(range(len(self.shape))[::-1])
 
     def broadcast_to(self, shape: Shape) -> "Layout":
         kept = tuple(stride if n != 1 else 0 for n, stride in zip(self.shape, self.strides))
-        return Layout(shape, (0,) * (len(shape) - len(kept)) + kept, self.dtype, self.address)
+        new = len(shape) - len(kept)
+        segments = self.segments and ((),) * new + self.segments
+        return Layout(shape, (0,) * new + kept, self.dtype, self.address, segments, self.looked_up)
 
 
 def contiguous(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Layout:
@@ -113,13 +143,15 @@ def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
     shape = layouts[0].shape
     order = [axis for axis in reversed(range(len(shape))) if shape[axis] != 1]
     if not order:
-        return [Layout((1,), (a.dtype.itemsize,), a.dtype, a.address) for a in layouts]
+        return [a._replace(shape=(1,), strides=(a.dtype.itemsize,)) for a in layouts]
     if not keep_order:
         order.sort(key=list(map(abs, layouts[0].strides)).__getitem__)
     extents, kept = [shape[order[0]]], order[:1]
+    segmented = {axis for x in layouts for axis, own in enumerate(x.segments) if own}
     for axis in order[1:]:
+        stays_apart = axis in segmented or kept[-1] in segmented
         for layout in layouts:
-            if layout.strides[axis] != extents[-1] * layout.strides[kept[-1]]:
+            if stays_apart or layout.strides[axis] != extents[-1] * layout.strides[kept[-1]]:
                 extents.append(shape[axis])
                 kept.append(axis)
                 break
@@ -127,13 +159,16 @@ def coalesce(layouts: Sequence[Layout], *, keep_order: bool = False) -> list[Lay
             extents[-1] *= shape[axis]
     return [
         Layout(tuple(extents), tuple([a.strides[axis] for axis in kept]), a.dtype, a.address)
+        if a.is_plain
+        else a.take(kept)._replace(shape=tuple(extents))
         for a in layouts
     ]
 
 
 def merged(layout: Layout) -> Layout:
     """A coalesced layout, with the axes merged that only other operands kept apart."""
-    if not any(map(eq, layout.strides[1:], map(mul, layout.shape, layout.strides))):
+    can_merge = any(map(eq, layout.strides[1:], map(mul, layout.shape, layout.strides)))
+    if not (can_merge and layout.is_plain):
         return layout  # as most are, and a plan asks several times
     extents, strides = [layout.shape[0]], [layout.strides[0]]
     for extent, stride in zip(layout.shape[1:], layout.strides[1:]):

@@ -10,6 +10,7 @@ from .._accelerate.reasons import Located
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 NEXT_STEP, MADE = "__cupyops_next_step__", "__cupyops_made__"  # chains.py explains these
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
+ITERATORS = "range", "enumerate", "zip"  # that a comprehension in a group may run over
 NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_LATE = "it has a reduction, and its large package was fused only after it had begun to run"
 
@@ -61,6 +62,7 @@ class Source(NamedTuple):
     has_switch: bool = False
     first_step: int | None = None  # its place in a chain, if it is in one
     refusal: str = ""  # why it is never fused
+    may_write: bool = True  # an expression's site may not, since no `for` takes its outcome
 
     def up_to(self, count: int) -> "Source":
         return self._replace(statements=self.statements[:count], steps=self.steps[:count])

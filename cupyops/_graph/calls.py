@@ -20,6 +20,7 @@ class Given:
     """Options that change from call to call, and so come with the call rather than the graph."""
 
     number: int
+    later: tuple[Any, ...] = ()  # the options after those, which do not change
 
 
 class Release(NamedTuple):
@@ -32,8 +33,9 @@ class Release(NamedTuple):
 class Effects(NamedTuple):
     """The detail of a "group" node, whose arguments are all of its nodes in the order written."""
 
-    # A store into an operand that is None makes a new array.
-    stores: tuple[Node, ...]
+    # The stores, in turns that each see what the last has written. A store into an operand that is
+    # None makes a new array.
+    phases: tuple[tuple[Node, ...], ...]
     releases: tuple[Release, ...] = ()
 
 
@@ -45,8 +47,15 @@ def call(own: Call, arguments: Iterable[Node]) -> Node:
     return Node("call", arguments, detail=own)
 
 
-def group(nodes: Iterable[Node], stores: Sequence[Node], releases: Sequence[Release] = ()) -> Node:
-    return Node("group", nodes, detail=Effects(tuple(stores), tuple(releases)))
+def stored(value: Node, slot: int) -> Node:
+    """A new array that an earlier phase has stored, as it now lies in memory."""
+    return Node("stored", (value,), detail=slot)
+
+
+def group(
+    nodes: Iterable[Node], phases: Iterable[Sequence[Node]], releases: Sequence[Release] = ()
+) -> Node:
+    return Node("group", nodes, detail=Effects(tuple(map(tuple, phases)), tuple(releases)))
 
 
 def have_library_bits(nodes: Iterable[Node]) -> bool:

@@ -23,7 +23,7 @@ _MEMBERS = """{{
 }};
 """
 _NAMED_OPERATIONS = 3
-_UNNAMED = "convert", "convert_as_cupy", "seal", "item"
+_UNNAMED = "convert", "convert_as_cupy", "seal", "item", "advance", "from_piece", "side_by_side"
 _TABULATED_INSTRUCTIONS = 30  # more than the memory leaves time for, at a byte an element
 
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.dtypes import DType, real_dtype
+from .._core.dtypes import DType, anonymous, real_dtype
 from .node import Node
+from .table import COMPARISONS
 
 BOOL = np.dtype(bool)
 
@@ -110,7 +111,11 @@ def _bitwise_or(dtype: DType, *arguments: Any) -> Any:
     return (x | y).view(dtype)
 
 
-_ARITHMETIC = "math/arithmetic.cuh"
+def _side_by_side(dtype: DType, *arguments: Any) -> Any:
+    return np.stack(np.broadcast_arrays(*arguments), -1).view(anonymous(2 * dtype.itemsize))[..., 0]
+
+
+_ARITHMETIC, _SEGMENTS = "math/arithmetic.cuh", "common/segments.cuh"
 
 
 def _of_each(function: str, numpy: Callable[[Any], Any], instructions: int = 2) -> Primitive:
@@ -128,7 +133,23 @@ def _nan_to(value: int) -> Primitive:
     return _of_each(f"nan_to<{value}>", lambda x: np.nan_to_num(x, nan=value, **kept))
 
 
+def _cupys_operator(name: str, instructions: int = 1, template: str = "") -> Primitive:
+    """On float32 or float64. Its NumPy form keeps the subnormals that the GPU flushes."""
+    ufunc = getattr(np, name)
+    return Primitive(
+        _alike(ufunc.nin),
+        f"cupy_{name}{template}({', '.join(f'{{{i}}}' for i in range(ufunc.nin))})",
+        "math/operators.cuh",
+        lambda _, *arguments: ufunc(*arguments),
+        _fixed(instructions),
+        lambda dtype: ufunc.resolve_dtypes((*[dtype] * ufunc.nin, None))[-1:],
+    )
+
+
 PRIMITIVES = {
+    **{f"cupy_{name}": _cupys_operator(name) for name in ("add", "subtract", "multiply", "square")},
+    **{f"cupy_{row.ufunc}": _cupys_operator(row.ufunc, 3) for row in COMPARISONS},
+    "cupy_true_divide": _cupys_operator("true_divide", 20, "<{repeated[1]}>"),
     "convert": Primitive(
         lambda dtype: (None,), "convert_all<{T}>({0})", "math/numbers.cuh", _converted, _fixed(0)
     ),
@@ -168,6 +189,31 @@ PRIMITIVES = {
     ),
     "bitwise_or": Primitive(
         _alike(2), "bitwise_or({0}, {1})", "common/pieces.cuh", _bitwise_or, _fixed(1)
+    ),
+    # The last argument from a certain piece on, whose number stands in place of a compute dtype.
+    "from_piece": Primitive(
+        lambda first: (None, None, None),
+        "from_piece<{T}>({0}, {1}, {2})",
+        _SEGMENTS,
+        lambda first, piece, x, y: np.where(piece.view(np.uint8) >= first, y, x),
+        lambda first, uniform: Cost(1),
+    ),
+    # It moves a table's addresses along one of their looked-up axes, whose number it has likewise.
+    "advance": Primitive(
+        lambda axis: (None, None),
+        "advance<{T}>({0}, {1})",
+        _SEGMENTS,
+        None,
+        lambda axis, uniform: Cost(4),
+    ),
+    "fetch": Primitive(lambda dtype: (None,), "fetch({0})", _SEGMENTS, None, _fixed(2)),
+    "side_by_side": Primitive(
+        _alike(2),
+        "side_by_side({0}, {1})",
+        "common/pieces.cuh",
+        _side_by_side,
+        _fixed(0),
+        lambda dtype: (anonymous(2 * dtype.itemsize),),
     ),
     "is_negative": Primitive(
         _alike(1), "is_negative({0})", _ARITHMETIC, lambda _, x: x < 0, _fixed(1), lambda _: (BOOL,)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.dtypes import DType
 from .._core.layout import Layout, Shape
+from .._core.segments import with_axes
 from .expression import Expression, apply, convert, expression_of, leaves_of, sealed_if_borrowed
 from .primitives import BOOL
 from .reduction import Reducer, Reduction
@@ -33,10 +34,7 @@ class Statistic(NamedTuple):
     def padded(self, result: Layout, source: Shape) -> Layout:
         """With an extent of 1 for each reduced axis of an array of that shape."""
         kept = [axis for axis in range(len(source)) if self.keepdims or axis not in self.axes]
-        steps = dict(zip(kept, result.strides))
-        strides = tuple([steps.get(axis, 0) for axis in range(len(source))])
-        shape = self._replace(keepdims=True).shape_from(source)
-        return result._replace(shape=shape, strides=strides)
+        return with_axes(result, [kept.index(i) if i in kept else None for i in range(len(source))])
 
 
 def _widened(dtype: DType) -> DType:

@@ -58,6 +58,10 @@ class Function(NamedTuple):
     is_view: bool = False
     # Whether the rewriter takes its name only on a guess, since many such calls cannot be fused.
     is_guessed: bool = False
+    repays_alone: bool = False  # even so, since CuPy makes many calls of it
+    # The signature's parameters that are further inputs, each with its usual value.
+    operands: tuple[tuple[str, Any], ...] = ()
+    varying: str = ""  # its first parameter, if a new value of that needs only a new plan
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -71,6 +75,10 @@ def add(*functions: Function) -> None:
         for spelling in function.spellings:
             SPELLINGS[spelling] = function
             NAMED[spelling.rpartition(".")[2]].append(function)
+
+
+def add_guessed(*functions: Function) -> None:
+    add(*(row._replace(is_guessed=True) for row in functions))
 
 
 # ---- Ufuncs and operators ----
@@ -109,7 +117,7 @@ OPERATORS = (
     *COMPARISONS,
     Operator("Pow", "**", "pow", "power"),
     Operator("USub", "-", "neg", "negative"),
-    Operator("UAdd", "+", "pos", ""),  # CuPy warns about bools, and copies the rest
+    Operator("UAdd", "+", "pos", "positive"),
     Operator("Invert", "~", "invert", "invert"),
 )
 # By an exponent's type and value, the ufunc that CuPy's `**` calls instead of a power.
@@ -160,6 +168,7 @@ add(
         spellings=("clip", ".clip"),
         decomposition=lambda call, *inputs: call("_core._routines_math.clip", *inputs),
     ),
+    Function("clip on one side", "clip_on_one_side", inputs=3),
     Function("isneginf", spellings=("isneginf",), hooks=("isneginf",), decomposition=_isneginf),
     Function("isposinf", spellings=("isposinf",), hooks=("isposinf",), decomposition=_isposinf),
     Function("astype", "astype", _as_astype, spellings=(".astype", "astype")),
@@ -170,12 +179,13 @@ add(
         spellings=(".copy",),
         hooks=("ndarray.copy",),
     ),
+    Function("copy in any order", "copy", lambda order="K": (None, (order,)), spellings=("copy",)),
     Function("fill", "fill", hooks=("ndarray.fill",)),
     Function("conj", "conj", spellings=(".conj", ".conjugate")),
 )
 
 
-# ---- Views and joins ----
+# ---- Views ----
 
 
 def _view(name: str, signature: Signature, *spellings: str) -> Function:
@@ -199,8 +209,6 @@ add(
     Function(
         "cupyops.transpose", "own_transpose", _as_own_transpose, spellings=("cupyops.transpose",)
     ),
-    Function("concatenate", "concatenate", hooks=("_core.concatenate_method",)),
-    Function("roll", "roll", hooks=("roll",)),
 )
 
 
@@ -217,12 +225,16 @@ def _last_two_axes() -> Any:
     return None, (-1, -2)
 
 
+def _flatten(call: Any, a: Any) -> Any:
+    return call("copy", call("ravel", a))
+
+
 def _outer(call: Any, a: Any, b: Any) -> Any:
     column, row = call("reshape", a, shape=(-1, 1)), call("reshape", b, shape=(1, -1))
     return call("multiply", column, row)
 
 
-_GUESSED = (
+add_guessed(
     _view("flip", _along, "flip"),
     _view("flipud", lambda: (None, (0,)), "flipud")._replace(rule="flip"),
     _view("fliplr", lambda: (None, (1,)), "fliplr")._replace(rule="flip"),
@@ -233,15 +245,119 @@ _GUESSED = (
     _view("reshape", _as_reshape, "reshape"),
     _view("reshape by extents", lambda *shape: (None, shape), ".reshape")._replace(rule="reshape"),
     _view("ravel", _no_options, "ravel", ".ravel"),
-    Function("diff", "diff", lambda n=1, axis=-1: (None, (n, axis)), spellings=("diff",)),
+    Function("flatten", spellings=(".flatten",), decomposition=_flatten),
     Function("outer", inputs=2, spellings=("outer",), decomposition=_outer),
+    Function("asarray", "asarray", lambda dtype=None: (None, (dtype,)), spellings=("asarray",)),
 )
-add(*(row._replace(is_guessed=True) for row in _GUESSED))
 
 
-# ---- Masks. A selection stands for the whole array, of which only some elements will be used. ----
+# ---- Shifts and borders ----
 
-add(Function("select", "select", inputs=2), Function("assign", "assign", inputs=2))
+
+def _named(name: str, rule: str, signature: Signature, *others: str, **fields: Any) -> Function:
+    return Function(name, rule, signature, spellings=(name, *others), **fields)
+
+
+def _as_roll(shift: Any, axis: Any = None) -> Any:
+    return None, (shift, axis)
+
+
+def _as_pad(pad_width: Any, mode: Any = "constant", *, constant_values: Any = ...) -> Any:
+    if mode != "constant" and constant_values is not ...:
+        raise TypeError("only one mode has constant values")
+    return None, (pad_width, mode)
+
+
+def _as_gradient(*, axis: Any = None, edge_order: Any = 1) -> Any:
+    return None, (axis, edge_order)
+
+
+add_guessed(
+    _named("roll", "roll", _as_roll, hooks=("roll",), varying="shift"),
+    _named("fft.fftshift", "centre", lambda axes=None: (None, (axes, 1))),
+    _named("fft.ifftshift", "centre", lambda axes=None: (None, (axes, -1))),
+    _named("diff", "diff", lambda n=1, axis=-1: (None, (n, axis))),
+    _named("gradient", "gradient", _as_gradient, repays_alone=True),
+    _named(
+        "pad",
+        "pad",
+        _as_pad,
+        repays_alone=True,
+        operands=(("constant_values", 0),),
+        varying="pad_width",
+    ),
+)
+
+
+# ---- Joins, whose first argument holds their inputs; and repeats ----
+
+
+def _as_join(axis: Any = 0) -> Any:
+    return None, (axis,)
+
+
+def _as_repeat(repeats: Any, axis: Any = None) -> Any:
+    return None, (repeats, axis)
+
+
+JOINS = "concatenate", "stack"  # their rules
+add_guessed(
+    _named("concatenate", "concatenate", _as_join, hooks=("_core.concatenate_method",)),
+    _named("stack", "stack", _as_join),
+    *(_named(x, "stack", _no_options) for x in ("hstack", "vstack", "dstack", "column_stack")),
+    _named("repeat", "repeat", _as_repeat, ".repeat", varying="repeats"),
+    _named("tile", "tile", lambda reps: (None, (reps,)), varying="reps"),
+)
+
+
+# ---- New arrays. Their options are the shape, the dtype and the order. ----
+
+
+def _as_empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return None, (shape, dtype, order)
+
+
+def _as_full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return None, (shape, dtype, order)
+
+
+def _as_empty_like(dtype: Any = None, order: Any = "K") -> Any:
+    return None, (None, dtype, order)
+
+
+def _as_full_like(fill_value: Any, dtype: Any = None, order: Any = "K") -> Any:
+    return None, (None, dtype, order)
+
+
+for _name, _value in {"empty": 0, "zeros": 0, "ones": 1, "full": None}.items():
+    _own, _like = (_as_full, _as_full_like) if _value is None else (_as_empty, _as_empty_like)
+    _fill = (("fill_value", _value),)
+    add_guessed(
+        _named(_name, "create", _own, inputs=0, operands=_fill, varying="shape"),
+        _named(f"{_name}_like", "create", _like, operands=_fill),
+    )
+
+
+# ---- Indexing. A selection stands for the whole array, of which only some is used. ----
+
+add(
+    Function("assign", "assign"),
+    Function("assign to a new array", "patch", inputs=2),
+    Function("select", "select", inputs=2),
+    Function("assign by a mask", "assign_by_mask", inputs=2),
+    Function("fill outside a mask", "fill_outside", inputs=3),
+    Function("mean by a mask", "mean_by_mask", inputs=3, bits=Bits.NEVER),
+    Function("look up", "look_up"),
+)
+add_guessed(
+    _named(
+        "take",
+        "take",
+        lambda indices, axis=None: (None, (axis,)),
+        ".take",
+        operands=(("indices", None),),
+    )
+)
 
 
 # ---- Reductions. Their options are the axis, the dtype, ddof and keepdims. ----
@@ -313,7 +429,18 @@ add(
         hooks=("linalg.norm", "linalg._norms._norm_ord2", "linalg._norms._norm_ord2_complex"),
         reducing=Reducing("norm", ("sum",), "abs_squared", "sqrt"),
     ),
-    Function("dot", "dot", inputs=2, bits=Bits.NEVER, hooks=("ndarray.dot", "ndarray.__matmul__")),
+)
+_PRODUCT = Function("dot", "dot", inputs=2, bits=Bits.NEVER)
+add_guessed(
+    _PRODUCT._replace(
+        spellings=("dot", ".dot", "inner"), hooks=("ndarray.dot", "ndarray.__matmul__")
+    ),
+    _PRODUCT._replace(
+        name="vdot",
+        rule="decomposition",
+        spellings=("vdot",),
+        decomposition=lambda call, a, b: call("dot", call("conj", a), b),
+    ),
 )
 add(
     *(_skipping_nans(name, f"_routines_math._nan{name}") for name in ("sum", "prod")),

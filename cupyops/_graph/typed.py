@@ -12,7 +12,7 @@ import numpy as np
 from .._core.dtypes import DType, Kind
 from .node import Node
 from .primitives import BOOL
-from .views import AnyView
+from .views import AnyView, View
 
 
 class Scalar(NamedTuple):
@@ -46,6 +46,11 @@ def zero(dtype: DType) -> Node:
     return Node("scalar", (), dtype)
 
 
+def undefined(stand_in: Node) -> Node:
+    """As the elements of an array from `empty` are. Whatever reads them gets the stand-in."""
+    return Node("undefined", (stand_in,), stand_in.dtype)
+
+
 def view(source: Node, seen: AnyView) -> Node:
     return Node("view", (source,), source.dtype, seen)
 
@@ -53,6 +58,30 @@ def view(source: Node, seen: AnyView) -> Node:
 def join(pieces: Sequence[Node], axis: int) -> Node:
     """Each piece is valid only in its own stretch of the axis."""
     return Node("join", pieces, pieces[0].dtype, axis)
+
+
+def patch(base: Node, views: Sequence[View], value: Node) -> Node:
+    """The base, with the value in the part of it that those views show. Both have one dtype."""
+    return Node("patch", (base, value), base.dtype, tuple(views))
+
+
+def shaped_like(value: Node, like: Node) -> Node:
+    """The value, broadcast to the shape of a node that is not itself needed."""
+    return Node("shaped_like", (value,), value.dtype, like)
+
+
+def is_undefined(node: Node) -> bool:
+    while node.operation in ("view", "shaped_like"):
+        (node,) = node.arguments
+    return node.operation == "undefined"
+
+
+def look_up(table: Node, axis: int, indices: Sequence[Node], rank: int) -> Node:
+    """Each array of indices picks along one axis from `axis` on, and wraps round its ends.
+
+    Their `rank` axes take the place of those. Each has a new axis for every later one of the table.
+    """
+    return Node("look_up", (table, *indices), table.dtype, (axis, rank))
 
 
 def flag(like: Node, message: str) -> Node:

@@ -7,9 +7,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from .._core.layout import Layout, Shape, ceil_div, coalesce
+from .._core.segments import NeedsCopyError, Run, picked, with_axes
+
+
+class AnyView(Protocol):
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        """Its layout, and its offset in bytes. It may raise a NeedsCopyError."""
 
 
 class Axis(NamedTuple):
@@ -19,7 +25,6 @@ class Axis(NamedTuple):
     start: int | None = None
     stop: int | None = None
     step: int = 1
-    wrap: int = 0  # the elements move on by so many places, and those past the end come first
 
     def span(self, length: int) -> tuple[int, int]:
         """The first index and the count of elements, in a source of that length."""
@@ -40,28 +45,32 @@ class View(NamedTuple):
     fixed: tuple[tuple[int, int], ...] = ()  # the source's other axes, each with one index
 
     def of(self, source: Layout) -> tuple[Layout, int]:
-        """Its layout and its offset in bytes. Strides cannot express a wrap, so it has none."""
         shape, strides, offset = [], [], 0
         for axis, index in self.fixed:
             if not -source.shape[axis] <= index < source.shape[axis]:
                 raise IndexError(f"index {index} is out of bounds for axis {axis}")
             offset += (index + source.shape[axis] * (index < 0)) * source.strides[axis]
+        if not source.is_plain:
+            return self._of_segments(source)
         for own in self.axes:
-            along, first, stop, step, wrap = own
+            along, first, stop, step = own
             extent, stride = (
                 (1, 0) if along is None else (source.shape[along], source.strides[along])
             )
             if first or stop is not None or step != 1:
                 start, extent = own.span(extent)
                 offset, stride = offset + start * stride, stride * step
-            assert not wrap
             shape.append(extent)
             strides.append(stride)
         return Layout(tuple(shape), tuple(strides), source.dtype), offset
 
-
-class NeedsCopyError(Exception):
-    """No strides give that shape to an array with that layout."""
+    def _of_segments(self, source: Layout) -> tuple[Layout, int]:
+        runs = {axis: [Run(i + source.shape[axis] * (i < 0), 1)] for axis, i in self.fixed}
+        for own in self.axes:
+            if own.source is not None:
+                runs[own.source] = [Run(*own.span(source.shape[own.source]), own.step)]
+        layout, offset = picked(source, runs)
+        return with_axes(layout, [own.source for own in self.axes]), offset
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,6 @@ class Reshape:
     """The same elements in C order, with another shape. One of its extents may be -1."""
 
     shape: Shape
-    axes = ()  # none of which wraps
 
     def shape_for(self, size: int) -> Shape:
         known = prod(n for n in self.shape if n != -1)
@@ -81,6 +89,10 @@ class Reshape:
     def of(self, source: Layout) -> tuple[Layout, int]:
         """Each new axis must lie within one run of the source's axes that is evenly spaced."""
         shape, (merged,) = self.shape_for(source.size), coalesce([source], keep_order=True)
+        if source.segments:
+            if shape != source.shape:
+                raise NeedsCopyError
+            return source, 0
         runs, strides = zip(merged.shape, merged.strides), []
         left, stride = next(runs)
         for extent in reversed(shape):
@@ -90,7 +102,7 @@ class Reshape:
                 raise NeedsCopyError
             strides.append(stride)
             left, stride = left // extent, stride * extent
-        return Layout(shape, tuple(strides[::-1]), source.dtype), 0
+        return source._replace(shape=shape, strides=tuple(strides[::-1]), address=0), 0
 
 
 @dataclass(frozen=True)
@@ -98,13 +110,54 @@ class Stretch:
     """The source, broadcast to that shape."""
 
     shape: Shape
-    axes = ()
 
     def of(self, source: Layout) -> tuple[Layout, int]:
         return source._replace(address=0).broadcast_to(self.shape), 0
 
 
-AnyView: TypeAlias = View | Reshape | Stretch
+@dataclass(frozen=True)
+class Roll:
+    """The elements move on by so many places along each axis, and those past the end come first."""
+
+    shifts: Shape
+    in_halves: bool = False  # whether each shift counts in halves of its axis, rounded down
+
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        runs = {}
+        for axis, (shift, extent) in enumerate(zip(self.shifts, source.shape)):
+            shift *= extent // 2 if self.in_halves else 1
+            # A remainder is found only where it must be, since it would tie a plan to one extent.
+            shift = shift + extent * (shift < 0) if abs(shift) < extent else shift % max(extent, 1)
+            if shift:
+                runs[axis] = [Run(extent - shift, shift), Run(0, extent - shift)]
+        return picked(source, runs)
+
+
+@dataclass(frozen=True)
+class Pad:
+    """In one of NumPy's modes that repeat the source's own elements, each at most once a side."""
+
+    widths: tuple[tuple[int, int], ...]
+    mode: str
+
+    def _borders(self, extent: int, before: int, after: int) -> tuple[Run, Run]:
+        last = extent - 1
+        if self.mode == "edge":
+            return Run(0, before, 0), Run(last, after, 0)
+        skipped = int(self.mode == "reflect")
+        if max(before, after) > extent - skipped:
+            raise ValueError("a border is wider than the array")
+        if self.mode == "wrap":
+            return Run(extent - before, before), Run(0, after)
+        return Run(before - 1 + skipped, before, -1), Run(last - skipped, after, -1)
+
+    def of(self, source: Layout) -> tuple[Layout, int]:
+        runs = {}
+        for axis, (extent, widths) in enumerate(zip(source.shape, self.widths)):
+            before, after = self._borders(extent, *widths)
+            runs[axis] = [before, Run(0, extent), after]
+        return picked(source, runs)
+
 
 _whole_axis = cache(Axis)
 

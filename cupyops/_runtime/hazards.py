@@ -1,7 +1,7 @@
 """The addresses at which a plan would not do: by their alignment, or by their distances."""
 
 from collections.abc import Sequence
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 from typing import Any, TypeAlias
 
 from .._core.device import SECTOR, SMALL_BYTES
@@ -57,7 +57,7 @@ def _may_be_the_same(written: int, read: int, steps: Sequence[Step]) -> bool:
 
 def _mirrors(plan: Plan) -> list[Hazard]:
     """Inputs that may be one array in two orders, as in ``a + a.T``, and so be read only once."""
-    if len(plan.steps) > 1 or plan.written_bytes < 4 * SMALL_BYTES:
+    if len(plan.steps) != 1 or plan.written_bytes < 4 * SMALL_BYTES:
         return []
     (step,) = plan.steps
     if not (step.in_step and step.launch.kernel.functors[0].cost.cheap):
@@ -69,20 +69,26 @@ def _mirrors(plan: Plan) -> list[Hazard]:
     return [(a.slot, b.slot, b.offset - a.offset, b.offset - a.offset, None) for a, b in mirrors]
 
 
-def hazards_of(plan: Plan, operands: Sequence[Any]) -> tuple[Hazard, ...]:
-    """Of the plan for arrays that are all apart."""
-    written, used = dict[int, None](), dict[int, None]()
-    for step in plan.steps:
+def _of_one_phase(steps: Sequence[Step], operands: Sequence[Any]) -> list[Hazard]:
+    written, used, found = dict[int, None](), dict[int, None](), list[Hazard]()
+    for step in steps:
         written |= {x.slot: None for x in _buffers(step.arguments[: step.outputs])}
         used |= {x.slot: None for x in _buffers(step.arguments)}
-    found = _mirrors(plan) if used else []
-    reads_first = len(plan.steps) == 1 and plan.steps[0].launch.reads_first
+    reads_first = len(steps) == 1 and steps[0].launch.reads_first
     for out in written:
         for other in (written if reads_first else used) if operands[out] else ():
             if other != out and isinstance(operands[other], Layout):
-                harmless = other not in written and _may_be_the_same(out, other, plan.steps)
+                harmless = other not in written and _may_be_the_same(out, other, steps)
                 zone = overlap.danger_zone(operands[out], operands[other])
                 found.append((out, other, *zone, 0 if harmless else None))
+    return found
+
+
+def hazards_of(plan: Plan, operands: Sequence[Any]) -> tuple[Hazard, ...]:
+    """Of the plan for arrays that are all apart."""
+    found = _mirrors(plan)
+    for _, steps in groupby(plan.steps, lambda step: step.phase):
+        found += _of_one_phase([*steps], operands)
     return tuple(found)
 
 

@@ -13,11 +13,12 @@ from .._graph import formulas
 from .._graph.expression import Expression, apply, expression_of, leaves_of
 from .._graph.reduction import Reduction, Sweep
 from .._graph.typed import Scalar
+from .._traversals import untuned
 from .._traversals.iteration import Iteration, Reduced
 from .._traversals.map import plan_map
 from .._traversals.reduce import plan_reduce
 from .._traversals.sweep import plan_sweep
-from .plan import WORKSPACE, Buffer, Plan, Spec, Step
+from .plan import NOWHERE, WORKSPACE, Buffer, Plan, Spec, Step
 
 _TEMPORARY_ALIGNMENT = 256  # an allocation's
 SETTING_ASIDE = "set aside an input that out overlaps"
@@ -32,6 +33,8 @@ class Builder:
         self._flags: list[Buffer] = []
         self._aligned: list[tuple[Buffer, Buffer]] = []  # each misaligned input, with its copy
         self._workspace_bytes = self._scratch_bytes = 0
+        self.phase = 0
+        self.needs_arrays_apart = False  # in this phase, even those that are read before any write
 
     def finish(self, result: Layout, **details: Any) -> Plan:
         parts = tuple(self._steps), tuple(self.scalars), tuple(self._temporaries)
@@ -62,15 +65,25 @@ class Builder:
         return Step(launch, arguments, outputs=len(outputs), in_step=True)
 
     def add(self, step: Step, **details: Any) -> None:
-        self._steps.append(step._replace(**details) if any(details.values()) else step)
+        arguments = [None if x and x.slot == NOWHERE else x for x in step.arguments]
+        if self.needs_arrays_apart:
+            launch = step.launch._replace(reads_first=False)
+            details |= {"launch": launch, "in_step": False}
+        self._steps.append(step._replace(arguments=tuple(arguments), phase=self.phase, **details))
 
-    def _is_better_moved(self, out: Buffer, inputs: Sequence[Any]) -> bool:
+    def reads_first(self, outputs: Sequence[Buffer], inputs: Sequence[Any]) -> bool:
+        """Whether a map of these needs no temporary, whatever they overlap."""
+        arrays = [x.layout for x in (*outputs, *inputs) if isinstance(x, Buffer)]
+        return untuned.reads_first(arrays[0].shape, arrays, self.target)
+
+    def _is_better_moved(self, out: Buffer, inputs: Sequence[Any], is_partial: bool) -> bool:
         """Whether sending `out` through a temporary moves less than setting inputs aside would."""
         in_the_way = [x for x in inputs if isinstance(x, Buffer) and self.clobbers(out, x)]
-        return (
-            bool(in_the_way)
-            and sum(x.layout.distinct_bytes for x in in_the_way) > out.layout.nbytes
-        )
+        if any(x.layout.looked_up for x in in_the_way):  # a table has no copy in the result's shape
+            return True
+        if is_partial or not in_the_way:
+            return False
+        return sum(x.layout.distinct_bytes for x in in_the_way) > out.layout.nbytes
 
     def map(
         self,
@@ -87,9 +100,12 @@ class Builder:
         The first input is permuted in place if one launch can do that. `twin` is the Iteration's.
         """
         is_partial = bool(mask) or count is not None
+        is_whole_map = isinstance(work, Expression) and count is None and not refusal
+        if is_whole_map and self.reads_first(outputs, [*inputs, mask]):
+            return self.add(self.plan(work, outputs, inputs, mask))
         written = [
             self.temporary(dense_like(x.layout))
-            if not x.layout.aligned or (not is_partial and self._is_better_moved(x, inputs))
+            if not x.layout.aligned or self._is_better_moved(x, inputs, is_partial)
             else x
             for x in outputs
         ]
@@ -121,6 +137,7 @@ class Builder:
         for given, own in moved:
             why = "an out that an input overlaps" if given.layout.aligned else "a misaligned out"
             self.copy(given, own, purpose=f"fill {why}")
+        return None
 
     def reduce(
         self,
@@ -158,7 +175,7 @@ class Builder:
         start = round_up(self._workspace_bytes, _TEMPORARY_ALIGNMENT)
         self._workspace_bytes = start + layout.nbytes
         self._temporaries.append(layout)
-        return Buffer(WORKSPACE, layout, start)
+        return Buffer(WORKSPACE, layout, start, len(self._temporaries))
 
     def flag(self) -> Buffer:
         """An output for whether any element is true."""
@@ -169,7 +186,7 @@ class Builder:
         """An aligned copy in the workspace, in which a broadcast axis stays one."""
         shape, strides = source.layout.shape, source.layout.strides
         distinct = tuple(n if stride else min(n, 1) for n, stride in zip(shape, strides))
-        layout = source.layout._replace(shape=distinct)
+        layout = source.layout._replace(shape=distinct if source.layout.is_plain else shape)
         copy = self.temporary(dense_like(layout._replace(dtype=dtype or layout.dtype)))
         self.copy(copy, source.seen_as(layout), purpose=purpose)
         return copy.seen_as(copy.layout.broadcast_to(shape))
@@ -192,8 +209,8 @@ class Builder:
         return None if between is None else between + first.offset - second.offset
 
     def overlaps(self, out: Buffer, source: Buffer) -> bool:
-        """Whether they may share memory, if only element for element. Temporaries never do."""
-        return out.slot != WORKSPACE and self.distance(out, source) is not None
+        """Whether they may share memory, if only element for element."""
+        return out.temporary == source.temporary and self.distance(out, source) is not None
 
     def clobbers(self, out: Buffer, source: Buffer) -> bool:
         """Whether writing `out` could change `source` before it is read."""
@@ -227,7 +244,8 @@ class Builder:
         if expression.nodes and not out.layout.aligned:
             source = self.duplicate(source, "convert for a misaligned out", out.layout.dtype)
             expression = formulas.copy(out.layout.dtype, out.layout.dtype)
-        source, mask = self.apart(source, out), mask and self.apart(mask, out)
+        if not self.reads_first([out], [source, mask]):
+            source, mask = self.apart(source, out), mask and self.apart(mask, out)
         if expression.nodes:
             self.add(self.plan(expression, [out], [self.aligned(source)], mask), purpose=purpose)
             return

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from .._core.device import VECTOR
 from .._core.dtypes import anonymous
 from .._core.layout import Layout
-from .._graph.expression import MAX_INPUTS
+from .._graph import typed
+from .._graph.expression import MAX_INPUTS, apply
+from .._graph.node import Node
 from .._traversals.joins import plan_join, repays_joining
 from .builder import Builder
 from .plan import Buffer, Step
+from .shapes import Shapes
 
 
 def sliced(buffer: Buffer, axis: int, start: int, stop: int) -> Buffer:
@@ -18,6 +22,27 @@ def sliced(buffer: Buffer, axis: int, start: int, stop: int) -> Buffer:
 
 def outermost_first(layout: Layout) -> list[int]:
     return sorted(range(len(layout.shape)), key=lambda axis: -abs(layout.strides[axis]))
+
+
+def stores_of_pieces(value: Node, out: Buffer, shapes: Shapes) -> dict[Node, Buffer]:
+    """Of a join's pieces, each with its own part of `out`."""
+    axis, pieces = value.detail, [*value.arguments]
+    # Neighbours of one element each are stored as one word, or each store would fill half a sector.
+    while not len(pieces) % 2 and all(shapes[x][axis] == 1 for x in value.arguments):
+        (shape, strides, dtype), word = out.layout[:3], anonymous(2 * out.layout.dtype.itemsize)
+        shape = (*shape[:axis], len(pieces) // 2, *shape[axis + 1 :])
+        wider = Layout(shape, (*strides[:axis], word.itemsize, *strides[axis + 1 :]), word)
+        paired = out.seen_as(wider)
+        if strides[axis] != dtype.itemsize or word.itemsize > VECTOR or not paired.layout.aligned:
+            break
+        out = paired
+        pieces = [apply("side_by_side", dtype, *pair) for pair in zip(pieces[::2], pieces[1::2])]
+    shapes.add(pieces)
+    found, start = {}, 0
+    for number, piece in enumerate(pieces):
+        part = sliced(out, axis, start, start := start + shapes[piece][axis])
+        found[typed.store(Node("piece", (piece,), piece.dtype, (value, number)), piece)] = part
+    return found
 
 
 def join(builder: Builder, out: Buffer, pieces: Sequence[Buffer], axis: int) -> None:

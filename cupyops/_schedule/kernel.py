@@ -1,20 +1,24 @@
 """Gathers the operations of one kernel, folding views into the addresses of its inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from math import prod
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from .._core.dtypes import DType
 from .._core.layout import contiguous
+from .._core.segments import PIECE_NUMBER, with_axes
 from .._graph.expression import MAX_INPUTS, MAX_NODES, MAX_OUTPUTS, Expression, expression_of
-from .._graph.node import Node
+from .._graph.node import Node, in_order
 from .._graph.reduction import Reduction, Sweep
 from .._graph.statistics import reduction_of
-from .._graph.typed import Scalar
-from .._graph.views import NeedsCopyError
+from .._graph.typed import Scalar, is_undefined
+from .._graph.views import Reshape
 from .._traversals.policy import Target
 from .._traversals.sweep import suits_sweeping
+from .paths import CutError, ExtraView, Path, along, in_memory
+from .pieces import Pieces, pieces_of
 from .plan import Buffer
 from .shapes import Shapes
 from .sharing import instructions
@@ -29,21 +33,12 @@ AT_A_LIMIT = (
 )
 BROADCAST = "costly work would be repeated across a broadcast"
 REDUCED = "a reduction's result is needed before the rest"
-JOINED = "a join is made in memory"
-RESHAPED = "a reshape merges axes that an input does not have side by side"
+IN_PARTS = "a joined or partly written array has too many pieces, or has them interleaved"
+LOOKED_UP = "a table must be in memory before it is read by indices"
+ADDRESS = np.dtype(np.uint64)  # what a table's elements count as, until they are fetched
 
-# From a value's own elements to the kernel's. A step is a view, or a shape to broadcast to.
-Path: TypeAlias = tuple[Node | int, ...]
 # A Node here is a value that the kernel itself reduces, or works out once for each row.
 Source: TypeAlias = Buffer | Scalar | Node
-
-
-class CutError(Exception):
-    """That value must be in memory before this kernel can run."""
-
-    def __init__(self, value: Node, reason: str) -> None:
-        super().__init__(reason)
-        self.value = value
 
 
 class Needs(NamedTuple):
@@ -52,18 +47,6 @@ class Needs(NamedTuple):
     inputs: frozenset[Node]
     operations: frozenset[Node]
     value: Node  # of the graph, that the term stands for
-
-
-def along(buffer: Buffer, path: Path, shapes: Shapes) -> Buffer:
-    for step in path:
-        if isinstance(step, int):
-            buffer = buffer.seen_as(buffer.layout.broadcast_to(shapes.distinct[step]))
-            continue
-        try:
-            buffer = buffer.seen_as(*step.detail.of(buffer.layout))
-        except NeedsCopyError:
-            raise CutError(step.arguments[0], RESHAPED) from None
-    return buffer
 
 
 class FusedKernel:
@@ -75,13 +58,19 @@ class FusedKernel:
         must_store: Callable[[Node, bool], str],
         target: Target | None,
         is_group: bool,
+        window: tuple[ExtraView, ...] = (),
     ) -> None:
-        """It walks the shape of `like`. With no `target`, no reduction joins in.
+        """It walks the shape of `like`, through the `window`. With no `target`, no reduction joins.
 
         `must_store` gives the reason to cut at a value, and is told if that would be seen as it is.
         """
         self._shape, self._shapes, self._stored = shapes[like], shapes, stored
         self._must_store, self._target, self._is_group = must_store, target, is_group
+        self.window = window
+        if window:
+            whole = Buffer(0, contiguous(self._shape, PIECE_NUMBER))
+            self._shape, self._target = along(whole, window, shapes).layout.shape, None
+        self._pieces: dict[Node, Pieces | None] = {}
         self._terms: dict[tuple[Node, Path], Node] = {}
         self.needs: dict[Node, Needs] = {}
         self.inputs: dict[Node, Source] = {}  # by the leaf that stands for each
@@ -113,22 +102,30 @@ class FusedKernel:
         own = self._shapes.numbers[value]
         return self.term(argument, path if self._shapes.numbers[argument] == own else (own, *path))
 
+    def _seen(self, buffer: Buffer, path: Path) -> Buffer:
+        buffer = along(buffer, path, self._shapes)
+        return buffer._replace(layout=buffer.layout.broadcast_to(self._shape))
+
     def _new_term(self, value: Node, path: Path) -> Node:
         if value in self._stored:
-            buffer = along(self._stored[value], path, self._shapes)
-            layout = buffer.layout.broadcast_to(self._shape)
-            return self._input(buffer._replace(layout=layout), layout.dtype, value)
+            buffer = self._seen(self._stored[value], path)
+            return self._input(buffer, buffer.layout.dtype, value)
         match value.operation:
             case "scalar":
                 return self._input(value.detail, value.dtype, value)
             case "view":
-                return self.term(value.arguments[0], (value, *path))
-            case "store":
+                # The window has the last word on the shape, so nothing need have the one before it.
+                is_undone = path and path == self.window and type(path[0].view) is Reshape  # type: ignore[union-attr]
+                is_moot = is_undone and type(value.detail) is Reshape
+                return self.term(value.arguments[0], path if is_moot else (value, *path))
+            case "store" | "shaped_like" | "undefined":
                 return self._argument(value, path, value.arguments[0])
-            case "join":
-                raise CutError(value, JOINED)
-        if reason := self._must_store(value, not path):
+        if reason := self._must_store(value, path == self.window):
             raise CutError(value, reason)
+        if value.operation in ("join", "patch"):
+            return self._from_pieces(value, path)
+        if value.operation == "look_up":
+            return self._looked_up(value, path)
         if value.operation == "reduce" and self._target and not path:
             self.reductions.append(value)
             return self._input(value, value.dtype, value)
@@ -136,7 +133,8 @@ class FusedKernel:
             if not self._sweeps(value, path):
                 raise CutError(value, REDUCED)
             return self._stage(value, lambda: self.term(value.arguments[0]))
-        operation, size = self._operation(value, path), prod(self._shape)
+        arguments = [self._argument(value, path, x) for x in value.arguments]
+        operation, size = self._operation(value, value.on(arguments)), prod(self._shape)
         # As written, a single call repeats its work too, and must not allocate more than that.
         is_costly = self._is_group and instructions(value) >= COSTLY_INSTRUCTIONS
         if is_costly and size >= MIN_REPEATS * self._shapes.size(value):
@@ -149,16 +147,52 @@ class FusedKernel:
                 raise CutError(value, BROADCAST)
         return operation
 
-    def _operation(self, value: Node, path: Path) -> Node:
-        term = value.on(map(partial(self._argument, value, path), value.arguments))
+    def _operation(self, value: Node, term: Node) -> Node:
         needs = [self.needs[x] for x in term.arguments]
         inputs = frozenset[Node]().union(*(x.inputs for x in needs))
         operations = frozenset([term]).union(*(x.operations for x in needs))
         if len(inputs) > MAX_INPUTS or len(operations) > MAX_OPERATIONS:
+            if value.operation in ("join", "patch"):
+                raise CutError(value, IN_PARTS)
             largest = max(needs, key=lambda x: (len(x.inputs), len(x.operations)))
             raise CutError(largest.value, AT_A_LIMIT)
         self.needs[term] = Needs(inputs, operations, value)
         return term
+
+    def _from_pieces(self, value: Node, path: Path) -> Node:
+        """Each piece that the kernel reaches is worked out everywhere, and one is then chosen."""
+        if value not in self._pieces:
+            self._pieces[value] = pieces_of(value, self._shapes)
+        if not (pieces := self._pieces[value]):
+            raise CutError(value, IN_PARTS)
+        numbers = self._seen(pieces.numbers, path)
+        reached = pieces.reached(numbers.layout)
+        (_, first, views), *later = [x for x in reached if not is_undefined(x.value)] or reached[:1]
+        term = self.term(first, (*views, *path))
+        for number, piece, views in later:
+            own = self.term(piece, (*views, *path))
+            arguments = self._input(numbers, PIECE_NUMBER, value), term, own
+            term = self._operation(value, Node("from_piece", arguments, value.dtype, number))
+        return term
+
+    def _looked_up(self, value: Node, path: Path) -> Node:
+        (table, *indices), (first, rank) = value.arguments, value.detail
+        buffer = in_memory(table, self._stored, self._shapes, LOOKED_UP)
+        layout, after = buffer.layout, first + len(indices)
+        looked_up = tuple(zip(layout.shape[first:after], layout.strides[first:after]))
+        others = [*range(first), *[None] * rank, *range(after, len(layout.shape))]
+        buffer = buffer.seen_as(with_axes(layout, others)._replace(looked_up=looked_up))
+        term = self._input(self._seen(buffer, (self._shapes.numbers[value], *path)), ADDRESS, value)
+        for axis, index in enumerate(indices):
+            own = self._argument(value, path, index)
+            inputs = self.needs[term].inputs | self.needs[own].inputs
+            operations = self.needs[term].operations | self.needs[own].operations
+            # A cut at the limit must fall on the index, since no address can be stored.
+            if len(inputs) > MAX_INPUTS or len(operations) + 2 > MAX_OPERATIONS:
+                largest = max(indices, key=lambda x: len(in_order([x])) * (x not in self._stored))
+                raise CutError(largest, AT_A_LIMIT)
+            term = self._operation(value, Node("advance", (term, own), ADDRESS, axis))
+        return self._operation(value, Node("fetch", (term,), value.dtype, value.dtype))
 
     def _by_rows(self, value: Node, path: Path, rank: int = 0) -> bool:
         """Whether each row of the kernel sees its own one element of the value."""
@@ -168,7 +202,7 @@ class FusedKernel:
         )
         found = along(Buffer(0, contiguous(self._shapes[value], value.dtype)), path, self._shapes)
         moving = found.layout.broadcast_to(found.layout.shape).strides
-        return not found.offset and moving == rows.strides
+        return found.layout.is_plain and not found.offset and moving == rows.strides
 
     def _sweeps(self, value: Node, path: Path) -> bool:
         """Whether the kernel can itself make a reduction that is broadcast back along its rows."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .._core.device import SECTOR
 from .._core.layout import Layout
+from .._core.segments import Run, picked
 from .._graph.typed import Scalar
 from .._traversals.launch import Launch
 from .._traversals.policy import Effort, Target
@@ -12,6 +13,7 @@ from .._traversals.policy import Effort, Target
 # A slot is a place in a function's list of operands, which always begins with `out`.
 RESULT = 0
 WORKSPACE = -1
+NOWHERE = -2  # for the numbers of a join's pieces, which need no memory
 
 
 class FallbackError(Exception):
@@ -45,15 +47,19 @@ class Buffer(NamedTuple):
     slot: int
     layout: Layout
     offset: int = 0
+    temporary: int = 0  # its number, in the workspace
 
     def seen_as(self, layout: Layout, offset: int = 0) -> "Buffer":
         """A view that begins `offset` bytes further on."""
         address = (self.layout.address + offset) % SECTOR
-        moved = Layout(layout.shape, layout.strides, layout.dtype, address)
-        return Buffer(self.slot, moved, self.offset + offset)
+        moved = Layout(*layout[:3], address, *layout[4:])
+        return Buffer(self.slot, moved, self.offset + offset, self.temporary)
 
     def flipped(self, axes: Sequence[int]) -> "Buffer":
         shape, strides = self.layout[:2]
+        if not self.layout.is_plain:
+            runs = {axis: [Run(shape[axis] - 1, shape[axis], -1)] for axis in axes}
+            return self.seen_as(*picked(self.layout, runs))
         turned = tuple([-step if axis in axes else step for axis, step in enumerate(strides)])
         last = sum([(shape[axis] - 1) * strides[axis] for axis in axes])
         return self.seen_as(self.layout._replace(strides=turned), last)
@@ -66,6 +72,7 @@ class Step(NamedTuple):
     refusal: str = ""  # if given, its last output is a flag; the host waits, and raises this
     outputs: int = 1  # the leading arguments, which it writes
     in_step: bool = False  # whether an input may be the very same array as an output
+    phase: int = 0  # steps of different phases are right however their arrays overlap
 
 
 class Plan(NamedTuple):

@@ -16,11 +16,17 @@ class Shapes:
         """`layouts` are by slot."""
         self.distinct: list[Shape] = []
         self.numbers: dict[Node, int] = {}  # in an order that puts a node after its arguments
-        for node in in_order([*(store.detail.target for store in graph), *graph]):
-            shape = self._inferred(node, layouts)
-            if shape not in self.distinct:
-                self.distinct.append(shape)
-            self.numbers[node] = self.distinct.index(shape)
+        self._layouts = layouts
+        self.add([*(store.detail.target for store in graph), *graph])
+
+    def add(self, roots: Iterable[Node]) -> None:
+        """A store's target must come before it."""
+        for node in in_order(roots):
+            if node not in self.numbers:
+                shape = self._inferred(node)
+                if shape not in self.distinct:
+                    self.distinct.append(shape)
+                self.numbers[node] = self.distinct.index(shape)
 
     def __getitem__(self, node: Node) -> Shape:
         return self.distinct[self.numbers[node]]
@@ -33,10 +39,10 @@ class Shapes:
             self.distinct[number] for number in dict.fromkeys(map(self.numbers.__getitem__, nodes))
         ]
 
-    def _inferred(self, node: Node, layouts: Sequence[Any]) -> Shape:
+    def _inferred(self, node: Node) -> Shape:
         match node.operation:
             case "array":
-                return layouts[node.detail].shape
+                return self._layouts[node.detail].shape
             case "store":
                 return self[node.detail.target]
             case "view":
@@ -44,6 +50,15 @@ class Shapes:
                 return node.detail.of(Layout(source, (0,) * len(source), node.dtype))[0].shape
             case "reduce":
                 return node.detail.shape_from(self[node.arguments[0]])
+            case "shaped_like":
+                self.add([node.detail])
+                return self[node.detail]
+            case "patch":
+                return self[node.arguments[0]]
+            case "look_up":
+                (table, *indices), (axis, rank) = node.arguments, node.detail
+                others = *self[table][:axis], *[1] * rank, *self[table][axis + len(indices) :]
+                return broadcast([others, *self._of_all(indices)])
             case "join":
                 first, axis = self[node.arguments[0]], node.detail
                 return *first[:axis], sum(self[x][axis] for x in node.arguments), *first[axis + 1 :]

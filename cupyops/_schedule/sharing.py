@@ -62,6 +62,7 @@ def find_shared(roots: Sequence[Node], shapes: Shapes) -> set[Node]:
         ):
             shared.add(value)
             own = {(value,)}
-        for argument in value.arguments:
-            uses[argument] |= own
+        for number, argument in enumerate(value.arguments):
+            is_a_piece = value.operation == "join" or (value.operation == "patch" and number)
+            uses[argument] |= {(*use, value, number) for use in own} if is_a_piece else own
     return shared

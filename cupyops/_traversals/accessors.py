@@ -6,6 +6,7 @@ from enum import IntEnum
 from .._core.device import VECTOR
 from .._core.dtypes import DType, cpp_type
 from .._core.layout import Layout, merged
+from . import segments
 from .iteration import Reduced
 from .parameters import Bounds, Divisor, Field, IndexMap, Struct
 
@@ -59,6 +60,8 @@ def single(dtype: DType) -> Struct:
 
 
 def mapped(layout: Layout) -> Struct:
+    if not layout.is_plain:
+        return segments.accessor(layout)
     return Struct(f"Rows<{cpp_type(layout.dtype)}>", {"map": IndexMap.of(layout)})
 
 
@@ -82,6 +85,8 @@ def reduced(output: Reduced, rank: int) -> Struct:
 
 def source(layout: Layout, width: int, head: int | None, *, specialise: bool) -> Struct:
     """`specialise` lets the alignment of rows pick the kernel, at the price of more kernels."""
+    if not layout.is_plain:
+        return segments.accessor(layout)
     element, rows = cpp_type(layout.dtype), merged(layout)
     if layout.uniform:
         return single(layout.dtype)

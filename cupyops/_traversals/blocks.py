@@ -24,7 +24,7 @@ def blocks_for(cost: Cost, arrays: Sequence[Layout], tabulated: bool, target: Ta
     if len(arrays) > policy.few_arrays:
         tile, box = policy.heavy_tile, policy.heavy_box._replace(elements=1, resident=1)
         return Blocks(policy.crowded_linear, tile, box, masked_width)
-    if not cost.instructions and len(arrays) <= 2:
+    if not cost.instructions and len(arrays) <= 2 and all(x.is_plain for x in arrays):
         return Blocks(policy.copy_linear, policy.copy_tile, policy.copy_box, masked_width)
     if cost.cheap:
         return Blocks(policy.light_linear, policy.light_tile, policy.light_box, masked_width)

@@ -9,6 +9,7 @@ from .parameters import Parameters, Struct
 from .policy import Effort
 
 UNTUNED = "untuned"  # the variant of such a traversal
+SEGMENTS_HEADER = "common/segments.cuh"
 
 
 class Kernel(NamedTuple):
@@ -72,8 +73,9 @@ def launch_of(
     structs = {"traversal": traversal.walk, **operands}
     parameters = Parameters.of(structs, traversal.layouts)
     name = f"{function}<{', '.join([*leading, *(part.cpp for part in structs.values())])}>"
+    headers = [SEGMENTS_HEADER] * any(not layout.is_plain for layout in traversal.layouts)
     kernel = Kernel(
-        (source, *traversal.headers),
+        (source, *traversal.headers, *headers),
         name,
         parameters.index_bits,
         parameters.max_terms,

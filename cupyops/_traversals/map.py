@@ -83,8 +83,8 @@ def launch_by(
 
 
 def _read(arrays: Mapping[int, Layout], outputs: int) -> list[int]:
-    """The places of the inputs and the mask among the arrays."""
-    return [index for index, number in enumerate(arrays) if number >= outputs]
+    """The places of the plain inputs and the mask among the arrays."""
+    return [i for i, (number, x) in enumerate(arrays.items()) if number >= outputs and x.is_plain]
 
 
 def _widest(layouts: Sequence[Layout], masked: bool, blocks: Blocks) -> int:
@@ -108,7 +108,9 @@ def plan_map(expression: Expression, iteration: Iteration, target: Target) -> La
 def _plan_tuned(expression: Expression, iteration: Iteration, target: Target) -> Launch:
     policy, masked, outputs = target.policy, bool(iteration.mask), len(iteration.outputs)
     inputs = range(outputs, outputs + len(iteration.inputs))
-    is_copy = expression.only_converts and bool(iteration.inputs[0]) and iteration.leading is None
+    source = iteration.inputs[0]
+    is_copy = bool(expression.only_converts and source and source.is_plain)
+    is_copy &= iteration.leading is None
     if is_copy:
         layouts, staged = copies.copy_layouts(iteration, not expression.nodes, target)
         arrays = dict(enumerate(layouts))
@@ -134,14 +136,17 @@ def _plan_tuned(expression: Expression, iteration: Iteration, target: Target) ->
     widest = _widest(layouts, masked, blocks)
 
     whole = not (masked or iteration.only_reduces) and iteration.leading is None
-    views = shifted_views([*arrays.values()], _read(arrays, outputs), policy) if whole else []
+    read = [index for index, number in enumerate(arrays) if number >= outputs]
+    views = shifted_views([*arrays.values()], read, policy) if whole else []
     traversal: Traversal | None
     if pairing := _pairing(iteration, list(arrays), layouts):
-        staged, source = [], list(arrays).index(outputs)
+        staged, paired = [], list(arrays).index(outputs)
         shape = policy.paired_box if functor.cost.cheap else blocks.box
-        traversal = boxes(layouts, [source], widest, target, shape, pairing)
+        traversal = boxes(layouts, [paired], widest, target, shape, pairing)
     elif views:
-        first_read = next(x for x in map(list(arrays).__getitem__, views) if x >= outputs)
+        # Only a plain view can be prefetched, since the march's offsets are its own.
+        plain = [list(arrays)[index] for index in _read(arrays, outputs) if index in views]
+        first_read = next(iter(plain), None)
         staged, traversal = [], march([*arrays.values()], views, first_read, policy)
     else:
         traversal = staging(layouts, staged, _read(arrays, outputs), widest, target, blocks, masked)

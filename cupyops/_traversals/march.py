@@ -15,14 +15,16 @@ from .policy import Policy
 
 
 def shifted_views(layouts: Sequence[Layout], inputs: Sequence[int], policy: Policy) -> list[int]:
-    """The arrays that are laid out alike, with gaps, if enough of them are inputs to repay."""
+    """The arrays laid out alike, with gaps or segments, if enough of them are inputs to repay."""
     if len(inputs) < policy.march.min_views:
         return []
     alike = defaultdict[tuple[Shape, int], list[int]](list)
     for index, layout in enumerate(layouts):
-        if len(merged(layout).shape) > 1 and layout.strides[0] == layout.dtype.itemsize:
+        if layout.strides[0] == layout.dtype.itemsize and not layout.looked_up:
             alike[layout.strides, layout.dtype.itemsize].append(index)
-    views = max(alike.values(), key=len, default=[])
+    # The axes of a layout with segments never merge, so a rolled array counts as one with gaps.
+    kinds = [own for own in alike.values() if any(len(merged(layouts[i]).shape) > 1 for i in own)]
+    views = max(kinds, key=len, default=[])
     if sum(index in inputs for index in views) < policy.march.min_views:
         return []
     model = layouts[views[0]]
@@ -33,14 +35,15 @@ def shifted_views(layouts: Sequence[Layout], inputs: Sequence[int], policy: Poli
 
 def _width(layouts: Sequence[Layout], views: Sequence[int]) -> int:
     width = gcd(accessors.vector_width(layouts), layouts[0].shape[0])
-    while not all(accessors.has_aligned_vectors(layouts[i], width, 0) for i in (0, *views)):
+    plain = [layouts[index] for index in (0, *views) if layouts[index].is_plain]
+    while not all(accessors.has_aligned_vectors(layout, width, 0) for layout in plain):
         if (width := width // 2) <= 1:
             return 1
     return width
 
 
 def march(
-    layouts: Sequence[Layout], views: Sequence[int], prefetched: int, policy: Policy
+    layouts: Sequence[Layout], views: Sequence[int], prefetched: int | None, policy: Policy
 ) -> Traversal:
     """The coalesced `layouts` begin with the result. `prefetched` is an operand's number."""
     out, model, shape = layouts[0], layouts[views[0]], policy.march
@@ -57,6 +60,8 @@ def march(
     walkers = out.size // length * stretches // width
     stretch_bytes = steps * inner * model.dtype.itemsize
     lead = steps * ceil_div(shape.lead_bytes, stretch_bytes)
+    is_near = 0 < lead * stretch_bytes <= steps * shape.max_lead_bytes
+    plain = [index for index in views if layouts[index].is_plain]
     fields: dict[str, Field] = {
         "walkers": walkers,
         "length": length,
@@ -64,14 +69,15 @@ def march(
         "stretches": stretches,
         "by_inner": Divisor(inner),
         "by_stretches": Divisor(stretches),
-        "lead": lead if 0 < lead * stretch_bytes <= steps * shape.max_lead_bytes else length,
+        "lead": lead if is_near and prefetched is not None else length,
         "step": model.strides[axis],
         "offsets": IndexMap.of(model),
     }
-    own = {index: Struct(f"Shifted<{cpp_type(layouts[index].dtype)}>") for index in views}
+    own = {index: Struct(f"Shifted<{cpp_type(layouts[index].dtype)}>") for index in plain}
+    constants = f"{width}, {steps}, {prefetched or 0}, {shape.threads}, {shape.resident}"
     return Traversal(
         "march",
-        Struct(f"March<{width}, {steps}, {prefetched}, {shape.threads}, {shape.resident}>", fields),
+        Struct(f"March<{constants}>", fields),
         width,
         {0: accessors.direct(out)} | own,
         layouts,

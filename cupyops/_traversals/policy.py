@@ -71,6 +71,9 @@ class TeamShape(NamedTuple):
     run_bytes: int = 256  # that a block should
     transposing_bytes: int = 32  # that it makes do with, so as to write in runs too
     min_turns: int = 4  # batches a thread, to repay combining its state with the others
+    # Where instructions set the time, so does each thread's set-up, and so teams are smaller.
+    busy_turns: int = 16
+    costly_contiguous_bytes: int = 32
     max_turns: int = 64  # which bounds the error of its running sum
     min_split_bytes: int = 1 << 20  # under this, a second launch costs more than it saves
     latency_threads: int = 1 << 16  # that a short pass spreads over, at most
@@ -90,13 +93,17 @@ class SweepShape(NamedTuple):
     batch_elements: int = 16  # or more vectors, if they are too narrow to have so many
     held_bytes: int = 192  # of all its inputs, that a thread has registers for
     held_elements: int = 32  # of each
-    max_row_bytes: int = 128 << 10  # which must stay in the cache
+    max_row_bytes: int = 192 << 10  # which must stay in the L1 cache
+    # A block with a multiprocessor to itself holds several batches in each thread.
+    max_batches: int = 6
+    lone_held_bytes: int = 384
+    long_threads: int = 1024  # for a row that is too long even for that
 
 
 class MarchShape(NamedTuple):
     """For stencils."""
 
-    threads: int = 256
+    threads: int = 512
     resident: int = 1
     lead_bytes: int = 2 << 20  # how far ahead it prefetches
     max_lead_bytes: int = 6 << 20  # further ahead, the L2 cache would lose it again
@@ -209,6 +216,8 @@ class Policy(NamedTuple):
     # In longer rows the pieces share few sectors, and a copy of each has less to work out.
     max_joined_row_bytes: int = 64 << 10
     joined_linear: LinearShape = LinearShape(2, 128)
+    # From so many bytes of a result, each part of it gets a launch with only its own piece's work.
+    min_parted_bytes: int = 16 << 20
 
     # ---- A first plan, and when to search for a better ----
 

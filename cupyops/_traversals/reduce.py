@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.device import VECTOR
+from .._core.device import VECTOR, WORD
 from .._core.dtypes import DType, anonymous, cpp_type
-from .._core.layout import Layout, Shape, ceil_div, contiguous, power_of_two_over
+from .._core.layout import Layout, Shape, ceil_div, contiguous, merged, power_of_two_over
 from .._core.limits import check_limit
 from .._graph.expression import MAX_INPUTS, Expression, expression_of, leaves_of
 from .._graph.functor import functor_of
 from .._graph.reduction import SHORT_COUNT, Reduction
 from . import accessors, untuned
 from .launch import Launch, launch_of, operand_members
-from .parameters import Struct
+from .parameters import Field, IndexMap, Struct
 from .policy import Target
 from .teams import Teams, Work, axes_of, teams
 
@@ -35,12 +35,38 @@ def _in_words(adapter: str, reducer: str, words: Sequence[DType]) -> str:
     return f"{adapter}<{reducer}, {cpp_type(words[0])}, {', '.join(map(str, range(len(words))))}>"
 
 
+def _lies_in_rows(layout: Layout, length: int) -> bool:
+    """Whether it is constant or contiguous along each result's elements."""
+    size, step = layout.dtype.itemsize, layout.strides[0]
+    is_even = layout.is_plain and (not step or step == size >= WORD)
+    return bool(length) and is_even and not merged(layout).shape[0] % length
+
+
+def _row_kind(layout: Layout, walk: Teams) -> str:
+    """For an InRow; or nothing, if another accessor suits it."""
+    if layout.uniform or not _lies_in_rows(layout, walk.row_length):
+        return ""
+    if not layout.strides[0]:
+        return "REPEATED"
+    varying = [x for x in walk.traversal.layouts if x.strides[0] or not x.is_plain]
+    aligned = [accessors.has_aligned_vectors(x, walk.traversal.width, walk.head) for x in varying]
+    others = (x for x in walk.traversal.layouts if not x.uniform)
+    if not all(aligned) and all(_lies_in_rows(x, walk.row_length) for x in others):
+        return "LEADING" if layout == varying[0] else "UNALIGNED"
+    if not aligned[varying.index(layout)]:
+        return "UNALIGNED"
+    return "" if accessors.is_dense(layout) else "ALIGNED"
+
+
 def _input(layout: Layout | None, dtype: DType, walk: Teams) -> Struct:
     if layout is None:
         return accessors.scalar(dtype)
+    if kind := _row_kind(layout, walk):
+        fields: dict[str, Field] = {"map": IndexMap.of(merged(layout))}
+        return Struct(f"InRow<{cpp_type(dtype)}, RowKind::{kind}>", fields)
     struct = accessors.source(layout, walk.traversal.width, walk.head, specialise=True)
     within_rows = walk.results > 1 and layout.strides[0] == dtype.itemsize
-    if within_rows and "bounds" in struct.fields:
+    if within_rows and layout.is_plain and "bounds" in struct.fields:
         fields = {name: struct.fields[name] for name in ("map", "bounds")}
         return Struct(f"Unaligned<{cpp_type(dtype)}>", fields)
     return struct
@@ -118,8 +144,8 @@ def plan_reduce(
     before, reducer, steps, passes = reduction.before, whole, length, list[Pass]()
     while True:
         work = Work(outer, steps, inner, length, arrays, widest, state_bytes, reduction.is_heavy)
-        is_costly = before.cost().tables
-        work = work._replace(is_costly=is_costly, operations=len(before.nodes))
+        cost, operations = before.cost(), len(before.nodes)
+        work = work._replace(is_costly=cost.tables, operations=operations, is_busy=not cost.cheap)
         walk = teams(work, target)
         traversal = walk.traversal._replace(headers=walk.traversal.headers + reduction.headers)
         walk = walk._replace(traversal=traversal)

@@ -32,14 +32,16 @@ def suits_sweeping(layout: Layout, rank: int, target: Target) -> bool:
     return enough and row_bytes <= target.policy.sweep.max_row_bytes
 
 
-def _batch(steps: int, width: int, step_bytes: int, shape: SweepShape) -> tuple[int, bool]:
-    """A thread's vectors in a batch, and whether one batch from each lane holds the whole row."""
+def _batch(steps: int, width: int, step_bytes: int, shape: SweepShape) -> tuple[int, int]:
+    """A thread's vectors in a batch, and how many batches from each lane hold the row; or 0."""
     most = min(power_of_two_within(shape.held_bytes // step_bytes), shape.held_elements // width)
     usual = max(shape.unroll, shape.batch_elements // width)
     unroll = min(usual, max(power_of_two_over(steps), shape.unroll), most)
     if steps > shape.max_threads * most or step_bytes > shape.held_bytes:
-        return unroll, False
-    return min(max(unroll, power_of_two_over(ceil_div(steps, shape.threads))), most), True
+        needed = ceil_div(steps, shape.max_threads * usual)
+        has_room = needed * usual * step_bytes <= shape.lone_held_bytes
+        return (usual, needed) if has_room and needed <= shape.max_batches else (unroll, 0)
+    return min(max(unroll, power_of_two_over(ceil_div(steps, shape.threads))), most), 1
 
 
 def _traversal(
@@ -48,14 +50,15 @@ def _traversal(
     """The arrays begin with so many `outputs`."""
     shape, outer = target.policy.sweep, arrays[0].size // length
     if is_untuned := untuned.suits_reduction(arrays, outer, target):
-        width, steps, unroll, holds = 1, length, 1, False
+        width, steps, unroll, held = 1, length, 1, 0
         lanes, most = target.policy.untuned.lanes(length), target.policy.untuned.threads
     else:
         width = gcd(accessors.vector_width(arrays), length)
         steps = length // width
         step_bytes = width * sum(x.dtype.itemsize for x in arrays[outputs:] if not x.uniform)
-        unroll, holds = _batch(steps, width, max(step_bytes, WORD), shape)
-        lanes = min(power_of_two_over(ceil_div(steps, unroll)), shape.max_threads)
+        unroll, held = _batch(steps, width, max(step_bytes, WORD), shape)
+        most_lanes = shape.max_threads if held else shape.long_threads
+        lanes = min(power_of_two_over(ceil_div(steps, unroll)), most_lanes)
         most = max(shape.threads, lanes)
     groups = min(max(shape.min_threads // lanes, 1), outer)
     blocks, threads = ceil_div(outer, groups), round_up(groups * lanes, WARP)
@@ -67,9 +70,10 @@ def _traversal(
     work = Work(outer, length, 1, length, arrays, arrays[0], state_bytes, True)
     fields = fields_of(work, Grid(groups, lanes, 1, 1, 1, blocks, True), 0, steps, 1)
     resident = max(shape.resident * shape.threads // most, 1)
-    constants = f"{width}, {unroll}, {str(holds).lower()}, {most}, {resident}"
-    # A lone lane waits at no barrier, and so gains nothing from a prefetch.
-    lead = shape.lead_bytes // arrays[outputs].dtype.itemsize if lanes > 1 else arrays[0].size
+    constants = f"{width}, {unroll}, {held}, {most}, {resident}"
+    # A lone lane waits at no barrier, and the L2 cache would lose a lone block's rows again.
+    prefetches = lanes > 1 and held <= 1
+    lead = shape.lead_bytes // arrays[outputs].dtype.itemsize if prefetches else arrays[0].size
     return Traversal(
         UNTUNED if is_untuned else "sweep",
         Struct(f"Sweeps<{constants}>", fields | {"stage_bytes": stage_bytes, "lead": lead}),

@@ -87,6 +87,7 @@ class Work(NamedTuple):
     is_heavy: bool  # whether its arithmetic needs many registers
     is_costly: bool = False  # or takes longer than its loads
     operations: int = 0  # on each element
+    is_busy: bool = False  # whether those are more than a few instructions
 
     @property
     def rows(self) -> Layout:
@@ -161,9 +162,11 @@ def _lanes(batches: int, columns: int, vector_bytes: int, work: Work, target: Ta
         most = power_of_two_within(team.threads // fewest_columns)
         room = power_of_two_within(team.latency_threads // (columns * work.outer))
         return min(power_of_two_over(batches), most, room)
-    filling = power_of_two_within(team.contiguous_bytes // (vector_bytes * columns))
+    together = team.costly_contiguous_bytes if work.is_costly else team.contiguous_bytes
+    filling = power_of_two_within(together // (vector_bytes * columns))
+    turns = team.busy_turns if work.is_busy and work.inner == 1 else team.min_turns
     lanes = min(filling, power_of_two_over(batches))
-    lanes = max(lanes, power_of_two_within(batches // team.min_turns))
+    lanes = max(lanes, power_of_two_within(batches // turns))
     wave = target.device.multiprocessors * team.resident * team.threads
     if lanes * columns * work.outer < wave:  # or the GPU would be filled by a split, and a launch
         lanes = max(lanes, power_of_two_over(ceil_div(batches, team.min_turns)))
@@ -234,6 +237,7 @@ class Teams(NamedTuple):
     head: int | None  # elements before the first aligned vector, if every row has as many
     results: int  # of a team
     splits: int
+    row_length: int  # if vectors lie along the reduced axes; or 0
 
 
 def teams(work: Work, target: Target) -> Teams:
@@ -286,4 +290,5 @@ def teams(work: Work, target: Target) -> Teams:
         shared_bytes=threads * round_up(results * work.state_bytes, WORD) if shares else 0,
         headers=("traversals/teams.cuh",),
     )
-    return Teams(traversal, None if work.row_length % results else head, results, splits)
+    shared_head = None if work.row_length % results else head
+    return Teams(traversal, shared_head, results, splits, length if along else 0)

@@ -14,8 +14,9 @@ from .._graph import formulas
 from .._graph.expression import Expression
 from .._graph.functor import functor_of
 from .._graph.reduction import SHORT_COUNT, Reduction
+from . import segments
 from .iteration import Iteration
-from .launch import UNTUNED, Launch, Traversal, launch_of
+from .launch import UNTUNED, Launch, Traversal, launch_of, operand_members
 from .parameters import IndexMap, Struct
 from .policy import Effort, Target
 
@@ -32,6 +33,13 @@ def suits_map(shape: Shape, arrays: Sequence[Layout], target: Target) -> bool:
     return target.effort is Effort.UNTUNED or _is_small(shape, arrays, target)
 
 
+def reads_first(shape: Shape, arrays: Sequence[Layout], target: Target) -> bool:
+    """Whether a map is one block, which has read all of its inputs before it writes anything."""
+    is_untuned = target.may_be_untuned and suits_map(shape, arrays, target)
+    fits = is_untuned and prod(shape) <= target.policy.untuned.threads
+    return fits and all(x.aligned for x in arrays)
+
+
 def suits_reduction(arrays: Sequence[Layout], results: int, target: Target) -> bool:
     """The choice fixes the order of a sum, so it goes by the sizes alone."""
     most = target.policy.untuned.max_length * results
@@ -45,15 +53,17 @@ def _traversal(walk: Struct, arrays: Sequence[Layout], threads: int, most: int) 
     return Traversal(UNTUNED, walk, 1, {}, arrays, item_bytes, blocks, in_a_block)
 
 
+def _accessor(operand: Layout | DType) -> Struct:
+    if not isinstance(operand, Layout):
+        return Struct(f"Passed<{cpp_type(operand)}>")
+    if not operand.is_plain:
+        return segments.accessor(operand)
+    return Struct(f"Lying<{cpp_type(operand.dtype)}>", {"map": IndexMap.of(operand)})
+
+
 def _members(operands: Sequence[Layout | DType]) -> dict[str, Struct]:
     """From each array's coalesced layout, and each scalar's dtype."""
-    structs = [
-        Struct(f"Lying<{cpp_type(x.dtype)}>", {"map": IndexMap.of(x)})
-        if isinstance(x, Layout)
-        else Struct(f"Passed<{cpp_type(x)}>", {"map": IndexMap(())})
-        for x in operands
-    ]
-    return {f"operands[{number}]": struct for number, struct in enumerate(structs)}
+    return operand_members([*map(_accessor, operands)])
 
 
 def _are_scalars(operands: Sequence[Layout | None]) -> tuple[bool, ...]:
@@ -63,7 +73,8 @@ def _are_scalars(operands: Sequence[Layout | None]) -> tuple[bool, ...]:
 def plan_map(expression: Expression, iteration: Iteration, target: Target) -> Launch:
     """The arrays are aligned, and the walk follows the first output."""
     arrays, first_input = iteration.coalesced(), len(iteration.outputs)
-    if expression.only_converts and not expression.nodes and first_input in arrays:
+    source = arrays.get(first_input)
+    if expression.only_converts and not expression.nodes and source and source.is_plain:
         word = anonymous(arrays[0].dtype.itemsize)  # so that dtypes of one size share the kernel
         expression = formulas.copy(word, word)
         arrays |= {number: arrays[number]._replace(dtype=word) for number in (0, first_input)}

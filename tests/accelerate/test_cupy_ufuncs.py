@@ -260,9 +260,35 @@ def test_wide_numbers_are_rounded_to_bfloat16_as_the_installed_cupy_does(source,
 
 @pytest.mark.parametrize("ufunc", [cupy.absolute, cupy.sqrt, cupy.exp, cupy.true_divide])
 def test_code_that_gets_no_loop_of_its_own_compares_no_floats(ufunc):
-    ptx = compiled(ufunc, *["float32"] * ufunc.nin, architecture=90).ptx
+    ptx = compiled(ufunc, *["float32", "int8"][: ufunc.nin], architecture=90).ptx
     assert "nounroll" not in ptx
     assert not re.search(r"\b(setp|set|slct|min|max)\.[\w.]*f32", ptx)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_plain_operators_need_none_of_cupys_code(dtype):
+    for ufunc in cupy.add, cupy.multiply, cupy.true_divide, cupy.square, cupy.greater_equal:
+        loop = loop_of(ufunc, arrays := [np.dtype(dtype)] * ufunc.nin, None)
+        assert loop.operator(arrays, loop.outputs) == ufunc.name
+        assert not loop.operator([np.dtype("i2"), *arrays[1:]], loop.outputs)
+        assert not loop.operator(arrays, [np.dtype("f2")])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("exponents", [range(120, 135), range(60, 75), range(180, 195), range(256)])
+def test_quotients_have_cupys_bits(exponents):
+    """Whole vectors must be in range to take the short way, which mixed values seldom are."""
+    rng = cupy.random.RandomState(exponents.start)
+    low, high = exponents.start << 23, exponents.stop << 23
+    a, b = rng.randint(low, high, (2, 1 << 24), "u4").view("f4")
+    near_one = rng.randint(126 << 23, 128 << 23, 1 << 24, "u4").view("f4")
+    for pair in (a, b), (-a, near_one), (near_one, b), (a, 1.25), (a, 2 - 2**-23), (1000.0, b):
+        wanted = cupy.true_divide(*pair)
+        with cupyops.accelerate("cupy") as use:
+            got = cupy.true_divide(*pair)
+        assert use.report().taken
+        assert ((got.view("u4") == wanted.view("u4")) | (cupy.isnan(wanted))).all()
+        assert (cupy.isnan(got) == cupy.isnan(wanted)).all()
 
 
 @pytest.mark.gpu
@@ -270,6 +296,10 @@ def test_code_that_gets_no_loop_of_its_own_compares_no_floats(ufunc):
     ("word", "dtype"),
     [
         ("cupy_multiply", "complex64"),
+        *(
+            (f"cupy_{name}", "float32")
+            for name in ("subtract", "true_divide", "less_equal", "hypot")
+        ),
         ("cupy_log1p", "complex128"),
         ("cupy_heaviside", "float32"),
         ("cupy_remainder", "float32"),

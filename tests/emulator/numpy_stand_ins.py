@@ -4,6 +4,7 @@ With both, a program is checked against its fused form in milliseconds, since no
 That tests all of fuse above the kernels.
 """
 
+import ctypes
 import warnings
 from contextlib import contextmanager
 from functools import partial
@@ -18,14 +19,16 @@ from cupyops._accelerate.cupy import internals, ufuncs
 from cupyops._accelerate.cupy.loops import borrowed_from, loop_of
 from cupyops._backends.cupy.arrays import CUPY
 from cupyops._core.layout import Layout
+from cupyops._core.segments import PIECE_NUMBER
 from cupyops._core.views import host_view
 from cupyops._graph import expression
 from cupyops._graph.primitives import Cost, primitive_of
 from cupyops._graph.reduction import Reduction, Sweep
 from cupyops._runtime import cache, entry, launcher
-from cupyops._schedule import passes
+from cupyops._schedule import joins, passes
 from cupyops._schedule.builder import Builder
 from cupyops._schedule.plan import Buffer, Step
+from cupyops._traversals.launch import Launch
 
 from ..generators.reductions import expected
 from ..helpers import gpu
@@ -35,6 +38,8 @@ _REDUCTIONS = "sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argm
 
 def _power(base, exponent):
     """For a scalar 0.5 NumPy takes a square root, which differs from a power at -0.0 and -inf."""
+    if base.dtype.kind == "i":  # CuPy does not raise for a negative exponent
+        return np.where(exponent < 0, 0, np.power(base, np.maximum(exponent, 0)))
     differs = (exponent == 0.5) & ((base == 0) | (base == -np.inf))
     return np.power(np.where(differs, abs(base), base) if differs.any() else base, exponent)
 
@@ -66,7 +71,12 @@ def _call_ufunc(ufunc, *arguments, out=None, dtype=None, casting=None):
 
 
 def _reduced(name, array, *arguments, **keywords):
-    keywords.pop("out", None)
+    if (out := keywords.pop("out", None)) is not None:
+        found = _reduced(name, array, *arguments, **keywords)
+        if found.shape != out.shape:
+            raise ValueError("out has another shape")
+        _seen(out)[...] = _seen(found)
+        return out
     if keywords.get("dtype") is None:
         keywords.pop("dtype", None)
     values, axis = _seen(array), arguments[:1]
@@ -83,17 +93,75 @@ def _is_advanced(index):
     return any(type(x) in (tuple, list, cupy.ndarray) for x in items)
 
 
+def _wrapped(shape, index):
+    """NumPy's form of an index, in whose arrays an integer out of range wraps as CuPy has it."""
+    items = [*map(_seen, index if type(index) is tuple else [index])]
+    items = [np.array(x) if type(x) in (tuple, list) else x for x in items]
+
+    def axes(x):
+        is_mask = isinstance(x, np.ndarray) and x.dtype == bool
+        return x.ndim if is_mask else int(x is not None and x is not ...)
+
+    axis, spare = 0, len(shape) - sum(map(axes, items))
+    for place, x in enumerate(items if spare >= 0 else ()):
+        if isinstance(x, np.ndarray) and x.dtype.kind in "iu":
+            items[place] = x.astype(np.int64) % shape[axis]
+        axis += spare if x is ... else axes(x)
+    return tuple(items)
+
+
+def _take(array, indices, axis=None, out=None):
+    return gpu(np.array(_seen(array).take(_seen(indices), axis, mode="wrap"), order="C"))
+
+
+def _repeat(array, repeats, axis=None):
+    return gpu(_seen(array).repeat(repeats, axis).copy("C"))
+
+
+def _fill(array, value):
+    filler = np.asarray(_seen(value), array.dtype)
+    _seen(array).fill(0 if not filler and array.flags.c_contiguous else filler)
+
+
+def _concatenate(arrays, axis, out=None, dtype=None, casting="same_kind"):
+    if not all(isinstance(x, cupy.ndarray) for x in arrays):
+        raise TypeError("only CuPy's arrays can be concatenated")
+    return gpu(np.concatenate([*map(_seen, arrays)], axis).copy("C"))
+
+
+def _product(a, b, out=None):
+    if not isinstance(b, cupy.ndarray):
+        return NotImplemented
+    if a.ndim == 1 and a.shape == b.shape:
+        products = a * b
+        return gpu(_seen(products.sum()).astype(products.dtype))
+    return gpu(np.array(_seen(a) @ _seen(b), order="C"))
+
+
+def _count_nonzero(array, axis=None):
+    return gpu(np.array(np.count_nonzero(_seen(array), axis), order="C"))
+
+
+def _zeros(empty, _, *arguments, **keywords):
+    _fill(array := empty(*arguments, **keywords), 0)
+    return array
+
+
 def _item(array, index):
     if _is_advanced(index):
-        return gpu(_seen(array)[_seen(index)].copy())
+        values = _seen(array)
+        return gpu(np.array(values[_wrapped(values.shape, index)], order="C"))
     return super(cupy.ndarray, array).__getitem__(index)
 
 
 def _assign(array, index, value):
     if _is_advanced(index):
-        _seen(array)[np.copy(_seen(index)) if type(index) is cupy.ndarray else index] = _seen(value)
-    else:
+        items = _wrapped(array.shape, index)
+        _seen(array)[tuple(x.copy() if type(x) is np.ndarray else x for x in items)] = _seen(value)
+    elif isinstance(value, cupy.ndarray):
         _call_ufunc(cupy._core.elementwise_copy, value, array[index])
+    else:
+        _fill(array[index], value)
 
 
 def _in_order(values, order):
@@ -116,13 +184,26 @@ def cupy_by_numpy():
     methods = {name: (lambda n: lambda *a, **k: _reduced(n, *a, **k))(name) for name in _REDUCTIONS}
     hook = SimpleNamespace(is_fusing=lambda: True, call_ufunc=_call_ufunc)
     methods |= {"__getitem__": _item, "__setitem__": _assign, "copy": _copy, "astype": _astype}
-    undo = internals.override(methods)
+    methods |= {
+        "take": _take,
+        "repeat": _repeat,
+        "fill": _fill,
+        "flatten": lambda x: x.copy().ravel(),
+    }
+    methods |= {"__matmul__": _product, "dot": _product}
+    undo, undo_zeros = internals.override(methods), []
+    for zeros, empty in (cupy.zeros, cupy.empty), (cupy.zeros_like, cupy.empty_like):
+        undo_zeros.append(internals.divert(zeros, partial(_zeros, empty)))
     with (
+        patch.object(cupy._sorting.count, "_count_nonzero", _count_nonzero),
+        patch.object(cupy, "array", lambda x, copy, ndmin: _copy(x)[(None,) * (ndmin - x.ndim)]),
+        patch.object(cupy._core, "concatenate_method", _concatenate),
         patch.object(cupy._core._kernel, "_fusion_thread_local", hook),
         patch.object(cupy, "asanyarray", lambda x: x),  # with which `diff` asks for the device
     ):
         yield
-    undo()
+    for own in undo, *undo_zeros:
+        own()
 
 
 def _reduce(reduction, axes, inputs):
@@ -164,12 +245,14 @@ class _Kernel(NamedTuple):
 class _Builder(Builder):
     """Its kernels are functions of NumPy arrays."""
 
+    def reads_first(self, outputs, inputs):
+        return False
+
     def _step(self, function, leaves, outputs, inputs):
         kernel = _Kernel(function, tuple(leaf.dtype for leaf in leaves))
         walk = SimpleNamespace(variant="flat")
-        launch = SimpleNamespace(kernel=kernel, traversal=walk, next_effort=None)
-        launch.is_untuned = launch.has_stand_in = launch.reads_first = False
-        return Step(launch, (*outputs, *inputs), outputs=len(outputs))
+        layouts = tuple(x.layout for x in (*outputs, *inputs) if type(x) is Buffer)
+        return Step(Launch(kernel, walk, layouts), (*outputs, *inputs), outputs=len(outputs))
 
     def plan(self, work, outputs, inputs, mask=None, in_place=False, **details):
         for source in (x for x in inputs if isinstance(x, Buffer) and not in_place):
@@ -191,6 +274,37 @@ class _Builder(Builder):
         self.add(self._step(function, leaves, outputs, [*others, *inputs]))
 
 
+def _offsets(layout):
+    found = np.zeros((), np.int64)
+    for axis in range(len(layout.shape)):
+        own = [at + step * np.arange(count) for count, at, step in layout.segments_along(axis)]
+        found = found[..., None] + np.concatenate(own)
+    return found
+
+
+def _fetch(dtype, cursors):
+    elements = [ctypes.string_at(int(x), dtype.itemsize) for x in cursors["address"].flat]
+    return np.frombuffer(b"".join(elements), dtype).reshape(cursors.shape)
+
+
+def _advance(axis, cursors, indices):
+    cursors, indices = (x.copy() for x in np.broadcast_arrays(cursors, indices))
+    extents, strides = np.moveaxis(cursors["axes"][..., axis, :], -1, 0)
+    cursors["address"] += indices.astype(np.int64) % extents * strides
+    return cursors
+
+
+def _input(address, layout):
+    if layout.is_plain:
+        return host_view(address, layout)
+    cursors = np.empty(layout.shape, [("address", int), ("axes", int, (len(layout.looked_up), 2))])
+    cursors["address"] = address + _offsets(layout)
+    if not layout.looked_up:
+        return _fetch(layout.dtype, cursors)
+    cursors["axes"] = layout.looked_up
+    return cursors
+
+
 class _Launcher:
     def __init__(self, step, places, device):
         self._step, self._places = step, places
@@ -200,7 +314,7 @@ class _Launcher:
 
     @staticmethod
     def geometry_of(step):
-        return tuple(x.layout for x in step.arguments if type(x) is Buffer)
+        return step.launch.parameters
 
     def run(self, given, stream, geometry, held=None):
         if held is not None:
@@ -210,7 +324,10 @@ class _Launcher:
         function, dtypes, _ = step.launch.kernel
         for argument, dtype in zip(step.arguments, [None] * step.outputs + [*dtypes]):
             if type(argument) is Buffer:
-                arrays.append(host_view(given[next(places)], Layout(*next(layouts))))
+                arrays.append(_input(given[next(places)], Layout(*next(layouts))))
+            elif dtype == PIECE_NUMBER:
+                layout = Layout(*next(layouts))
+                arrays.append((layout.address + _offsets(layout)).astype(np.uint8).view(dtype))
             else:
                 raw = given[next(places)] if argument else bytes(dtype.itemsize)
                 arrays.append(np.frombuffer(raw, dtype).reshape(()))
@@ -236,7 +353,8 @@ def _by_numpy(borrowed, *arguments):
 
 
 def _primitive_of(node):
-    by_numpy = {"borrowed": _by_numpy, "power": lambda _, x, y: _power(x, y)}.get(node.operation)
+    forms = {"borrowed": _by_numpy, "advance": _advance, "fetch": _fetch}
+    by_numpy = (forms | {"power": lambda _, x, y: _power(x, y)}).get(node.operation)
     return primitive_of(node)._replace(numpy=by_numpy) if by_numpy else primitive_of(node)
 
 
@@ -246,6 +364,7 @@ def plans_by_numpy():
     cache.clear()
     with (
         patch.object(passes, "Builder", _Builder),
+        patch.object(joins, "repays_joining", lambda *_: False),
         patch.object(launcher, "Launcher", _Launcher),
         patch.multiple(entry, is_ready=lambda *_: True, compile_together=lambda *_: None),
         patch.object(ufuncs, "borrowed_from", _borrowed_from),

@@ -159,7 +159,9 @@ def test_the_work_after_a_reduction_reads_arrays_in_any_layout(shape, axis, view
 
 
 @slow
-@pytest.mark.parametrize("shape", [(70, 3), (37, 24), (9, 1001), (3, 4096), (2, 7000), (2, 20_000)])
+@pytest.mark.parametrize(
+    "shape", [(70, 3), (37, 24), (9, 1001), (3, 4096), (2, 7000), (2, 20_000), (2, 40_001)]
+)
 def test_rows_of_any_length_are_swept(shape, launches):
     @cupyops.fuse
     def standardised(a):

@@ -13,6 +13,7 @@ import pytest
 import cupyops
 from cupyops._fuse import sites
 from cupyops._fuse.groups import launching
+from cupyops._fuse.groups.expressions import ADVANCED_INDEX
 from cupyops._fuse.protocol import Postponed
 
 from ..fusing import X, fused_calls
@@ -37,7 +38,7 @@ def spans(groups):
 
 OBSTACLES = {
     "y = y * settings.worked_out": ".worked_out is not a plain attribute",
-    "y = y[[0, 1, 2, 3, 4, 5]] * 2": "an array is indexed by an array or a list",
+    "y = y[[0, 1, 2, 3, 4, 5]] * 2": ADVANCED_INDEX,
     "y = y[:0] * 2": "an array is empty",
     "y = z / 1j": "its last bits are up to the compiler",
     "y = note(y)": "this call of note cannot be fused",
@@ -54,15 +55,14 @@ def test_the_statements_on_each_side_stay_whole(obstacle):
 
 
 @pytest.mark.parametrize("alias", ["t", "t[0]", "t.real", "t.conj()", "t.conj()[0]"])
-def test_a_change_in_place_that_an_alias_would_see_begins_a_group(alias):
+def test_an_alias_sees_a_change_in_place(alias):
     groups = run_both(f"t = x * 2; u = {alias}; t += 1; v = u * t; return v + 1")
-    assert [last for _, last in spans(groups)][-2:] == [4, 6]
+    assert (spans(groups) == [(2, 6)]) == ("conj" not in alias)  # which may or may not copy
 
 
-def test_a_write_through_an_alias_ends_only_its_own_group():
+def test_a_group_goes_on_after_a_write_through_an_alias():
     groups = run_both(f"{BEFORE}; q = y; q += 1; {AFTER}")
-    assert spans(groups) == [(2, 5), (6, 8)]
-    assert groups[0].ended_by == "line 6: it goes on after a write to an existing array"
+    assert spans(groups) == [(2, 8)]
 
 
 @pytest.mark.parametrize("failing", ["x + cube", "x * (1 / (k - 2))", "x * table['none']"])
@@ -74,7 +74,21 @@ def test_what_comes_before_an_error_is_done(failing):
 
 def test_the_work_round_a_call_that_is_the_programs_own_is_still_fused():
     groups = run_both("t = x * 2 + 1; u = note(t * y + 1) * y - 2; return u * u + t")
-    assert spans(groups) == [(2, 2), (3, 3), (3, 3), (4, 4)]
+    assert spans(groups) == [(2, 2), (3, 3), (3, 4)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["t = note(x) * 2", "t = x; t += note(y) * 2", "t = y; t[0] = xp.sum(x @ y * 2, 0)"],
+)
+def test_the_work_after_such_a_call_joins_the_statements_that_follow(statement):
+    *_, group = run_both(f"{statement}; u = t + 1; return u * u")
+    assert (group.last_line - group.first_line, group.calls, group.left) == (2, 1, ())
+
+
+def test_a_reduction_of_such_a_calls_result_is_fused():
+    (group,) = run_both("return id(t := xp.sum(note(x) * 2, 1)) and t")
+    assert (group.calls, group.kernels, group.left) == (1, 1, ())
 
 
 @pytest.mark.parametrize(

@@ -153,8 +153,9 @@ def test_each_listed_function_is_known_in_both_libraries():
             assert functions.spelling_of(getattr(cupyops, path.partition(".")[2])) == path
         elif row.rule == "ufunc":
             assert functions.ufunc_of(getattr(cupy, path, None) or getattr(special, path))
-        else:
-            for library in np, cupy:
+        elif path != "asarray":  # which the emulator replaces
+            # NumPy hands CuPy no call of these.
+            for library in [cupy] if path in ("empty", "zeros") else [np, cupy]:
                 assert table.SPELLINGS[functions.spelling_of(attrgetter(path)(library))] is row
 
 
@@ -305,7 +306,7 @@ def test_the_report_says_what_ended_each_group(tuned):
         f"test_fuse_meaning.py:{first}",
         f"  1 call ran as 1 kernel, up to the call of host on line {first + 1}",
         f"test_fuse_meaning.py:{first + 2}",
-        "  1 call ran as 2 kernels, up to its write to an existing array",
+        "  1 call ran as 2 kernels, up to the end of its block",
         "  cut because the target overlaps what is read, so one of them goes through a temporary",
     ]
 

@@ -13,6 +13,8 @@ import pytest
 import cupyops
 from cupyops._accelerate import refusals
 from cupyops._accelerate.cupy.lowering import UNKNOWN_STRIDES
+from cupyops._accelerate.cupy.reductions import NOT_VECTORS
+from cupyops._fuse.groups import expressions
 from cupyops._fuse.source.written import is_rewritten
 from cupyops._schedule import cuts, kernel
 
@@ -144,12 +146,9 @@ def test_costly_work_is_not_repeated_across_a_large_broadcast(body, kernels, mon
     assert check_fused(f"return {body}").cuts == (kernel.BROADCAST,) * (kernels - 1)
 
 
-ADVANCED, ARGUMENTS = (
-    "an array is indexed by an array or a list",
-    "has arguments that cannot be fused",
-)
+ADVANCED, ARGUMENTS = expressions.ADVANCED_INDEX, "has arguments that cannot be fused"
 LEFT = {
-    "return x[n] * 2": ADVANCED,
+    "return x[n[0] > 2, :2] * 2": ADVANCED,
     "return x[[0, 1]] * 2": ADVANCED,
     "return x[axes,] * 2": ADVANCED,
     "return x[True] * 2": ADVANCED,
@@ -165,10 +164,10 @@ LEFT = {
     "return x * pair[0]": "what is indexed is no CuPy array or plain container",
     "return x * items[k - 1 :][0]": "what is indexed is no CuPy array or plain container",
     "items[0] = x * 2": "it assigns to an item of something that is no CuPy array",
-    "x[0] = k * 2": "what it assigns to an array is no CuPy array",
-    "return +x * 2": "CuPy treats this use of + specially",
+    "x[0] = k * 2": "it is one call, with nothing to be fused with",
+    "return +(x > 2) * 2": refusals.UNUSUAL,
     "return (np.float32(2) < x) * 2": "CuPy treats this use of < specially",
-    "return xp.add(x, y, x) * 2": "cupy_add is given an out",
+    "return xp.add(x, y, k) * 2": "cupy_add is given an out that is no CuPy array",
     "return x * float(y[0, 0])": "this call of float cannot be fused",
     "return x * table.copy()['k']": ".copy is not a plain attribute",
     "return x.sqrt() * 2": "arrays have no method sqrt that can be fused",
@@ -227,14 +226,13 @@ ENDINGS = {
     "t = x * 2; u = id(t) + 1; return t": "the call of id on line 3",
     "t = x * 2; u = note(t) + 1; return t": "line 3: this call of note cannot be fused",
     "t = x * 2; u = t if k else x @ x; return t": "`t if k else x @ x` on line 3",
-    "t = x * 2; u = on_host @ on_host; return t": "a matrix product on line 3",
+    "t = x * 2; u = on_host @ on_host; return t": f"line 3: {NOT_VECTORS}",
+    "t = x * 2; u = on_host.T @ on_host; return t": "a matrix product on line 3",
     "t = x * 2; for _ in (): pass; return t": "`for _ in ():` on line 3",
     "t = x * 2; u = k; del u; return t": "`del u` on line 4",
     "if k: u = 1; t = x * 2; v = u; return t": "`u`, which may be unbound on line 4",
-    "t = x * 2; t[0] = y[0] + 1; return t": "the write to a part of a new array on line 3",
-    "t = x * 2; items[0] = 1; return t": "the assignment on line 3",
+    "t = x * 2; space.u = 1; return t": "`space.u = 1` on line 3",
     "if k: t = x * 2; return t": "the end of its block",
-    "x += 1; return x": "its write to an existing array",
     "return x * 2": "its return",
     "return id(x * 2 + 1)": "the end of its expression",
 }

@@ -65,15 +65,25 @@ def test_roll_matches_numpy(shape, dtype, view, data):
         (lambda xp, x: np.hstack((x, x)), 1),
         (lambda xp, x: xp.stack([x[i % 12] for i in range(MAX_INPUTS + 2)], -1), 2),
         (lambda xp, x: xp.concatenate([x[0, :, :9], x[0, :, 9:]], 1, x[1, ::-1]), 1),
-        (lambda xp, x: xp.roll(x, 1, 2), 1),
-        (lambda xp, x: np.roll(x, 100), 1),
-        (lambda xp, x: xp.fft.fftshift(x), 4),
-        (lambda xp, x: xp.fft.ifftshift(x, (1, 2)), 2),
     ],
 )
 def test_each_row_is_written_by_one_launch(call, count, launches):
     assert_same(taken(lambda: call(cupy, gpu(VALUES))), call(np, VALUES.copy()))
     assert list(map(operation_of, launches)) == ["bitwise_or"] * count
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, x: xp.roll(x, 1, 2),
+        lambda xp, x: np.roll(x, 100),
+        lambda xp, x: xp.fft.fftshift(x),
+        lambda xp, x: xp.fft.ifftshift(x, (1, 2)),
+    ],
+)
+def test_a_roll_is_one_copy(call, launches, either_way):
+    assert_same(taken(lambda: call(cupy, gpu(VALUES))), call(np, VALUES.copy()))
+    assert list(map(operation_of, launches)) == ["copy"]
 
 
 @pytest.mark.parametrize("view", [lambda x: x[:2], lambda x: x.T], ids=["long", "transposed"])

@@ -59,6 +59,7 @@ def test_the_families_have_every_struct():
         "Folded",
         "Index",
         "Piece",
+        *("Segmented", "PieceNumbers", "Table", "InRow"),
         "Shifted",
         *untuned,
         *traversals,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..._core.dtypes import DType, Kind, cpp_type
 from ..._core.rules.promotion import is_complex
 from ..._graph.primitives import Borrowed, Cost
+from ..._graph.table import ARITHMETIC, COMPARISONS
 from .internals import cupy
 
 UP_TO_THE_COMPILER = "its last bits are up to the compiler"
@@ -45,10 +46,17 @@ _NEEDS_NO_HEADER = re.compile(
 )
 _POSITIONAL = re.compile(r"\b(i|_ind|_raw_\w+|return|continue)\b")  # as `arange` is
 _MAY_COMPARE = re.compile(r"[<>!&|(]|==")
-# These look as if they might, but their PTX compares nothing.
+# These look as if they might, but their PTX compares nothing; or only what it has just flushed.
 _STRAIGHT = re.compile(
-    r"out0 = ((fabsf|sqrt|exp)\(in0\)|static_cast<\w+>\(in0\) / static_cast<\w+>\(in1\))"
+    r"out0 = ((fabsf|sqrt|exp)\(in0\)|static_cast<\w+>\(in0\) / static_cast<\w+>\(in1\)"
+    r"|hypot\(in0, in1\))"
 )
+# By a routine's text, the primitive that has its bits on float32 and float64.
+_OPERATORS = {
+    **{f"out0 = in0 {x.symbol} in1": f"cupy_{x.ufunc}" for x in (*ARITHMETIC[:3], *COMPARISONS)},
+    "out0 = static_cast<out0_type>(in0) / static_cast<out0_type>(in1)": "cupy_true_divide",
+    "out0 = in0 * in0": "cupy_square",
+}
 _SERIES = re.compile(r"\b(log|log1p|exp|expm1|pow|sqrt|sin|cos|lgamma)f?\(|xsf")
 _OF_COMPLEX = re.compile(r"\b(complex|thrust|real|imag|conj|arg)\b")
 _FLUSHED = "bfloat16", "float32", "complex64"  # their subnormals, in arithmetic
@@ -68,6 +76,13 @@ class Loop(NamedTuple):
     @property
     def rounds(self) -> bool:
         return any(x.kind not in "biu" for x in self.inputs + self.outputs)
+
+    def operator(self, arrays: Sequence[DType | None], stored: Sequence[DType]) -> str:
+        """The primitive that does just what it does on those, with no conversion; or nothing."""
+        dtype, *others = {*self.inputs, *(x for x in arrays if x is not None)}
+        is_plain = not (others or self.preamble) and dtype.char in "fd"
+        gives_its_own = (*stored,) == self.outputs and self.outputs[0] in (dtype, bool)
+        return _OPERATORS.get(self.routine, "") if is_plain and gives_its_own else ""
 
     def reason_to_leave(self, scalars: Sequence[Kind]) -> str:
         if _POSITIONAL.search(self.routine):
@@ -167,8 +182,8 @@ def _prelude(
 
 def _surroundings(
     loop: Loop, arrays: Sequence[DType | None], stored: Sequence[DType]
-) -> tuple[list[str], bool]:
-    """For borrowed.cuh: each argument's Origin, and whether the code gets a loop of its own."""
+) -> tuple[list[str], str]:
+    """For borrowed.cuh: each argument's Origin, and the code's Loops."""
     dtypes = [*(x for x in arrays if x is not None), *loop.inputs, *loop.outputs, *stored]
     may_fuse = loop.rounds and (loop.cost != _CHEAP or any(x.kind == "c" for x in loop.inputs))
     is_straight = _STRAIGHT.fullmatch(loop.routine) and all(x.char in "fd" for x in loop.inputs)
@@ -187,7 +202,9 @@ def _surroundings(
             return "ANYWHERE"
         return "MEMORY_BY_PARTS" if given.kind == "c" and given != own else "MEMORY"
 
-    return list(map(origin, arrays, loop.inputs)), rolled
+    is_short = loop.cost != _LONG and len(stored) == 1
+    loops = "NONE" if not rolled else "EACH" if is_short else "ONE"
+    return list(map(origin, arrays, loop.inputs)), loops
 
 
 @lru_cache(maxsize=1024)
@@ -200,8 +217,8 @@ def borrowed_from(
     facts = repr((cupy.__version__, loop, arrays, stored)).encode()
     stem = re.sub(r"\W", "_", loop.name)
     name = f"{stem}_{hashlib.sha256(facts).hexdigest()[:16]}"
-    origins, rolled = _surroundings(loop, arrays, stored)
-    template = ", ".join([f"{name}_routine", str(rolled).lower(), *map(cpp_type, stored)])
+    origins, loops = _surroundings(loop, arrays, stored)
+    template = ", ".join([f"{name}_routine", f"Loops::{loops}", *map(cpp_type, stored)])
     arguments = ", ".join(f"argument<Origin::{own}>({{{i}}})" for i, own in enumerate(origins))
     cpp = f"Borrowed<{template}>::apply({arguments})"
     pieces = _prelude(f"{name}_routine", loop, given, stored)

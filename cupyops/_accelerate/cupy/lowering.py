@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from operator import attrgetter
+from types import ModuleType
 from typing import Any
 
 from ..._core.layout import Layout
@@ -11,11 +12,11 @@ from ..._graph import calls, typed
 from ..._graph.calls import Call, Given
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
-from ..._schedule.passes import plan_graph
+from ..._schedule.passes import plan_phases
 from ..._schedule.plan import RESULT, FallbackError, Plan, Spec
 from ..reasons import Located
 from ..refusals import NOT_PLAIN, OVERLAP, UNUSUAL, is_number, leaving_errors, require
-from . import arrangements, masks, reductions, ufuncs, views
+from . import arrangements, joins, look_ups, masks, reductions, shifts, ufuncs, views, writes
 from .internals import cupy
 from .options import bind
 from .values import Application, Context, Number, Rule, Value
@@ -40,24 +41,24 @@ def _decomposed(call: Application) -> Any:
     return call.row.decomposition(partial(_call_by_name, call.context), *call.inputs, *call.options)
 
 
+def _rules_in(module: ModuleType, names: str) -> dict[str, Rule]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
 RULES: dict[str, Rule] = {
     "decomposition": _decomposed,
-    "reduction": reductions.reduction,
-    "dot": reductions.dot,
-    **{x: getattr(ufuncs, x) for x in ("ufunc", "special_power", "own_power", "conj")},
     **dict.fromkeys(("transpose", "swapaxes", "moveaxis"), views.moved_axes),
     **dict.fromkeys(("reshape", "ravel"), views.reshape),
     **dict.fromkeys(("real", "imag"), arrangements.part),
-    **{
-        name: getattr(views, name)
-        for name in ("getitem", "flip", "expand_dims", "squeeze", "broadcast_to")
-    },
-    **{
-        name: getattr(arrangements, name)
-        for name in ("copy", "astype", "own_transpose", "diff", "concatenate", "roll", "fill")
-    },
-    "select": masks.select,
-    "assign": masks.assign,
+    **_rules_in(arrangements, "copy astype own_transpose"),
+    **_rules_in(joins, "concatenate stack repeat tile"),
+    **_rules_in(look_ups, "look_up take"),
+    **_rules_in(masks, "select assign_by_mask fill_outside mean_by_mask"),
+    **_rules_in(reductions, "reduction dot"),
+    **_rules_in(shifts, "roll centre pad diff gradient"),
+    **_rules_in(ufuncs, "ufunc special_power own_power conj clip_on_one_side"),
+    **_rules_in(views, "getitem flip expand_dims squeeze broadcast_to"),
+    **_rules_in(writes, "create fill assign patch"),
 }
 
 
@@ -73,7 +74,7 @@ class Lowering:
         self._new: dict[int, Layout] = {}
         for node in group.arguments:
             self.values[node] = self._value(node) if given is None else self._value_in_group(node)
-        self._graph = [*map(self._store, group.detail.stores)]
+        self._phases = [[*map(self._store, stores)] for stores in group.detail.phases]
 
     def _value_in_group(self, node: Node) -> Any:
         try:
@@ -91,11 +92,15 @@ class Lowering:
         arguments = [self.values[x] for x in node.arguments]
         if node.operation == "item":
             return arguments[0][node.detail]
+        if node.operation == "stored":
+            require(arguments[0].has_known_strides, UNKNOWN_STRIDES)
+            layout = arguments[0].layout._replace(address=0)
+            return Value(typed.array(node.detail, layout.dtype), layout)
         if node.operation == "call":
             name, options, outs, _ = node.detail
             if isinstance(options, Given):
                 assert self._given
-                options = self._given[options.number]
+                options = *self._given[options.number], *options.later
             inputs, outs = arguments[: len(arguments) - outs], arguments[len(arguments) - outs :]
             require(all(inputs) and Number not in map(type, outs), NOT_PLAIN)
             row = FUNCTIONS[name]
@@ -123,8 +128,8 @@ class Lowering:
     def plan(self) -> Plan:
         context, is_group = self._context, self._given is not None
         bits = context.has_library_bits
-        plan = plan_graph(
-            self._graph,
+        plan = plan_phases(
+            self._phases,
             self._spec._replace(target=self._spec.target._replace(may_be_untuned=True)),
             self._new,
             context.scalars,
@@ -145,7 +150,7 @@ def _group_of_one(call: Call, inputs: int, is_masked: bool) -> Node:
     node = calls.call(call, [*operands[1 : 1 + inputs], *outs])
     items = [Node("item", [node], detail=i) for i in range(call.outs)] if call.outs > 1 else []
     stores = [typed.store(out, value, mask) for out, value in zip(outs, items or [node])]
-    return calls.group([*operands, node, *items], stores)
+    return calls.group([*operands, node, *items], [stores])
 
 
 @leaving_errors

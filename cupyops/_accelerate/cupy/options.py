@@ -76,16 +76,16 @@ def _of_reduction(axis: Any, dtype: Any, ddof: Any, keepdims: Any) -> tuple[Any,
     return axes, None if dtype is None else as_dtype(dtype), ddof, bool(keepdims)
 
 
-def _as_order(order: Any, *allowed: str) -> str:
-    if not (type(order) is str and order in allowed):
+def _one_of(word: Any, *allowed: str) -> str:
+    if not (type(word) is str and word in allowed):
         raise FallbackError(UNUSUAL)
-    return order
+    return word
 
 
 def _of_astype(dtype: Any, order: Any, copy: Any) -> tuple[Any, ...]:
     if type(copy) is not bool:
         raise FallbackError(UNUSUAL)
-    return as_dtype(float if dtype is None else dtype), _as_order(order, "K", "C", "F"), copy
+    return as_dtype(float if dtype is None else dtype), _one_of(order, "K", "C", "F"), copy
 
 
 def by_name(ufunc: Any) -> Any:
@@ -94,11 +94,23 @@ def by_name(ufunc: Any) -> Any:
     return name if vars(cupy).get(name) is ufunc else ufunc
 
 
+def _of_creation(shape: Any, dtype: Any, order: Any) -> tuple[Any, ...]:
+    orders = "CFK" if shape is None else "CF"
+    return frozen(shape), as_dtype(dtype), _one_of(order, *orders)
+
+
+def _of_pad(widths: Any, mode: Any) -> tuple[Any, ...]:
+    return frozen(widths), _one_of(mode, "constant", "edge", "wrap", "reflect", "symmetric")
+
+
 _BY_RULE: dict[str, Callable[..., tuple[Any, ...]]] = {
     "reduction": _of_reduction,
     "ufunc": lambda ufunc, dtype, casting: (by_name(ufunc), as_dtype(dtype), casting),
     "astype": _of_astype,
-    "copy": lambda order: (_as_order(order, "C", "F"),),
+    "asarray": lambda dtype: (as_dtype(dtype),),
+    "create": _of_creation,
+    "pad": _of_pad,
+    "copy": lambda order: (_one_of(order, "K", "C", "F"),),
     "own_transpose": lambda axes, dtype: (frozen(axes), as_dtype(dtype)),
 }
 

@@ -16,10 +16,11 @@ from ..._graph.statistics import Statistic
 from ..._graph.table import FUNCTIONS, Bits, Function, Reducing
 from ..refusals import OVERLAP, require, truncates
 from .internals import COMPARES_BFLOAT16_EXACTLY, SCALARS, cupy
-from .ufuncs import ufunc
+from .ufuncs import applied
 from .values import Application, Value
 
 FORTRAN_ORDER = "CuPy may give its result in Fortran order"
+NOT_VECTORS = "only a product of two vectors of one length is a sum"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _MAX_CUB_SIZE = 2**31 - 1
 _CORE = cupy._core
@@ -124,9 +125,8 @@ def reduction(call: Application) -> Value:
 def dot(call: Application) -> Value:
     """Of two vectors. As in CuPy, each product is rounded to the result's dtype and then summed."""
     a, b = (x.layout for x in call.inputs)
-    require(len(a.shape) == 1 and a.shape == b.shape)
-    products = ufunc(call._replace(options=("multiply", None, None), outs=()))
-    assert isinstance(products, Value)
+    require(len(a.shape) == 1 and a.shape == b.shape, NOT_VECTORS)
+    products = applied(call, "multiply", *call.inputs)
     dtype = products.layout.dtype
     require(dtype.kind in "iufc" and dtype == np.promote_types(a.dtype, b.dtype))
     require(a.aligned and b.aligned, OVERLAP)

@@ -58,8 +58,8 @@ def _nodes(call: Application, ufunc: Any, loop: Loop, stored: list[DType]) -> tu
     reason = loop.reason_to_leave([x.kind for x in worked_on if isinstance(x, Number)])
     require(not reason, reason)
     arrays = tuple([x.layout.dtype if isinstance(x, Value) else None for x in inputs])
-    borrowed = borrowed_from(loop, arrays, tuple(stored))
-    return apply_many(borrowed, loop.outputs[0], *context.nodes(inputs, loop.inputs))
+    primitive = loop.operator(arrays, stored) or borrowed_from(loop, arrays, tuple(stored))
+    return apply_many(primitive, loop.inputs[0], *context.nodes(inputs, loop.inputs))
 
 
 def ufunc(call: Application) -> Value | tuple[Value, ...]:
@@ -81,6 +81,19 @@ def ufunc(call: Application) -> Value | tuple[Value, ...]:
     known = [not x or x.has_known_strides for x in outs]
     results = tuple(map(Value, _nodes(call, function, loop, stored), layouts, known))
     return results if function.nout > 1 else results[0]
+
+
+def applied(call: Application, function: Any, *inputs: Value | Number) -> Value:
+    """A ufunc or its name, as a part of that call."""
+    value = ufunc(call._replace(options=(function, None, None), inputs=inputs, outs=()))
+    assert isinstance(value, Value)
+    return value
+
+
+def clip_on_one_side(call: Application) -> Value:
+    """An infinity stands for the other side, as it does in CuPy only for floats."""
+    require(call.inputs[0].layout.dtype.kind == "f")
+    return applied(call, cupy._core._routines_math.clip, *call.inputs)
 
 
 def special_power(call: Application) -> Any:

@@ -10,12 +10,13 @@ import numpy as np
 
 from ..._core.dtypes import DType, Kind
 from ..._core.layout import Layout
+from ..._core.rules import promotion
 from ..._graph import typed
 from ..._graph.node import Node
 from ..._graph.table import Function
 from ..._graph.typed import Scalar
 from ..._schedule.plan import FallbackError
-from ..refusals import UNUSUAL
+from ..refusals import UNUSUAL, require, truncates
 
 
 class Value(NamedTuple):
@@ -50,6 +51,19 @@ def _converted(value: Any, dtype: DType) -> np.ndarray:
     return element
 
 
+def _converted_beyond_doubt(value: Any, dtype: DType) -> np.ndarray:
+    """To fill an array, CuPy may convert on the host or the GPU, or clear the memory instead."""
+    element = _converted(value, dtype)
+    if dtype.kind not in "biu":
+        parts = [complex(element).real, complex(element).imag]
+        has_odd_zero = not element and any(element.tobytes())
+        is_subnormal = any(0 < abs(x) < ml_dtypes.finfo(dtype).smallest_normal for x in parts)
+        may_round_twice = dtype.itemsize == 2 or isinstance(value, int | np.integer)
+        if has_odd_zero or is_subnormal or (may_round_twice and complex(element) != value):
+            raise FallbackError(UNUSUAL)
+    return element
+
+
 _LARGEST = {x.char: float(ml_dtypes.finfo(x).max) for x in map(np.dtype, [*"efdFD", "bfloat16"])}
 
 
@@ -61,16 +75,22 @@ class Context:
     scalars: list[Scalar] = field(default_factory=list)
     has_library_bits: bool = True  # so far
 
+    def _scalar(self, number: Number, dtype: DType, rule: Any) -> Node:
+        if (scalar := Scalar(*number, dtype, rule)) not in self.scalars:
+            require(all(x.slot != number.slot for x in self.scalars))
+            self.scalars.append(scalar)
+        return typed.scalar(scalar)
+
+    def filler(self, number: Number, dtype: DType, is_fill: bool = False) -> Node:
+        """To be written to arrays. Unless this `is_fill` itself, CuPy has several ways to do so."""
+        kind = np.dtype(number.kind)
+        require(not (truncates(kind, dtype) or promotion.loses_imaginary(kind, dtype)))
+        return self._scalar(number, dtype, _converted if is_fill else _converted_beyond_doubt)
+
     def nodes(self, arguments: Sequence[Value | Number], dtypes: Sequence[DType]) -> list[Node]:
         """The host converts each scalar to its dtype."""
-        nodes = []
-        for argument, dtype in zip(arguments, dtypes):
-            if isinstance(argument, Number):
-                self.scalars.append(Scalar(*argument, dtype, _converted))
-            nodes.append(
-                argument.node if isinstance(argument, Value) else typed.scalar(self.scalars[-1])
-            )
-        return nodes
+        pairs = zip(arguments, dtypes)
+        return [x.node if type(x) is Value else self._scalar(x, t, _converted) for x, t in pairs]  # type: ignore[arg-type]
 
 
 class Application(NamedTuple):

@@ -8,8 +8,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..._core.layout import Shape, contiguous
 from ..._core.rules import shapes
+from ..._core.segments import NeedsCopyError
 from ..._graph import typed
-from ..._graph.views import AnyView, NeedsCopyError, Reshape, Stretch, indexed, permuted
+from ..._graph.views import AnyView, Reshape, Stretch, indexed, permuted
 from ..refusals import require
 from .options import thawed
 from .values import Application, Value
@@ -26,7 +27,10 @@ def at(source: Value, index: Iterable[Any]) -> Value:
 
 
 def getitem(call: Application) -> Value:
-    return at(call.inputs[0], thawed(call.options))
+    (source,), index = call.inputs, thawed(call.options)
+    view = at(source, index)
+    # So that what is written to `u[:]` is known to be what `u` then holds.
+    return source if all(item in (_WHOLE, Ellipsis) for item in index) else view
 
 
 def with_moved_axes(source: Value, name: str, options: Iterable[object]) -> Value:
@@ -63,7 +67,7 @@ def squeeze(call: Application) -> Value:
     return at(source, (0 if i in axes else _WHOLE for i in range(len(shape))))
 
 
-def _shape_in(options: tuple[Any, ...]) -> Shape:
+def shape_in(options: tuple[Any, ...]) -> Shape:
     """They are the extents, or one tuple of those."""
     shape = options[0] if type(options[0]) is tuple and not options[1:] else options
     require(all(type(extent) is int for extent in shape))
@@ -71,18 +75,24 @@ def _shape_in(options: tuple[Any, ...]) -> Shape:
 
 
 def broadcast_to(call: Application) -> Value:
-    (source,), shape = call.inputs, _shape_in(call.options)
+    (source,), shape = call.inputs, shape_in(call.options)
     require(min(shape, default=1) > 0 and shapes.broadcast([source.layout.shape, shape]) == shape)
     return seen(source, Stretch(shape))
 
 
 def reshape(call: Application) -> Value:
     """As written it may be a copy, so nothing may be stored through it."""
-    view = Reshape((-1,) if call.row.name == "ravel" else _shape_in(call.options))
+    return reshaped(call.inputs[0], (-1,) if call.row.name == "ravel" else shape_in(call.options))
+
+
+def reshaped(source: Value, shape: Shape) -> Value:
     # A node of its own, which a kernel can store in C order even if the source is in memory.
-    source = at(call.inputs[0], ())
+    source, view = at(source, ()), Reshape(shape)
     try:
         return seen(source, view)
     except NeedsCopyError:
-        shape, _, dtype, _ = source.layout
-        return seen(source._replace(layout=contiguous(shape, dtype)), view)
+        return seen(in_c_order(source), view)
+
+
+def in_c_order(value: Value) -> Value:
+    return Value(value.node, contiguous(value.layout.shape, value.layout.dtype))

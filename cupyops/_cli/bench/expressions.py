@@ -39,7 +39,9 @@ class _InLibrary(ast.NodeTransformer):
             return node
         array, given = ast.unparse(node.args[0]), ast.literal_eval(node.args[1])
         if name == "cast":
-            call = f"{'astype' if self._on_cupy else 'to'}(xp.{given})"
+            in_c_order = 'order="C"' if self._on_cupy else "memory_format=xp.contiguous_format"
+            order = f", {in_c_order}" if node.args[2:] else ""
+            call = f"{'astype' if self._on_cupy else 'to'}(xp.{given}{order})"
         else:
             call = f"{'transpose' if self._on_cupy else 'permute'}({given})"
         return ast.parse(f"({array}).{call}", mode="eval").body

@@ -25,7 +25,7 @@ def in_step(out: Layout, source: Layout) -> bool:
     """Whether, from one address, each element of `out` would lie on its own input and no other."""
     own, other = (layout.broadcast_to(out.shape).strides for layout in (out, source))
     alike = out.dtype.itemsize == source.dtype.itemsize and own == other
-    return alike and not may_overlap_itself(out)
+    return alike and source.is_plain and not may_overlap_itself(out)
 
 
 def clobbers(out: Layout, source: Layout, distance: int) -> bool:
@@ -35,6 +35,8 @@ def clobbers(out: Layout, source: Layout, distance: int) -> bool:
     low, high = danger_zone(out, source)
     if not (out.size and low <= distance <= high) or (distance == 0 and in_step(out, source)):
         return False
+    if not source.is_plain:
+        return True
     written, read = host_view(_ANY_ADDRESS + distance, out), host_view(_ANY_ADDRESS, source)
     try:
         return np.shares_memory(written, read, _EFFORT)  # type: ignore[arg-type]
@@ -47,7 +49,7 @@ def reorders(out: Layout, source: Layout, distance: int | None) -> bool:
     if distance != 0 or out.dtype.itemsize != source.dtype.itemsize or in_step(out, source):
         return False
     dense = (coalesce([layout])[0].strides == (out.dtype.itemsize,) for layout in (out, source))
-    return all(dense)
+    return source.is_plain and all(dense)
 
 
 def danger_zone(out: Layout, source: Layout) -> tuple[int, int]:

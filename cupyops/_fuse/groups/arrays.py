@@ -9,11 +9,11 @@ from ..._graph import calls
 from ..._graph.calls import Call, Given
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
+from ..._graph.typed import store
 from ..._schedule.plan import RESULT
 from .program import Host, Program
 
 PARTS, RESHAPES = ("real", "imag"), ("reshape", "ravel")
-ADVANCED_INDEX = "an array is indexed by an array or a list"
 
 
 class DeclinedError(Exception):
@@ -21,22 +21,33 @@ class DeclinedError(Exception):
 
 
 @dataclass(eq=False)
+class Storage:
+    """The memory of an array that the group will make, which all of that one's views share."""
+
+    name: str  # of the variable that will hold the array
+    call: Call  # that makes it
+    operands: Sequence["Array"]  # of that call
+    node: Node  # for its elements as they are now
+    phase: int  # in which it is made
+    may_alias: bool = False  # whether it may turn out to be its own argument's
+    slot: int | None = None  # once it is known that it must be stored
+
+
+@dataclass(eq=False)
 class Array:
     """One that exists, or one that the group will make; or a view of either."""
 
-    code: str  # that gives it on the host, once its `root` has been made
+    code: str  # that gives it on the host, once its `storage` has been made
     base: Host | None = None  # an existing array
-    root: Node | None = None  # or else the call that makes a new one
+    storage: Storage | None = None  # or else a new one's
     views: tuple[Call, ...] = ()  # between that and this
-    may_alias: bool = False  # whether `root` may turn out to be its own argument
     parent: "Array | None" = None  # that this is the last of those views of
     form: str = ""  # its code, with a field for its parent's
+    indexing: "tuple[Array, Host] | None" = None  # an array and an index, if it is their item
 
     def seen(self, form: str, view: Call) -> "Array":
         views = *self.views, view
-        return Array(
-            form.format(self.code), self.base, self.root, views, self.may_alias, self, form
-        )
+        return Array(form.format(self.code), self.base, self.storage, views, self, form)
 
     @property
     def may_be_a_copy(self) -> bool:
@@ -49,59 +60,103 @@ class Array:
 
 @dataclass
 class Selected:
-    """The elements of an array that a mask picks. Until they are assigned, all are worked on."""
+    """The elements of an array that a mask picks. Until they are used, all are worked on."""
 
     whole: Array
     mask: Array
 
 
-def name_of_new(root: Node) -> str:
-    return f"new{root.detail.number}"
+class Items(tuple[Any, ...]):
+    """A tuple that the group writes out, with arrays in it. A list is one too."""
+
+    brackets = "()"
+
+
+class ListItems(Items):
+    brackets = "[]"
+
+
+def arrays_in(value: Any) -> list[Array]:
+    if isinstance(value, Items):
+        return [array for item in value for array in arrays_in(item)]
+    return [value] if isinstance(value, Array) else []
 
 
 class Arrays:
+    """Each write to memory ends a *phase*, so that what follows sees it."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self.nodes: dict[Node, None] = {}  # in the order written
-        self.inputs: list[str] = []  # the code of each operand after the first
+        # The code of each operand. The first is an array that is written, or None for a result.
+        self.operands = ["None"]
         self.given: list[str] = []  # and of each option that varies
         self._read: dict[str, Node] = {}  # by its code, each existing array that is an operand
+        self._made: list[list[Storage]] = [[]]  # by phase, those that are stored
+        self._stores: list[list[Node]] = [[]]  # and their stores, before any write's
+
+    @property
+    def writes(self) -> int:
+        return len(self._stores) - 1
+
+    @property
+    def has_existing(self) -> bool:
+        return bool(self._read)
 
     def add(self, node: Node) -> Node:
         self.nodes[node] = None
         return node
 
-    def _input(self, host: Host) -> Node:
-        self.inputs.append(host.code)
-        return self.add(calls.operand(len(self.inputs)))
-
-    def _through(self, views: Sequence[Call], node: Node) -> Node:
-        for view in views:
-            node = self.add(calls.call(view, [node]))
-        return node
+    def _operand(self, code: str) -> Node:
+        self.operands.append(code)
+        return self.add(calls.operand(len(self.operands) - 1))
 
     def node_of(self, operand: Array | Host) -> Node:
         """Each use of a scalar is an operand of its own, since each has its own dtype."""
         if isinstance(operand, Host):
-            return self._input(operand)
-        if operand.base and operand.base.code not in self._read:
-            self._read[operand.base.code] = self._input(operand.base)
-        node = self.input_node(operand) or operand.root
-        assert node
-        return self._through(operand.views, node)
+            return self._operand(operand.code)
+        if storage := operand.storage:
+            if storage.phase < self.writes and storage.slot is None:
+                storage.node = self.add(calls.stored(storage.node, self.keep(storage)))
+            node = storage.node
+        else:
+            assert operand.base
+            if operand.base.code not in self._read:
+                self._read[operand.base.code] = self._operand(operand.base.code)
+            node = self._read[operand.base.code]
+        for view in operand.views:
+            node = self.add(calls.call(view, [node]))
+        return node
 
     def input_node(self, array: Array) -> Node | None:
         """That of an existing array, if an operation has read it."""
         return self._read.get(array.base.code) if array.base else None
 
-    def target(self, array: Array) -> tuple[str, Node]:
-        """The code of the first operand, and the node of the part of it that is written."""
-        if not array.base:
-            raise DeclinedError("it writes to a view of a new array")
-        if array.is_a_part:
-            array = self.existing(self.on_host(array))
-        assert array.base
-        return array.base.code, self._through(array.views, self.add(calls.operand(RESULT)))
+    def keep(self, storage: Storage) -> int:
+        """Has it stored, in its own phase. Returns its slot."""
+        if storage.slot is None:
+            is_first = not (self.writes or self._made[0])
+            target = self.add(calls.operand(RESULT)) if is_first else self._operand("None")
+            storage.slot, made = target.detail, self._made[storage.phase]
+            self._stores[storage.phase].insert(len(made), store(target, storage.node))
+            made.append(storage)
+        assert storage.slot is not None
+        return storage.slot
+
+    def write(self, target: Array, value: Node, mask: Node | None = None) -> None:
+        """To an array that is in memory."""
+        if target.base and not self.writes:
+            self.operands[RESULT] = target.base.code
+        self._stores[-1].append(store(self.node_of(target), value, mask))
+        self._stores.append([])
+        self._made.append([])
+
+    def phases(self) -> list[list[Node]]:
+        return [stores for stores in self._stores if stores]
+
+    def names_of_results(self) -> list[str]:
+        """In the order that a launch gives them."""
+        return ["_"] * bool(self.writes) + [x.name for made in self._made for x in made]
 
     def existing(self, host: Host) -> Array:
         return Array(host.code, base=host)
@@ -118,12 +173,18 @@ class Arrays:
         function: str,
         operands: Sequence[Array | Host],
         options: Any = (),
-        in_place: bool = False,
+        out: Array | None = None,
     ) -> Array:
-        """`in_place`, the result has the layout of the first operand."""
-        arguments = [*map(self.node_of, operands)]
-        node = self.call(Call(function, options, int(in_place)), arguments + arguments[:in_place])
-        return Array(name_of_new(node), root=node)
+        """With an `out`, the result has that one's layout, but has yet to be written to it."""
+        arguments = [*map(self.node_of, operands), *map(self.node_of, [out] if out else [])]
+        node = self.call(Call(function, options, int(bool(out))), arguments)
+        name, arrays = f"new{node.detail.number}", [x for x in operands if isinstance(x, Array)]
+        return Array(name, storage=Storage(name, node.detail, arrays, node, self.writes))
+
+    def varying(self, code: str, later: tuple[Any, ...] = ()) -> Given:
+        """Options that begin with the items of a tuple which each call works out."""
+        self.given.append(code)
+        return Given(len(self.given) - 1, later)
 
     def on_host(self, array: Array) -> Host:
         if not array.base:
@@ -134,8 +195,10 @@ class Arrays:
         """A constant view is part of the graph. Of an existing array, CuPy makes any other."""
         form = f"{{}}[{index.code}]"
         if index.is_constant:
-            return array.seen(form, Call("getitem", frozen(index.value)))
-        if array.base:
-            return self.made_on_host(form.format(array.code))
-        self.given.append(f"frozen({index.code})")
-        return array.seen(form, Call("getitem", Given(len(self.given) - 1)))
+            item = array.seen(form, Call("getitem", frozen(index.value)))
+        elif array.base:
+            item = self.made_on_host(form.format(array.code))
+        else:
+            item = array.seen(form, Call("getitem", self.varying(f"frozen({index.code})")))
+        item.indexing = array, index
+        return item

@@ -5,19 +5,11 @@ declines whatever else it meets.
 """
 
 import ast
-import inspect
 import math
 import sys
-from collections import namedtuple
 from collections.abc import Sequence
-from types import (
-    BuiltinMethodType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from itertools import groupby
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,43 +17,20 @@ import numpy as np
 from ..._accelerate.cupy.internals import SCALAR_IDS, cupy, is_scalar, ndarray
 from ..._accelerate.cupy.options import is_basic_index
 from ..._graph.calls import Call
-from ..._graph.table import NAMED, OPERATORS, SPECIAL_POWERS
-from .arrays import ADVANCED_INDEX, PARTS, Array, Arrays, DeclinedError, Selected
-from .functions import Functions, spelling_of, ufunc_of
-from .program import Host, Program, tuple_of
+from ..._graph.table import JOINS, NAMED, OPERATORS, SPECIAL_POWERS, SPELLINGS
+from ..protocol import ITERATORS, Source
+from . import attributes
+from .arrays import PARTS, Array, Arrays, DeclinedError, Items, ListItems, Selected
+from .attributes import FACTS
+from .facts import Facts
+from .functions import Functions, runs_on_gpu, spelling_of, ufunc_of
+from .program import Host, Program
+from .writes import UNKNOWN_LENGTH, Writes
 
+ADVANCED_INDEX = "an array is indexed by a list, or by a mask beside other indices"
+MAX_ITEMS = 32  # of a tuple or a list, each of which has a guard of its own
 _OPERATORS = {row.syntax: row for row in OPERATORS}
-_FACTS = "shape", "size", "ndim", "dtype"
-_FIELDS = MemberDescriptorType, type(namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
 _ON_NUMBERS = {*SCALAR_IDS, *map(id, (abs, min, max))}
-_PLAIN_LOOKUPS: tuple[Any, ...] = (
-    object.__getattribute__,
-    SimpleNamespace.__getattribute__,
-    tuple.__getattribute__,
-)
-
-
-class Items(tuple[Any, ...]):
-    """A tuple that the group writes out, with arrays in it. A list is one too."""
-
-    brackets = "()"
-
-
-class _ListItems(Items):
-    brackets = "[]"
-
-
-def _is_plain_attribute(owner: Any, name: str) -> bool:
-    kind = type(owner)
-    if kind is ModuleType:
-        return name in vars(owner)
-    if kind is type:
-        return not hasattr(type(inspect.getattr_static(owner, name)), "__get__")
-    if kind is np.ndarray:
-        return name in _FACTS
-    inherited = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
-    is_field = isinstance(inherited, _FIELDS) or not hasattr(type(inherited), "__get__")
-    return is_field and kind.__getattribute__ in _PLAIN_LOOKUPS and not hasattr(kind, "__getattr__")
 
 
 def _are_numbers(values: Sequence[Any]) -> bool:
@@ -88,18 +57,14 @@ def _is_known(function: Any) -> bool:
     )
 
 
-def arrays_in(value: Any) -> list[Array]:
-    if isinstance(value, Items):
-        return [array for item in value for array in arrays_in(item)]
-    return [value] if isinstance(value, Array) else []
-
-
 class Expressions:
-    def __init__(self, program: Program, inputs: Sequence[str]) -> None:
+    def __init__(self, program: Program, source: Source) -> None:
         self.program, self.arrays = program, Arrays(program)
-        self._functions = Functions(program, self.arrays)
         self.has_arrays = False
-        self.names = dict(zip(inputs, map(self.loaded, program.inputs)))
+        self.names = dict(zip(source.inputs, map(self.loaded, program.inputs)))
+        self.writes = Writes(self.arrays, self.names, source.may_write)
+        self._facts = Facts(program, self.arrays)
+        self._functions = Functions(program, self.arrays, self._facts, self.writes)
         # By their spelling in this statement, so that each is known when it comes again.
         self.masks: dict[str, Array] = {}
 
@@ -108,24 +73,13 @@ class Expressions:
         self.has_arrays |= type(host.value) is ndarray
         return self.arrays.existing(host) if type(host.value) is ndarray else host
 
-    def _computed(self, code: str, *parts: Host) -> Any:
-        may_warn = any(isinstance(x.value, np.generic | np.ufunc | type) for x in parts)
-        found = self.program.compute(code, may_warn)
-        if all(part.is_constant for part in parts) and not may_warn:
-            return self.program.fold(found)
-        return self.loaded(found)
-
-    def _folded(self, found: Host, parts: Sequence[Host]) -> Host:
-        """As a constant, if the parts that it was made of are."""
-        return self.program.fold(found) if all(part.is_constant for part in parts) else found
-
     def value(self, node: ast.expr) -> Any:
         return getattr(self, f"_{type(node).__name__.lower()}")(node)
 
     def whole(self, node: ast.expr) -> Any:
         """For a value that is kept. A selection's length is known only to the GPU."""
         if isinstance(value := self.value(node), Selected):
-            raise DeclinedError(ADVANCED_INDEX)
+            raise DeclinedError(UNKNOWN_LENGTH)
         return value
 
     def _constant(self, node: ast.Constant) -> Host:
@@ -138,27 +92,73 @@ class Expressions:
         items = [*map(self.whole, node.elts)]
         if not all(isinstance(item, Host) for item in items):
             return Items(items)
-        return self._folded(self.program.compute(tuple_of(items)), items)
+        return self.program.tuple_of(items)
 
     def _list(self, node: ast.List) -> Items:
-        return _ListItems(map(self.whole, node.elts))
+        return ListItems(map(self.whole, node.elts))
+
+    def unpacked(self, given: Any, count: int | None = None) -> Sequence[Any]:
+        """The items of a tuple or a list, which must have so many if a `count` is given."""
+        program = self.program
+        if isinstance(given, Host) and type(given.value) in (tuple, list):
+            length = program.equal(program.compute(f"min(len({given.code}), {MAX_ITEMS + 1})"))
+            codes = [f"{given.code}[{number}]" for number in range(length)]
+            given = Items(self.loaded(program.compute(code)) for code in codes)
+        if not (isinstance(given, Items) and len(given) <= MAX_ITEMS):
+            raise DeclinedError(f"it takes apart what is no tuple or list of up to {MAX_ITEMS}")
+        if count not in (None, len(given)):
+            raise DeclinedError("what it unpacks has another length")
+        return given
+
+    def _iterated(self, node: ast.expr) -> Sequence[Any]:
+        if not (isinstance(node, ast.Call) and getattr(node.func, "id", "") in ITERATORS):
+            return self.unpacked(self.whole(node))
+        function, arguments = self.value(node.func), [*map(self.whole, node.args)]
+        function = isinstance(function, Host) and self.program.identical(function)
+        if function is range and _are_numbers(arguments):
+            numbers = range(*map(self.program.equal, arguments))[: MAX_ITEMS + 1]
+            return self.unpacked(Items(map(self.program.constant, numbers)))
+        if function is enumerate and len(arguments) == 1:
+            items = self.unpacked(*arguments)
+            return [Items([self.program.constant(i), x]) for i, x in enumerate(items)]
+        if function is not zip:
+            raise DeclinedError(f"this call of {ast.unparse(node.func)} cannot be fused")
+        return [*map(Items, zip(*map(self.unpacked, arguments)))]
+
+    def _listcomp(self, node: ast.ListComp) -> Items:
+        """Its variables are its own, and leave the function's as they were."""
+        ((target, iterated),) = [(clause.target, clause.iter) for clause in node.generators]
+        names = [x.id for x in getattr(target, "elts", [target])]
+        hidden, found = {x: self.names[x] for x in names if x in self.names}, []
+        for item in self._iterated(iterated):
+            items = [item] if isinstance(target, ast.Name) else self.unpacked(item, len(names))
+            self.names.update(zip(names, items))
+            self.masks.clear()
+            found.append(self.whole(node.elt))
+        self.masks.clear()
+        for name in names:
+            self.names.pop(name, None)
+        self.names.update(hidden)
+        return ListItems(found)
 
     def _slice(self, node: ast.Slice) -> Host:
         ends = [self.value(x or ast.Constant(None)) for x in (node.lower, node.upper, node.step)]
         if not all(isinstance(end, Host) for end in ends):
             raise DeclinedError("a slice's bound is an array")
         found = self.program.compute(f"slice({', '.join(end.code for end in ends)})")
-        return self._folded(found, ends)
+        return self.program.folded(found, ends)
 
     def operate(self, operator: ast.AST, *operands: Any, in_place: bool = False) -> Any:
+        if isinstance(operator, ast.MatMult):
+            return self._functions.product("dot", operands)
         _, symbol, _, name = _OPERATORS[type(operator).__name__]
         first, last = operands[0], operands[-1]
         if _are_numbers(operands):
             code = f"{first.code} {symbol} {last.code}" if operands[1:] else symbol + first.code
-            return self._computed(code, *operands)
+            return self.program.compute_from(code, *operands)
         # NumPy would hand its scalar to a comparison as a Python one.
         is_numpys = isinstance(first, Host) and isinstance(first.value, np.generic)
-        if not name or (is_numpys and isinstance(operator, ast.cmpop)):
+        if is_numpys and isinstance(operator, ast.cmpop):
             raise DeclinedError(f"CuPy treats this use of {symbol} specially")
         if (
             name == "power"
@@ -201,11 +201,15 @@ class Expressions:
         if isinstance(owner, Host) and type(owner.value) in (ModuleType, type):
             self.program.identical(owner)
             self._look_for_lazy_name(owner, name)
-        if isinstance(owner, Array) and name in _FACTS:
+        if isinstance(owner, Array) and name in FACTS:
             owner = self.arrays.on_host(owner)
-        elif not (isinstance(owner, Host) and _is_plain_attribute(owner.value, name)):
+        elif not (isinstance(owner, Host) and self._can_read(owner, name)):
             raise DeclinedError(f".{name} is not a plain attribute")
         return self.loaded(self.program.compute(f"{owner.code}.{name}"))
+
+    def _can_read(self, owner: Host, name: str) -> bool:
+        is_plain = attributes.is_plain(owner.value, name)
+        return is_plain or attributes.is_forwarded(self.program, owner, name)
 
     def _look_for_lazy_name(self, owner: Host, name: str) -> None:
         """A module may make a name at its first use. Only our own can be asked to do so now."""
@@ -214,35 +218,48 @@ class Expressions:
         if type(owner.value) is ModuleType and name not in vars(owner.value):
             self.program.guard(f"{name!r} not in vars({owner.code})")
 
-    def _mask(self, node: ast.expr, mask: Array) -> Array:
-        """Whether a new array is one is known only when the group is planned."""
-        holds_bools = mask.base and self.program.compute(f"{mask.base.code}.dtype == bool")
-        if holds_bools and not self.program.equal(holds_bools):
-            raise DeclinedError(ADVANCED_INDEX)
-        return self.masks.setdefault(ast.dump(node), mask)
-
-    def index(self, node: ast.expr) -> Host | Array:
-        """A basic one, as a tuple; or a mask."""
-        if mask := self.masks.get(ast.dump(node)):
-            return mask
+    def _basic_index(self, node: ast.expr, items: Sequence[Any]) -> Host:
+        """As a tuple, from the values of its items."""
         spelt = node.elts if isinstance(node, ast.Tuple) else [node]
-        items = [*map(self.value, spelt)]
-        if spelt == [node] and isinstance(items[0], Array):
-            return self._mask(node, items[0])
         if not all(isinstance(item, Host) for item in items):
             raise DeclinedError(ADVANCED_INDEX)
         is_whole = not isinstance(node, ast.Tuple) and type(items[0].value) is tuple
-        found = items[0] if is_whole else self.program.compute(tuple_of(items))
+        found = items[0] if is_whole else self.program.tuple_of(items)
         is_basic = is_basic_index(found.value)
         # What a tuple or a slice holds may change its type, unless the index spells it out.
-        if any(
+        if not found.is_constant and any(
             type(item.value) in (tuple, slice) and not isinstance(own, ast.Slice)
             for item, own in zip(items, spelt)
         ):
             self.program.guard(f"is_basic_index({found.code}) is {is_basic}")
         if not is_basic:
             raise DeclinedError(ADVANCED_INDEX)
-        return self._folded(found, items)
+        return found
+
+    def index(self, node: ast.expr) -> Host | Array | list[Any]:
+        """A basic one; or a mask; or the items of one that has arrays of integers."""
+        if mask := self.masks.get(ast.dump(node)):
+            return mask
+        items = [*map(self.whole, node.elts if isinstance(node, ast.Tuple) else [node])]
+        if not (arrays := [x for x in items if isinstance(x, Array)]):
+            return self._basic_index(node, items)
+        if not any(map(self._facts.is_a_mask, arrays)):
+            return items
+        if items[1:]:
+            raise DeclinedError(ADVANCED_INDEX)
+        return self.masks.setdefault(ast.dump(node), arrays[0])
+
+    def _looked_up(self, table: Array, node: ast.expr, items: list[Any]) -> Array:
+        whole = self.program.constant(slice(None))
+        basic = self._basic_index(node, [whole if isinstance(x, Array) else x for x in items])
+        # Beside an array an integer picks too; and those that pick must be neighbours to stay put.
+        picks = [isinstance(x, Array) or isinstance(x.value, int | np.integer) for x in items]
+        if [own for own, _ in groupby(picks)].count(True) > 1:
+            raise DeclinedError("arrays of indices have a slice between them")
+        indices, first = [x for x in items if isinstance(x, Array)], picks.index(True)
+        if any(x.value is Ellipsis for x in items[:first]):
+            first = -len(indices) - picks[first:].count(False)
+        return self.arrays.new("look up", [self.arrays.indexed(table, basic), *indices], (first,))
 
     def selected(self, array: Array, mask: Array) -> Selected:
         return Selected(self.arrays.new("select", [array, mask]), mask)
@@ -252,10 +269,14 @@ class Expressions:
         if isinstance(owner, Array):
             if isinstance(index := self.index(node.slice), Array):
                 return self.selected(owner, index)
+            if isinstance(index, list):
+                return self._looked_up(owner, node.slice, index)
             view = self.arrays.indexed(owner, index)
             self.arrays.node_of(view)  # so that it is checked, even if nothing reads it
             return view
         key = self.value(node.slice)
+        if isinstance(owner, Items) and isinstance(key, Host) and type(key.value) is int:
+            return owner[self.program.equal(key)]
         plain = isinstance(owner, Host) and type(owner.value) in (tuple, list, dict, np.ndarray)
         if not (plain and isinstance(key, Host) and type(key.value) in (int, str)):
             raise DeclinedError("what is indexed is no CuPy array or plain container")
@@ -264,7 +285,7 @@ class Expressions:
     def _call(self, node: ast.Call) -> Any:
         owner = self.value(node.func.value) if isinstance(node.func, ast.Attribute) else None
         method = getattr(node.func, "attr", "")
-        if isinstance(owner, Array):
+        if isinstance(owner, Array | Selected):
             function = None
         else:
             found = self._attribute_of(owner, method) if method else self.value(node.func)
@@ -276,7 +297,7 @@ class Expressions:
             function = self.program.identical(found)
         arguments = [*map(self.value, node.args)]
         keywords = {x.arg: self.value(x.value) for x in node.keywords}
-        if isinstance(owner, Array):
+        if isinstance(owner, Array | Selected):
             return self._functions.call(f".{method}", [owner, *arguments], keywords)
         on_gpu = any(isinstance(x, Array | Selected) for x in arguments)
         if function is len and len(arguments) == 1 and not keywords:
@@ -285,11 +306,13 @@ class Expressions:
             if isinstance(sized, Host) and type(sized.value) in (ndarray, np.ndarray, tuple, list):
                 return self.loaded(self.program.compute(f"len({sized.code})"))
         elif (ufunc := ufunc_of(function)) and (on_gpu or ufunc is function):
-            if keywords.keys() <= {"dtype"} and not (keywords and function is abs):
-                return self._functions.ufunc(ufunc, arguments, keywords.get("dtype"))
-        elif on_gpu and (spelling := spelling_of(function)):
+            if function is not abs or not (keywords or arguments[1:]):
+                return self._functions.call_ufunc(ufunc, arguments, keywords)
+        elif (spelling := spelling_of(function)) and runs_on_gpu(function, arguments):
+            if arguments and SPELLINGS[spelling].rule in JOINS:
+                arguments[0] = self.unpacked(arguments[0])
             return self._functions.call(spelling, arguments, keywords, function)
         elif _works_on_numbers(function) and _are_numbers(arguments) and not keywords:
             code = f"{found.code}({', '.join(x.code for x in arguments)})"
-            return self._computed(code, found, *arguments)
+            return self.program.compute_from(code, found, *arguments)
         raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")

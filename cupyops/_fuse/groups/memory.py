@@ -21,7 +21,7 @@ def _owners(nodes: Iterable[Node]) -> dict[Node, Node]:
     for node in nodes:
         is_call = node.operation == "call"
         shares = is_call and (FUNCTIONS[node.detail.function].is_view or node.detail.outs)
-        owners[node] = owners[node.arguments[-1]] if shares else node
+        owners[node] = owners[node.arguments[-1]] if shares or node.operation == "stored" else node
     return owners
 
 
@@ -40,9 +40,21 @@ def releases_of(
     return [Release(node, ends[node]) for node in owners if node in freed]
 
 
+def _selections(nodes: Iterable[Node]) -> set[Node]:
+    """As written these have only the elements that a mask picks, which may be none."""
+    found = set[Node]()
+    for node in (x for x in nodes if x.operation == "call"):
+        row = FUNCTIONS[node.detail.function]
+        keeps_them = row.rule in ("ufunc", "special_power", "fill_outside")
+        if row.rule == "select" or (keeps_them and found.intersection(node.arguments)):
+            found.add(node)
+    return found
+
+
 def peak_as_written(group: Node, values: Mapping[Node, Any]) -> int:
     """In bytes beyond those in use at its start."""
     sizes = {node: x.layout.nbytes if type(x) is Value else 0 for node, x in values.items()}
+    sizes |= dict.fromkeys(_selections(group.arguments), 0)
     owners = _owners(group.arguments).items()
     changes = [sizes[x] if x is owner and x.operation == "call" else 0 for x, owner in owners] + [0]
     for like, before in group.detail.releases:

@@ -33,10 +33,6 @@ class Host(NamedTuple):
     is_constant: bool = False
 
 
-def tuple_of(items: Sequence[Host]) -> str:
-    return f"({''.join(f'{item.code}, ' for item in items)})"
-
-
 class Program:
     """Each line is run as it is written, on the traced call's values."""
 
@@ -64,6 +60,20 @@ class Program:
             self._lines.append(line)
             self._computed[code] = Host(name, self._locals[name])
         return self._computed[code]
+
+    def compute_from(self, code: str, *parts: Host) -> Host:
+        """From numbers. It is a constant if they are."""
+        may_warn = any(isinstance(x.value, np.generic | np.ufunc | type) for x in parts)
+        found = self.compute(code, may_warn)
+        is_constant = not may_warn and all(part.is_constant for part in parts)
+        return self.fold(found) if is_constant else self.typed(found)
+
+    def tuple_of(self, items: Sequence[Host]) -> Host:
+        return self.folded(self.compute(f"({''.join(f'{x.code}, ' for x in items)})"), items)
+
+    def folded(self, found: Host, parts: Sequence[Host]) -> Host:
+        """As a constant, if the parts that it was made of are."""
+        return self.fold(found) if all(part.is_constant for part in parts) else found
 
     def fold(self, host: Host) -> Host:
         """It was computed from constants, and so needs no line."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .expressions import Items
+from .arrays import Items
 from .program import Host
 
 

@@ -6,32 +6,31 @@ call never depends on the calls before it.
 
 import ast
 from collections.abc import Sequence
-from itertools import chain, count, islice
+from itertools import islice
 from typing import Any
 
-from ..._accelerate.cupy.internals import is_scalar
 from ..._graph import calls
-from ..._graph.calls import Call, Release
+from ..._graph.calls import Release
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
-from ..._graph.typed import store
-from ..._schedule.plan import RESULT
 from ..protocol import FIRST, NO_ARRAYS, RETURNED, AtStatement, Source, TracedGroup, Variant
-from .arrays import ADVANCED_INDEX, Array, DeclinedError, Selected, name_of_new
-from .expressions import Expressions, Items, arrays_in
+from .arrays import Array, DeclinedError, Items, arrays_in
+from .expressions import Expressions
 from .launching import after_launching, launch
 from .memory import releases_of
 from .program import Host, Program
 from .spelling import Spelling
 
+NOTHING_TO_FUSE = "it is one call, with nothing to be fused with"
+
 
 class _Tracer:
     def __init__(self, source: Source, values: Sequence[Any]) -> None:
         self._source, self.program = source, Program(values)
-        self._expressions = expressions = Expressions(self.program, source.inputs)
+        self._expressions = expressions = Expressions(self.program, source)
         self._arrays, self._names = expressions.arrays, expressions.names
+        self._writes = expressions.writes
         self.statement_ends: list[int] = []  # of those that have been traced
-        self._store: tuple[str, Node] | None = None
         self._given = dict(self._names)
         self._named_until: dict[Node, int] = {}
         self._replaced: dict[str, Release] = {}  # by name, what it held before the group
@@ -46,97 +45,55 @@ class _Tracer:
         match node:
             case ast.Return(value=ast.expr() as value):
                 self._names[RETURNED] = whole(value)
+            case ast.Expr(value=value):
+                whole(value)
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 self._names[name] = whole(value)
-            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
-                self._names.update(zip([x.id for x in names], [*map(whole, values)]))  # type: ignore[attr-defined]
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
+                given = Items(map(whole, value.elts)) if type(value) is ast.Tuple else whole(value)
+                items = self._expressions.unpacked(given, len(names))
+                self._names.update(zip([x.id for x in names], items))  # type: ignore[attr-defined]
             case ast.Assign(targets=[ast.Subscript() as target], value=value):
                 stored = value_of(value)
-                self._assign(target, *self._target(target), stored)
+                array, mask = self._target(target)
+                self._writes.assign(array, stored, mask)
             case ast.AugAssign(target=ast.Name(id=name), op=operator, value=value):
-                self._names[name] = self._augmented(name, operator, whole(value))
+                self._names[name] = self._augmented(self._names[name], operator, whole(value))
             case ast.AugAssign(target=ast.Subscript() as target, op=operator, value=value):
                 array, mask = self._target(target)
                 old = self._expressions.selected(array, mask) if mask else array
                 new = self._expressions.operate(operator, old, value_of(value), in_place=True)
-                self._assign(target, array, mask, new)
+                self._writes.assign(array, new, mask)
 
     def _target(self, node: ast.Subscript) -> tuple[Array, Array | None]:
         """A view; or an array and its mask."""
         if not isinstance(owner := self._expressions.value(node.value), Array):
             raise DeclinedError("it assigns to an item of something that is no CuPy array")
         index = self._expressions.index(node.slice)
-        return (
-            (owner, index)
-            if isinstance(index, Array)
-            else (self._arrays.indexed(owner, index), None)
-        )
+        if isinstance(index, list):
+            raise DeclinedError("it writes by an array of indices")
+        if isinstance(index, Array):
+            return owner, index
+        return self._arrays.indexed(owner, index), None
 
-    def _assign(self, node: ast.Subscript, target: Array, mask: Array | None, value: Any) -> None:
-        if not mask:
-            return self._write(target, value)
-        if isinstance(value, Selected) and value.mask is mask:
-            value = value.whole
-        elif not (isinstance(value, Host) and is_scalar(value.value)):
-            raise DeclinedError(ADVANCED_INDEX)
-        arrays = self._arrays
-        given = [arrays.node_of(mask), arrays.node_of(value)]
-        if target.base or not isinstance(node.value, ast.Name):
-            code, written = self._place_of(target)
-            assigned = arrays.call(Call("assign", (False,), outs=1), [*given, written])
-            self._store = code, store(written, assigned, given[0])
-        else:
-            self._check_private(node.value.id)
-            blended = arrays.call(Call("assign", (True,), outs=1), [*given, arrays.node_of(target)])
-            self._names[node.value.id] = Array(name_of_new(blended), root=blended)
-        return None
-
-    def _place_of(self, target: Array) -> tuple[str, Node]:
-        # The results are made before the launches of a group that writes, too soon for a copy.
-        if any(x.may_be_a_copy for own in self._names.values() for x in arrays_in(own)):
-            raise DeclinedError("it writes to an existing array after reshaping a new one")
-        return self._arrays.target(target)
-
-    def _write(self, target: Array, value: Any) -> None:
-        if isinstance(value, Selected):
-            raise DeclinedError(ADVANCED_INDEX)
-        if not isinstance(value, Array):
-            raise DeclinedError("what it assigns to an array is no CuPy array")
-        code, node = self._place_of(target)
-        self._store = code, store(node, self._arrays.node_of(value))
-
-    def _check_private(self, name: str) -> None:
-        """If so, a new array that is changed in place may as well be replaced."""
-        old = self._names[name]
-        others = (x for key, own in self._names.items() if key != name for x in arrays_in(own))
-        if old.views or old.may_alias or any(x.root == old.root or x.may_alias for x in others):
-            raise DeclinedError(
-                f"`{name}` is changed in place, and shares memory with another name"
-            )
-
-    def _augmented(self, name: str, operator: ast.operator, operand: Any) -> Any:
-        old = self._names[name]
+    def _augmented(self, old: Any, operator: ast.operator, operand: Any) -> Any:
         if not isinstance(old, Array):
             return self._expressions.operate(operator, old, operand)
-        new = self._expressions.operate(operator, old, operand, in_place=True)
-        if old.base:
-            self._write(old, new)
-            return old
-        self._check_private(name)
-        return new
+        self._writes.assign(old, self._expressions.operate(operator, old, operand, in_place=True))
+        return old
 
     def _note_lifetimes(self, before: dict[str, Any]) -> None:
         """After a statement. What the names held `before` it has lived to its end."""
         now = len(self._arrays.nodes)
         for array in arrays_in(Items([*before.values(), *self._names.values()])):
-            if array.root is not None:
-                self._named_until[array.root] = now
+            if array.storage:
+                self._named_until[array.storage.node] = now
         for name in {*self._source.replaced} - self._replaced.keys():
             new, old = self._names.get(name), self._given.get(name)
-            if isinstance(new, Array) and new.root is not None and not isinstance(old, Host):
+            if isinstance(new, Array) and new.storage and not isinstance(old, Host):
                 # An array that the group does not read is taken to be like its successor.
                 read = self._arrays.input_node(old) if old else None
-                self._replaced[name] = Release(read or new.root, now)
+                self._replaced[name] = Release(read or new.storage.node, now)
 
     def _releases(self) -> list[Release]:
         first = [x for name, x in self._given.items() if name.startswith(FIRST)]
@@ -144,16 +101,17 @@ class _Tracer:
         own = releases_of(self._arrays.nodes, self._named_until, filter(None, read))
         return [*own, *self._replaced.values()]
 
-    def _results(self, unmade: Any) -> tuple[dict[str, Any], list[Node]]:
-        """The value of each result; and the calls that make the new arrays which those lie in."""
+    def _results(self, unmade: Any) -> dict[str, Any]:
+        """The value of each. It has the new arrays that those lie in stored."""
         steps = self._source.steps
         values = {name: self._names[name] for step in steps for name in step.binds}
         # One that nothing reads may still keep an existing array alive.
-        spare = [x for x in steps[-1].unread if getattr(values.get(x), "root", None)]
+        spare = [x for x in steps[-1].unread if getattr(values.get(x), "storage", None)]
         needed = (x for name, own in values.items() if name not in spare for x in arrays_in(own))
-        roots = [*dict.fromkeys(x.root for x in needed if x.root)]
-        left_out = [name for name in spare if values[name].root not in roots]
-        return values | dict.fromkeys(left_out, self.program.constant(unmade)), roots
+        for storage in filter(None, (x.storage for x in needed)):
+            self._arrays.keep(storage)
+        left_out = [name for name in spare if values[name].storage.slot is None]
+        return values | dict.fromkeys(left_out, self.program.constant(unmade))
 
     def _item_of_outcome(self, results: dict[str, Any], spelling: Spelling) -> str:
         """Its code. In a chain each statement's values end with the next statement's."""
@@ -164,26 +122,22 @@ class _Tracer:
         spelling.lines += ["rest = ()", *(f"rest = ({cell}rest,)" for cell in reversed(cells))]
         return f"({first_step + len(steps)}, rest)"
 
-    def _graph(self, roots: Sequence[Node]) -> Node:
-        """Its operands are the store's target or the first result, the inputs, and the others."""
-        arrays, releases = self._arrays, self._releases()
-        if not (roots or self._store):
+    def _check_that_it_repays(self) -> None:
+        if not self._arrays.phases():
             raise DeclinedError("nothing reads what it works out")
-        made = [x.detail for x in arrays.nodes if x.operation == "call"]
-        is_lone = len(made) == 1 and not self._store and FUNCTIONS[made[0].function].reducing
-        if is_lone and made[0].options[0] is None:
+        if not self._arrays.has_existing:
+            raise DeclinedError("it only makes new arrays")
+        made = [x.detail for x in self._arrays.nodes if x.operation == "call"]
+        work = [x for x in made if not FUNCTIONS[x.function].is_view]
+        if len(made) == 1 and FUNCTIONS[made[0].function].reducing and made[0].options[0] is None:
             raise DeclinedError("a lone reduction of a whole array has nothing to be fused with")
-        slots = chain([] if self._store else [RESULT], count(len(arrays.inputs) + 1))
-        stores = [store(arrays.add(calls.operand(slot)), root) for root, slot in zip(roots, slots)]
-        if self._store:
-            stores.append(self._store[1])
-        return calls.group(arrays.nodes, stores, releases)
+        if len(work) == 1 and FUNCTIONS[work[0].function].rule in ("assign", "create"):
+            raise DeclinedError(NOTHING_TO_FUSE)
 
     def _step(self, statement: ast.stmt) -> None:
-        if self._store:
-            raise DeclinedError("it goes on after a write to an existing array")
         before, nodes = dict(self._names), self._arrays.nodes
         self.statement(statement)
+        self._writes.check()
         new = islice(nodes, self.statement_ends[-1] if self.statement_ends else 0, None)
         if not (self._source.may_have_own_bits or calls.have_library_bits(new)):
             raise DeclinedError("it has a power or a reduction under another name")
@@ -193,24 +147,22 @@ class _Tracer:
     def run(self, unmade: Any) -> tuple[Variant, TracedGroup]:
         for statement in self._source.statements:
             self._step(statement)
-        results, roots = self._results(unmade)
-        traced = TracedGroup(self._graph(roots), self.statement_ends)
-        arrays, constant = self._arrays, self.program.constant
-        made = [*["_"] * bool(self._store), *map(name_of_new, roots)]
-        operands = [self._store[0] if self._store else "None", *arrays.inputs]
-        operands += ["None"] * (len(made) - 1)
+        arrays, constant, releases = self._arrays, self.program.constant, self._releases()
+        results, spelling = self._results(unmade), Spelling()
+        self._check_that_it_repays()
+        graph = calls.group(arrays.nodes, arrays.phases(), releases)
+        traced = TracedGroup(graph, self.statement_ends)
         given = "".join(f"{code}, " for code in arrays.given)
-        spelling = Spelling()
         returned = self._item_of_outcome(results, spelling)
         variant = self.program.finish(
-            f"held = {'[]' if self._store else 'None'}",
+            f"held = {'[]' if arrays.writes else 'None'}",
             f"made = {constant(launch).code}({constant(traced).code}, ({given}), "
-            f"({', '.join(operands)},), held)",
+            f"({', '.join(arrays.operands)},), held)",
             "if isinstance(made, str): return made",
-            f"{', '.join(made)} = made",
+            f"{', '.join(arrays.names_of_results())} = made",
             *spelling.lines,
             f"return {constant(after_launching).code}(held, {returned})"
-            if self._store
+            if arrays.writes
             else f"return ({returned},)",
         )
         return variant, traced

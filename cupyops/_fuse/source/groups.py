@@ -5,31 +5,43 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
+from ..._graph.table import NAMED
 from ..protocol import FIRST, RETURNED, GroupStep
 from .syntax import (
+    ENOUGH,
+    called,
     first_opaque,
     is_guess,
     is_operation,
     is_too_deep,
+    last_word,
     names_bound,
     names_read,
     operations,
     parts,
     spells_reduction,
+    with_out,
+    worth,
 )
 from .templates import copied
 
 Names = Collection[str]
 
 
+def _is_ufunc(call: ast.Call) -> bool:
+    """With enough arguments for the last to be an `out`."""
+    return len(call.args) > 1 and any(row.rule == "ufunc" for row in NAMED.get(called(call), ()))
+
+
 def _expressions(statement: ast.stmt) -> list[ast.expr] | None:
     """Those that it reads, if it is of a kind that a group can hold."""
     match statement:
         case ast.Assign(targets=[ast.Name()], value=value) | ast.Return(value=ast.expr() as value):
-            return [value]
-        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
-            plain = len(names) == len(values) and all(isinstance(x, ast.Name) for x in names)
-            return [statement.value] if plain else None
+            return with_out(value)
+        case ast.Expr(value=ast.Call() as call) if with_out(call)[1:] or _is_ufunc(call):
+            return with_out(call)
+        case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
+            return [value] if all(isinstance(x, ast.Name) for x in names) else None
         case ast.Assign(targets=[ast.Subscript() as target], value=value):
             return [value, target]
         case ast.AugAssign(target=ast.Name() | ast.Subscript() as target, value=value):
@@ -68,7 +80,7 @@ def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
 
 def _may_write_by_mask(statement: ast.stmt, numbers: Names, assigned: Names) -> bool:
     """Whether its target's index is a condition, or a name that the group has bound."""
-    match _written(statement):
+    match statement.targets[0] if isinstance(statement, ast.Assign) else None:
         case ast.Subscript(slice=ast.Name(id=name)):
             return name in assigned and name not in numbers
         case ast.Subscript(slice=ast.Compare() | ast.UnaryOp(op=ast.Invert()) as index):
@@ -78,21 +90,19 @@ def _may_write_by_mask(statement: ast.stmt, numbers: Names, assigned: Names) -> 
     return False
 
 
-def does_work(statement: ast.stmt, numbers: Names, assigned: Names = ()) -> bool:
-    """`assigned` are the names that the group has bound so far."""
-    (first, *others), target = _expressions(statement) or [], getattr(statement, "target", None)
+def _worth(statement: ast.stmt, numbers: Names, assigned: Names) -> int:
+    """As `worth` counts it. `assigned` are the names that the group has bound so far."""
     if isinstance(statement, ast.AugAssign):
-        return getattr(target, "id", None) not in numbers
-    is_stored = bool(others) and isinstance(first, ast.Name) and first.id in assigned
-    is_stored |= _may_write_by_mask(statement, numbers, assigned)
-    return is_stored or any(operations(first, numbers, guessing=True))
+        return ENOUGH * (getattr(statement.target, "id", None) not in numbers)
+    if _may_write_by_mask(statement, numbers, assigned):
+        return ENOUGH
+    first, *written = _expressions(statement) or []
+    return len(written) + sum(map(worth, operations(first, numbers, guessing=True)))
 
 
-def _does_more_than_guess(statement: ast.stmt, numbers: Names) -> bool:
-    if isinstance(statement, ast.AugAssign) or _may_write_by_mask(statement, numbers, ()):
-        return does_work(statement, numbers)
+def does_work(statement: ast.stmt, numbers: Names) -> bool:
     first, *_ = _expressions(statement) or []
-    return not all(map(is_guess, operations(first, numbers, guessing=True)))
+    return bool(_worth(statement, numbers, ()) or any(operations(first, numbers, guessing=True)))
 
 
 def is_worth_a_guess(node: ast.AST, bound: Names, numbers: Names, shared: Names) -> bool:
@@ -100,16 +110,9 @@ def is_worth_a_guess(node: ast.AST, bound: Names, numbers: Names, shared: Names)
     if not (is_guess(node) or is_operation(node, numbers)):
         return False
     assert isinstance(node, ast.expr)
-    guesses = {*map(is_guess, operations(node, numbers, guessing=True))}
-    return guesses == {True, False} and not first_opaque(node, {*bound} - {*shared}, guessing=True)
-
-
-def _written(statement: ast.stmt) -> ast.expr | None:
-    """The array that it may write to."""
-    if isinstance(statement, ast.AugAssign):
-        return statement.target
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    return target if isinstance(target, ast.Subscript) else None
+    work = [*operations(node, numbers, guessing=True)]
+    repays = any(map(is_guess, work)) and sum(map(worth, work)) >= ENOUGH
+    return repays and not first_opaque(node, {*bound} - {*shared}, guessing=True)
 
 
 class Leading(NamedTuple):
@@ -123,13 +126,12 @@ class Leading(NamedTuple):
 def leading_group(
     block: Sequence[ast.stmt], bound: Names, numbers: Names, shared: Names, is_late: bool
 ) -> Leading:
-    """A group writes to memory that it did not make only as its last act, so that it either does
-    all of its work or none. In code that `is_late`, a reduction stands alone, and nothing
-    is guessed, since that might be a reduction.
+    """In code that `is_late`, a reduction stands alone, and nothing is guessed, since that might be
+    a reduction.
     """
-    assigned, count, ending = set[str](), 0, "the end of its block"
+    assigned, count, total, ending = set[str](), 0, 0, "the end of its block"
     for number, statement in enumerate(block):
-        written, known = _written(statement), {*bound, *assigned}
+        known = {*bound, *assigned}
         if obstacle(statement, known):
             # A group's names are read at its start, and the call may be what first binds these.
             bound = {*bound} - {*shared}
@@ -139,23 +141,15 @@ def leading_group(
         if is_late and number and any(map(spells_reduction, (block[0], statement))):
             ending = f"the statement on line {statement.lineno}"
             break
-        if isinstance(written, ast.Subscript) and _may_write_by_mask(statement, numbers, assigned):
-            written = written.value  # which is changed as a whole, as it is by `+=`
-        elif isinstance(written, ast.Subscript) and assigned & {*names_read(written.value)}:
-            ending = f"the write to a part of a new array on line {statement.lineno}"
+        if does_work(statement, numbers):
+            count, total = number + 1, total + _worth(statement, numbers, assigned)
+        elif not count:
             break
-        if does_work(statement, numbers, assigned):
-            count = number + 1
-        elif not count or (written is not None and getattr(written, "id", None) not in numbers):
-            ending = f"the assignment on line {statement.lineno}"
-            break
-        name = getattr(written, "id", None)
-        if isinstance(statement, ast.Return) or (written and name not in {*assigned, *numbers}):
-            ending = "its return" if written is None else "its write to an existing array"
+        if isinstance(statement, ast.Return):
+            ending = "its return"
             break
         assigned.update(names_bound(statement))
-    is_group = any(_does_more_than_guess(x, numbers) for x in block[:count])
-    return Leading(max(count, 1), ending, is_group)
+    return Leading(max(count, 1), ending, total >= ENOUGH)
 
 
 def steps_of(
@@ -194,6 +188,18 @@ def _to_work_out_first(node: ast.expr, bound: Names, numbers: Names) -> Iterator
         yield own[last]
 
 
+def can_resume(statement: ast.stmt, steady: Names, numbers: Names) -> bool:
+    """Whether a group may begin within it, once Python has made the calls in its value."""
+    match statement:
+        case ast.Assign(targets=[target], value=value):
+            is_ready = isinstance(target, ast.Name) or not first_opaque(target, steady)
+        case ast.AugAssign(target=ast.Name(id=name), value=value):
+            is_ready = name in steady
+        case _:
+            return False
+    return is_ready and is_operation(value, numbers) and bool(first_opaque(value, steady))
+
+
 def split(
     node: ast.expr, bound: Names, numbers: Names, count: int
 ) -> tuple[ast.expr, dict[str, ast.expr]]:
@@ -202,6 +208,6 @@ def split(
     The names are numbered from `count` on.
     """
     found = _to_work_out_first(node, bound, numbers)
-    first = {f"{FIRST}{number}__": part for number, part in enumerate(found, count)}
+    first = {f"{FIRST}{number}_{last_word(x)}__": x for number, x in enumerate(found, count)}
     names = {x: ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
     return copied(node, names), first

@@ -134,7 +134,9 @@ class Rewriter(ast.NodeTransformer):
             count, ending, is_group = groups.leading_group(
                 block, scope.bound, scope.numbers, self.shared, self.is_late
             )
-            if is_group and not scope.is_class:
+            is_shown = self._shown in block[:count] and isinstance(self._shown, ast.Expr)
+            count -= is_shown and count > 1
+            if is_group and not (scope.is_class or (is_shown and block[0] is self._shown)):
                 found.append(self._group(block[:count], ending))
             else:
                 for statement in block[:count]:
@@ -212,7 +214,7 @@ class Rewriter(ast.NodeTransformer):
                 if node.value:
                     node.value, parts = self._with_parts(node.value)
                 if parts and not (node is self._shown and isinstance(node, ast.Expr)):
-                    return _then_unbinding(node, parts)
+                    return _then_unbinding([node], parts)
         return node
 
     def _sources(self, statements: Sequence[ast.stmt], steps: Sequence[GroupStep]) -> list[Source]:
@@ -289,7 +291,7 @@ class Rewriter(ast.NodeTransformer):
         last = filled(f"return {RETURNED}" if returns else "break", statement)
         is_seen = returns and self._scope.runs_code_after_returning
         done = chains.unbinding_unmade(step.unread, statement)
-        done.append(_then_unbinding(last, [RETURNED]) if is_seen else last)
+        done.append(_then_unbinding([last], [RETURNED]) if is_seen else last)
         outcome = f"({gates.call_of(site)} if {test} else ())" if test else gates.call_of(site)
         loop = f"for ({''.join(f'{name}, ' for name in step.binds)}) in {outcome}"
         otherwise = self._otherwise(statement, step)
@@ -302,13 +304,36 @@ class Rewriter(ast.NodeTransformer):
         steps = first.source.steps
         unread = {name for step in steps for name in step.unread}
         links = [chains.attempt(first, test, statements[0])]
-        for statement, step, source in zip(statements, steps, [None, *later]):
+        for number, (statement, step, source) in enumerate(zip(statements, steps, [None, *later])):
             if source and groups.does_work(statement, self._scope.numbers):
                 site = self._add(source if test else source._replace(has_switch=False), first)
                 links.append(chains.attempt(site, test and self._test(site, False), statement))
-            otherwise = self._otherwise(statement, step)
+            steady = self._scope.bound - self.shared
+            may_keep_parts = step.is_guess and not scopes.lists_variables(statement)
+            if may_keep_parts and groups.can_resume(statement, steady, self._scope.numbers):
+                otherwise = [self._resuming(statements[number:], first, number, unread)]
+            else:
+                otherwise = self._otherwise(statement, step)
             links.append(chains.link(statement, step.binds, unread, otherwise))
         return chains.chain(links, statements[0])
+
+    def _resuming(
+        self, statements: Sequence[ast.stmt], first: Site, number: int, unread: Collection[str]
+    ) -> ast.stmt:
+        """Python makes the first statement's calls, and the rest of it then begins a group."""
+        scope, (step, *steps) = self._scope, first.source.steps[number:]
+        statement: Any = statements[0]
+        rest, called = groups.split(statement.value, scope.bound - self.shared, scope.numbers, 0)
+        with self._in(replace(scope, parts=(parts := [*called]))):
+            body = [filled(f"{x} = $own", statement, own=self.visit(called[x])) for x in called]
+        remainder = copied(statement, {statement.value: rest})
+        own_steps = [step._replace(is_guess=False), *steps]
+        source = self._sources([remainder, *statements[1:]], own_steps)[0]
+        site = self._add(source._replace(first_step=number), first)
+        body.append(chains.attempt(site, self._test(site, False), statement))
+        body.append(chains.link(statement, step.binds, unread, [Releaser().visit(remainder)]))
+        self._bind(names_bound(statement))
+        return _then_unbinding(body, parts)
 
     # ---- Expressions ----
 
@@ -365,7 +390,7 @@ class Rewriter(ast.NodeTransformer):
         """With the text of its test."""
         step = GroupStep([RETURNED], (), "the end of its expression", is_guess)
         (source,) = self._sources([ast.copy_location(ast.Return(node), node)], [step])
-        site = self._add(source)
+        site = self._add(source._replace(may_write=False))
         return site, self._test(site)
 
     def _guess(self, node: Any) -> ast.expr:
@@ -399,7 +424,6 @@ class Rewriter(ast.NodeTransformer):
         return node
 
 
-def _then_unbinding(statement: ast.stmt, names: Sequence[str]) -> ast.stmt:
-    return filled(
-        "try: $body\nfinally: $after", statement, body=statement, after=unbinding(names, statement)
-    )
+def _then_unbinding(body: Sequence[ast.stmt], names: Sequence[str]) -> ast.stmt:
+    after = unbinding(names, body[0])
+    return filled("try: $body\nfinally: $after", body[0], body=body, after=after)

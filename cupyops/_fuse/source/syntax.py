@@ -8,18 +8,25 @@ import ast
 import builtins
 from collections.abc import Collection, Iterator
 
-from ..._graph.table import NAMED, SPECIAL_POWERS, Bits
+from ..._graph.table import FUNCTIONS, JOINS, NAMED, SPECIAL_POWERS, Bits
+from ..protocol import FIRST, ITERATORS
 from .trees import children, walk
 
 NUMBER_TYPES = frozenset(["float16", "float32", "float64", "int32", "int64", "complex64"])
 _NUMBER_BUILTINS = frozenset(["len", "int", "float", "bool", "complex"])
 MAX_DEPTH = 120  # of a statement's syntax, since the rewriter and the planner recurse through it
+ENOUGH = 2
 _COMPARISONS = ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq
 
 
+def last_word(node: ast.expr) -> str:
+    """Of a name or an attribute. A part that is worked out first keeps it in its own name."""
+    word = getattr(node, "id" if isinstance(node, ast.Name) else "attr", "")
+    return word.removeprefix(FIRST).partition("_")[2][:-2] if word.startswith(FIRST) else word
+
+
 def called(node: ast.Call) -> str:
-    function = node.func
-    return getattr(function, "id" if isinstance(function, ast.Name) else "attr", "")
+    return last_word(node.func)
 
 
 def _is_of_math(node: ast.AST) -> bool:
@@ -55,12 +62,42 @@ def _may_be_known(node: ast.Call) -> bool:
     return has_operand and _is_dotted_name(node.func) and not is_builtin
 
 
+def _is_transposed(node: ast.expr) -> bool:
+    """And so very likely a matrix."""
+    word = last_word(node.func if isinstance(node, ast.Call) else node)
+    return word in ("T", "mT", "transpose", "swapaxes") and not isinstance(node, ast.Name)
+
+
+def _iterated(node: ast.expr) -> list[ast.expr]:
+    """The parts of what a comprehension runs over."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ITERATORS:
+        return [node.func, *node.args] if not node.keywords else [node]
+    return [node]
+
+
+def _joined_comprehension(node: ast.AST) -> ast.ListComp | None:
+    """As in ``stack([f(x) for x in xs])``. Elsewhere one is too often on no arrays to be tried."""
+    match node:
+        case ast.Call(args=[ast.ListComp(generators=[clause]) as found, *_]):
+            own, target = names_in(clause.target), clause.target
+            is_flat = len(own) == len(getattr(target, "elts", [target]))
+            is_plain = is_flat and not (clause.ifs or clause.is_async)
+            is_a_join = any(row.rule in JOINS for row in NAMED.get(called(node), ()))
+            outside = [node.func, clause.iter, *node.args[1:], *node.keywords]
+            is_apart = not any(getattr(x, "id", "") in own for x in walk(*outside))
+            return found if is_plain and is_a_join and is_apart else None
+    return None
+
+
 def parts(node: ast.AST, guessing: bool = False) -> list[ast.expr] | None:
     """Its operands, in the order that Python works them out; or None if it could do anything."""
     match node:
         case ast.Constant() | ast.Name():
             return []
-        case ast.BinOp() if not isinstance(node.op, ast.MatMult):
+        case ast.BinOp(op=ast.MatMult()):
+            is_of_vectors = guessing and not any(map(_is_transposed, (node.left, node.right)))
+            return [node.left, node.right] if is_of_vectors else None
+        case ast.BinOp():
             return [node.left, node.right]
         case ast.UnaryOp() if not isinstance(node.op, ast.Not):
             return [node.operand]
@@ -75,8 +112,10 @@ def parts(node: ast.AST, guessing: bool = False) -> list[ast.expr] | None:
         case ast.Tuple() | ast.List() if not any(isinstance(x, ast.Starred) for x in node.elts):
             return node.elts
         case ast.Call() if _is_known(node) or (guessing and _may_be_known(node)):
-            if _has_plain_arguments(node):
-                return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+            arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+            if joined := guessing and _joined_comprehension(node):
+                arguments[:1] = *_iterated(joined.generators[0].iter), joined.elt
+            return [node.func, *arguments] if _has_plain_arguments(node) else None
     return None
 
 
@@ -85,6 +124,8 @@ def first_opaque(node: ast.expr, bound: Collection[str], guessing: bool = False)
     own = parts(node, guessing)
     if own is None or (isinstance(node, ast.Name) and node.id not in bound):
         return node
+    if joined := _joined_comprehension(node):
+        bound = {*bound, *names_in(joined.generators[0].target)}
     return next(filter(None, (first_opaque(part, bound, guessing) for part in own)), None)
 
 
@@ -125,14 +166,33 @@ def is_operation(node: ast.AST, numbers: Collection[str]) -> bool:
 
 
 def is_guess(node: ast.AST) -> bool:
-    """Whether it is a call that only a guess makes a candidate."""
-    return isinstance(node, ast.Call) and parts(node) is None and parts(node, True) is not None
+    """Whether it is a call or a matrix product that only a guess makes a candidate."""
+    return parts(node) is None and parts(node, True) is not None
+
+
+def worth(node: ast.AST) -> int:
+    """Of one of the `operations`. Those that add up to ENOUGH repay a site."""
+    if not is_guess(node):
+        return ENOUGH
+    rows = NAMED.get(called(node), ()) if isinstance(node, ast.Call) else [FUNCTIONS["dot"]]
+    return max([ENOUGH if row.repays_alone else int(not row.is_view) for row in rows], default=0)
+
+
+def with_out(node: ast.expr) -> list[ast.expr]:
+    """A call without its `out`, and then that; or else just the expression."""
+    if not (isinstance(node, ast.Call) and _is_dotted_name(node.func)):
+        return [node]
+    others = [keyword for keyword in node.keywords if keyword.arg != "out"]
+    outs = [keyword.value for keyword in node.keywords if keyword.arg == "out"]
+    return (
+        [ast.copy_location(ast.Call(node.func, node.args, others), node), *outs] if outs else [node]
+    )
 
 
 def operations(
     node: ast.AST, numbers: Collection[str], guessing: bool = False
 ) -> Iterator[ast.AST]:
-    """Those that are in no index."""
+    """Those that are in no index, which is nearly always worked out from numbers."""
     if is_operation(node, numbers) or (guessing and is_guess(node)):
         yield node
     for part in [node.value] if isinstance(node, ast.Subscript) else parts(node, guessing) or ():
@@ -145,14 +205,16 @@ def _may_have_own_bits(node: ast.AST) -> bool:
             return any(row.bits is not Bits.ALWAYS for row in NAMED.get(called(node), ()))
         case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=exponent)):
             return exponent not in SPECIAL_POWERS.get(type(exponent), ())
-    return isinstance(getattr(node, "op", None), ast.Pow)
+    return isinstance(getattr(node, "op", None), ast.Pow | ast.MatMult)
 
 
 def may_have_own_bits(statement: ast.stmt, numbers: Collection[str]) -> bool:
     """Whether it spells a power or a reduction, whose last bits need not be CuPy's."""
     work: list[ast.AST] = [statement] if isinstance(statement, ast.AugAssign) else []
     for expression in children(statement):
-        work += operations(expression, numbers, guessing=True)
+        work += operations(with_out(expression)[0], numbers, guessing=True)  # type: ignore[arg-type]
+    indices = (x.slice for x in walk(statement) if type(x) is ast.Subscript)
+    work += [x for index in indices for x in walk(index) if is_operation(x, numbers)]
     return any(map(_may_have_own_bits, work))
 
 
@@ -187,6 +249,9 @@ def names_read(node: ast.AST) -> list[str]:
     """In nested scopes too. To delete a name, or to add to it, needs it as a read does."""
     nodes = walk(node)
     found = [x for x in nodes if type(x) is ast.Name and type(x.ctx) is not ast.Store]
+    for joined in filter(None, [_joined_comprehension(x) for x in nodes if type(x) is ast.Call]):
+        own, inside = names_in(joined.generators[0].target), walk(joined.elt)
+        found = [x for x in found if not (x.id in own and x in inside)]
     found += [x.target for x in nodes if type(x) is ast.AugAssign and type(x.target) is ast.Name]
     return [*dict.fromkeys(x.id for x in found)]
 
