@@ -145,8 +145,8 @@ def _vectors(work: Work, team: TeamShape) -> tuple[bool, int]:
 
 def _batch(steps: int, width: int, work: Work, team: TeamShape) -> tuple[int, int]:
     """The vectors that a thread loads at once for a result, and how many results it could take."""
-    batch_bytes = team.costly_batch_bytes if work.is_costly else team.batch_bytes
-    batch_bytes //= power_of_two_over(ceil_div(work.arrays, team.batched_arrays))
+    batch_bytes = team.batch_bytes // power_of_two_over(ceil_div(work.arrays, team.batched_arrays))
+    batch_bytes = min(batch_bytes, team.costly_batch_bytes) if work.is_costly else batch_bytes
     by_bytes = batch_bytes // (width * work.itemsize)
     by_state = power_of_two_within(4 * team.batch_bytes // work.state_bytes)
     most = max(min(by_bytes, by_state, team.unroll if width == 1 else team.vector_unroll), 1)

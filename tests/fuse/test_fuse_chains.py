@@ -79,7 +79,12 @@ def test_the_work_round_a_call_that_is_the_programs_own_is_still_fused():
 
 @pytest.mark.parametrize(
     "statement",
-    ["t = note(x) * 2", "t = x; t += note(y) * 2", "t = y; t[0] = xp.sum(x @ y * 2, 0)"],
+    [
+        "t = note(x) * 2",
+        "t = x.T @ y * 2",
+        "t = x; t += note(y) * 2",
+        "t = y; t[0] = xp.sum(x @ y * 2, 0)",
+    ],
 )
 def test_the_work_after_such_a_call_joins_the_statements_that_follow(statement):
     *_, group = run_both(f"{statement}; u = t + 1; return u * u")

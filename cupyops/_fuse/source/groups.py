@@ -15,6 +15,7 @@ from .syntax import (
     is_operation,
     is_too_deep,
     last_word,
+    multiplies_matrices,
     names_bound,
     names_read,
     operations,
@@ -112,6 +113,7 @@ def is_worth_a_guess(node: ast.AST, bound: Names, numbers: Names, shared: Names)
     assert isinstance(node, ast.expr)
     work = [*operations(node, numbers, guessing=True)]
     repays = any(map(is_guess, work)) and sum(map(worth, work)) >= ENOUGH
+    repays = repays and not multiplies_matrices(node)
     return repays and not first_opaque(node, {*bound} - {*shared}, guessing=True)
 
 
@@ -135,7 +137,8 @@ def leading_group(
         if obstacle(statement, known):
             # A group's names are read at its start, and the call may be what first binds these.
             bound = {*bound} - {*shared}
-            if reason := obstacle(statement, known - {*shared}, guessing=not is_late):
+            may_guess = not (is_late or (number and multiplies_matrices(statement)))
+            if reason := obstacle(statement, known - {*shared}, guessing=may_guess):
                 ending = f"{reason} on line {statement.lineno}"
                 break
         if is_late and number and any(map(spells_reduction, (block[0], statement))):
@@ -149,7 +152,8 @@ def leading_group(
             ending = "its return"
             break
         assigned.update(names_bound(statement))
-    return Leading(max(count, 1), ending, total >= ENOUGH)
+    is_hopeless = count == 1 and multiplies_matrices(block[0])
+    return Leading(max(count, 1), ending, total >= ENOUGH and not is_hopeless)
 
 
 def steps_of(

@@ -33,6 +33,7 @@ from .syntax import (
     is_operation,
     is_too_deep,
     may_have_own_bits,
+    multiplies_matrices,
     names_bound,
     names_in,
     operations,
@@ -303,7 +304,8 @@ class Rewriter(ast.NodeTransformer):
         """If the `first` site has a test of its own, so has each."""
         steps = first.source.steps
         unread = {name for step in steps for name in step.unread}
-        links = [chains.attempt(first, test, statements[0])]
+        is_hopeless = multiplies_matrices(statements[0])
+        links = [] if is_hopeless else [chains.attempt(first, test, statements[0])]
         for number, (statement, step, source) in enumerate(zip(statements, steps, [None, *later])):
             if source and groups.does_work(statement, self._scope.numbers):
                 site = self._add(source if test else source._replace(has_switch=False), first)

@@ -63,9 +63,14 @@ def _may_be_known(node: ast.Call) -> bool:
 
 
 def _is_transposed(node: ast.expr) -> bool:
-    """And so very likely a matrix."""
     word = last_word(node.func if isinstance(node, ast.Call) else node)
     return word in ("T", "mT", "transpose", "swapaxes") and not isinstance(node, ast.Name)
+
+
+def multiplies_matrices(node: ast.AST) -> bool:
+    """Whether it very likely does, so that a guess at a product of vectors would be wasted."""
+    products = [x for x in walk(node) if isinstance(x, ast.BinOp) and type(x.op) is ast.MatMult]
+    return any(_is_transposed(x.left) or _is_transposed(x.right) for x in products)
 
 
 def _iterated(node: ast.expr) -> list[ast.expr]:
@@ -94,10 +99,7 @@ def parts(node: ast.AST, guessing: bool = False) -> list[ast.expr] | None:
     match node:
         case ast.Constant() | ast.Name():
             return []
-        case ast.BinOp(op=ast.MatMult()):
-            is_of_vectors = guessing and not any(map(_is_transposed, (node.left, node.right)))
-            return [node.left, node.right] if is_of_vectors else None
-        case ast.BinOp():
+        case ast.BinOp() if guessing or not isinstance(node.op, ast.MatMult):
             return [node.left, node.right]
         case ast.UnaryOp() if not isinstance(node.op, ast.Not):
             return [node.operand]
