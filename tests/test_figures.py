@@ -41,7 +41,7 @@ def test_the_charts_page_shows_every_recorded_suite():
     assert set(shown) == {*RECORDED.speeds(), "sizes", "programs", "fused-programs"}
 
 
-@pytest.mark.parametrize("suite", [*HEADLINE_SUITES, "groups"])
+@pytest.mark.parametrize("suite", [*HEADLINE_SUITES, "groups", "idioms"])
 def test_the_readmes_suites(suite):
     columns = {name: report.column(RECORDED.speeds()[suite], name) for name in report.LIBRARIES}
     peers = {name: geometric_mean(column) for name, column in columns.items() if column}

@@ -177,6 +177,8 @@ def results_page() -> str:
         ),
         heading("Fused expressions", "Groups", f"{_PERCENT} The first column is under `fuse`."),
         _cases(speeds["groups"]),
+        heading("Fused idioms", "Idioms", f"{_PERCENT} The first column is under `fuse`."),
+        _cases(speeds["idioms"]),
         heading("Masks, gaps and mixed orders", "Awkward", _PERCENT),
         _cases(speeds["awkward"]),
         _scaled(recorded.table("Chains"), "float32, ms", 1e3),
