@@ -208,7 +208,8 @@ def test_the_loops_whose_bits_cannot_be_promised(own, scalars, reason):
     ],
 )
 def test_borrowed_code_gets_the_surroundings_that_it_has_in_cupy(own, arrays, origins, has_a_loop):
-    assert loops._surroundings(own, arrays, own.outputs) == (origins.split(), has_a_loop)
+    found, own_loops = loops._surroundings(own, arrays, own.outputs)
+    assert (found, own_loops != "NONE") == (origins.split(), has_a_loop)
 
 
 def test_conversions_are_spelt_as_cupy_spells_them():
