@@ -9,8 +9,9 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from .._accelerate.switch import is_disabled
-from .._fuse.report import FuseReport, report_of
-from .._fuse.source import functions, written
+from .._fuse.reading.definitions import NoSourceError
+from .._fuse.report import FuseReport, report_of, sites_within
+from .._fuse.source import functions
 
 _DEFAULTS = "__defaults__", "__kwdefaults__"
 _OF_A_FUNCTION = *_DEFAULTS, "__code__", "__closure__", "__globals__", "__builtins__"
@@ -85,7 +86,7 @@ class Fused(partial[Any]):
 
     def report(self) -> FuseReport:
         code = getattr(self.func, "__code__", None)
-        return report_of(written.sites_within(code) if code else ())
+        return report_of(sites_within(code) if code else ())
 
 
 class _NotYetCalled(Fused):
@@ -102,7 +103,7 @@ class _NotYetCalled(Fused):
         try:
             if rewritten := self._rewritten:  # or else another thread has just done it
                 runs.__code__ = rewritten()
-        except functions.NoSourceError as error:
+        except NoSourceError as error:
             _warn_of(runs, error)
         self._become_ready()
         return runs
@@ -165,8 +166,8 @@ def fuse(function: Callable[..., Any]) -> Any:
             fused = _NotYetCalled(functions.with_code(function, function.__code__))
             fused._rewritten = rewritten
         elif not is_disabled():
-            raise functions.NoSourceError("it is not a function written in Python")
-    except functions.NoSourceError as error:
+            raise NoSourceError("it is not a function written in Python")
+    except NoSourceError as error:
         _warn_of(function, error)
     fused.__qualname__ = ""
     update_wrapper(fused, function)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType
 from typing import NamedTuple
 
-from .sites import Site
+from .reading.written import constants_within
+from .sites import SITES, Site
 
 
 class Group(NamedTuple):
@@ -51,6 +53,11 @@ def _group(site: Site) -> Group:
     span = first.lineno, last.end_lineno or last.lineno
     ending = ": ".join(filter(None, (source.steps[-1].ending, site.cut_by)))
     return Group(source.file, *span, site.fused, kernels, ending, cuts, left)
+
+
+def sites_within(code: CodeType) -> list[Site]:
+    keys = dict.fromkeys(x for x in constants_within(code) if type(x) is str and x in SITES)
+    return [site for key in keys for site in (SITES[key], *SITES[key].shorter.values())]
 
 
 def report_of(sites: Iterable[Site]) -> FuseReport:

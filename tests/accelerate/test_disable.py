@@ -7,7 +7,7 @@ import cupy
 import pytest
 
 import cupyops
-from cupyops._fuse.source.written import is_rewritten
+from cupyops._fuse.reading.written import is_rewritten
 
 from ..fusing import code_that_runs, notebook
 from ..helpers import ROOT, assert_close, gpu, numbers, python

@@ -12,7 +12,7 @@ import pytest
 
 import cupyops
 from cupyops._fuse import sites
-from cupyops._fuse.source.written import sites_within
+from cupyops._fuse.report import sites_within
 
 from ..conftest import EMULATED
 from ..fusing import X, code_that_runs, fused_calls, reasons

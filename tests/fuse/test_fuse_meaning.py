@@ -19,8 +19,8 @@ from cupyx.scipy import special
 
 import cupyops
 from cupyops._fuse.groups import functions
+from cupyops._fuse.report import sites_within
 from cupyops._fuse.sites import MAX_VARIANTS, SWITCHBOARD, TOO_VARIED
-from cupyops._fuse.source.written import sites_within
 from cupyops._graph import table
 from tools import fuzz
 

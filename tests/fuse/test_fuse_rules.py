@@ -15,7 +15,7 @@ from cupyops._accelerate import refusals
 from cupyops._accelerate.cupy.lowering import UNKNOWN_STRIDES
 from cupyops._accelerate.cupy.reductions import NOT_VECTORS
 from cupyops._fuse.groups import expressions
-from cupyops._fuse.source.written import is_rewritten
+from cupyops._fuse.reading.written import is_rewritten
 from cupyops._schedule import cuts, kernel
 
 from ..fusing import code_that_runs

@@ -18,8 +18,10 @@ import numpy as np
 import pytest
 
 import cupyops
+from cupyops._fuse.reading import quiet, written
+from cupyops._fuse.report import sites_within
 from cupyops._fuse.sites import SITES, WATCHED
-from cupyops._fuse.source import modules, quiet, rewriter, written
+from cupyops._fuse.source import modules, rewriter
 from tools import fuzz
 
 from ..fusing import X, code_that_runs, edit, fused_calls, notebook, reasons
@@ -162,7 +164,7 @@ def test_the_lambdas_of_a_module_are_fused():
 def test_a_site_of_another_process_runs_as_written(monkeypatch):
     source = "def f(x):\n    for _ in range(2):\n        x = x * 2 + 1\n    return x"
     function = run_fused(source, "<elsewhere>")["f"]
-    for site in written.sites_within(function.__code__):
+    for site in sites_within(function.__code__):
         monkeypatch.delitem(SITES, site.key)
     assert_same(function(gpu(X)), (X * 2 + 1) * 2 + 1)
     assert function(1) == 7

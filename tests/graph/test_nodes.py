@@ -14,7 +14,7 @@ from cupyops._api.explain import plans_of
 from cupyops._core.device import H100
 from cupyops._core.layout import contiguous
 from cupyops._fuse.groups import launching
-from cupyops._fuse.source.written import sites_within
+from cupyops._fuse.report import sites_within
 from cupyops._graph.node import Node, in_order
 from cupyops._runtime import sources
 from cupyops._schedule.plan import Spec

@@ -4,10 +4,12 @@ import ast
 import builtins
 from collections.abc import Collection
 
-from . import compilers, quiet
+from ..reading import quiet
+from ..reading.definitions import failure_in_words
+from ..reading.templates import copied, filled
+from . import compilers
 from .modules import warn_of
-from .rewriter import Rewriter, failure_in_words
-from .templates import copied, filled
+from .rewriter import Rewriter
 
 
 def _assigned_last(cell: ast.Module) -> ast.Name | None:

@@ -23,10 +23,10 @@ import ast
 from collections.abc import Collection, Sequence
 
 from ..protocol import MADE, NAME, NEXT_STEP
+from ..reading.templates import filled, unbinding
+from ..reading.trees import walk
 from ..sites import Site
 from . import gates
-from .templates import filled, unbinding
-from .trees import walk
 
 
 def attempt(site: Site, test: str, place: ast.stmt) -> ast.stmt:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from ..._accelerate.imports import ImportWatch
-from .written import as_written
+from ..reading.written import as_written
 
 _READERS = "numba.core.bytecode", "numba.cuda.core.bytecode"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from types import CodeType
 
 from ..protocol import NAME
+from ..reading.syntax import reads_attributes
+from ..reading.templates import filled
+from ..reading.written import carried
 from ..sites import Site
-from .syntax import reads_attributes
-from .templates import filled
-from .written import carried
 
 
 def _importing(written: CodeType) -> str:

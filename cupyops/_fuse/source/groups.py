@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._graph.table import NAMED
 from ..protocol import FIRST, RETURNED, GroupStep
-from .syntax import (
+from ..reading.syntax import (
     ENOUGH,
     called,
     first_opaque,
@@ -24,7 +24,7 @@ from .syntax import (
     with_out,
     worth,
 )
-from .templates import copied
+from ..reading.templates import copied
 
 Names = Collection[str]
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from zipimport import zipimporter
 
-from . import late, quiet, written
+from ..reading import quiet, written
+from . import late
 from .modules import compile_fused, fused, warn_of
 
 # Of source, in a module or a whole package, that is rewritten whether or not it imports CuPy. That

@@ -13,7 +13,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from ..._accelerate import switch
-from . import quiet, written
+from ..reading import quiet, written
 from .modules import fused
 
 _ON_THE_WAY = "cupy", "cupyx", "cupyops", "numpy"  # from the program's line to a hook

@@ -4,7 +4,8 @@ import builtins
 import warnings
 from types import CodeType
 
-from . import compilers, quiet
+from ..reading import quiet
+from . import compilers
 from .stored import Stored
 
 
@@ -18,7 +19,8 @@ def fused(source: bytes | str, code: CodeType, is_late: bool = False) -> CodeTyp
     stored = Stored(source, file := code.co_filename, is_late)
     if found := stored.load():
         return found
-    from .rewriter import Rewriter, failure_in_words  # which a second run need not import
+    from ..reading.definitions import failure_in_words
+    from .rewriter import Rewriter  # which a second run need not import
 
     try:
         tree = quiet.parsed(source, file)

@@ -25,9 +25,8 @@ from types import CodeType
 from typing import Any
 
 from ..protocol import RETURNED, TOO_LATE, GroupStep, Source
-from ..sites import Site, site_for
-from . import chains, gates, groups, scopes, written
-from .syntax import (
+from ..reading import scopes, written
+from ..reading.syntax import (
     MAX_DEPTH,
     first_opaque,
     is_operation,
@@ -39,16 +38,14 @@ from .syntax import (
     operations,
     spells_reduction,
 )
-from .templates import Releaser, copied, filled, unbinding
-from .trees import walk
+from ..reading.templates import Releaser, copied, filled, unbinding
+from ..reading.trees import walk
+from ..sites import Site, site_for
+from . import chains, gates, groups
 
 TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
 # Such a decorator hands its function to another compiler.
 _COMPILERS = re.compile(r"jit|compile|script|vectorize|stencil|kernel|cfunc|(cp|cupy)\.fuse")
-
-
-def failure_in_words(error: Exception) -> str:
-    return f"it could not be rewritten ({error!r:.200})"
 
 
 @dataclass

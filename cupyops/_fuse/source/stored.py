@@ -25,7 +25,8 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 @cache
 def _rewriters_digest() -> bytes:
     fuse = Path(__file__).parents[1]
-    files = *fuse.glob("*.py"), *fuse.glob("source/*.py"), fuse.parent / "_graph" / "table.py"
+    own = (file for folder in (".", "reading", "source") for file in (fuse / folder).glob("*.py"))
+    files = *own, fuse.parent / "_graph" / "table.py"
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).digest()
 
 

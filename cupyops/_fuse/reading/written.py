@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from types import CodeType
 
 from ..protocol import NAME
-from ..sites import SITES, Site
 from .scopes import Function
 from .trees import walk
 
@@ -21,7 +20,7 @@ def all_within(code: CodeType) -> Iterator[CodeType]:
             yield from all_within(constant)
 
 
-def _constants_within(code: CodeType) -> Iterator[object]:
+def constants_within(code: CodeType) -> Iterator[object]:
     return (constant for inner in all_within(code) for constant in inner.co_consts)
 
 
@@ -36,7 +35,7 @@ def carried(code: CodeType) -> bytes:
 
 
 def _carried_within(code: CodeType) -> Iterator[CodeType]:
-    for constant in _constants_within(code):
+    for constant in constants_within(code):
         if type(constant) is bytes and constant.startswith(_MARK):
             yield marshal.loads(constant.removeprefix(_MARK))
 
@@ -54,11 +53,6 @@ def as_written(code: CodeType) -> CodeType:
     # It has no group of its own, but a function inside it has.
     constants = (as_written(x) if isinstance(x, CodeType) else x for x in code.co_consts)
     return code.replace(co_consts=tuple(constants))
-
-
-def sites_within(code: CodeType) -> list[Site]:
-    keys = dict.fromkeys(x for x in _constants_within(code) if type(x) is str and x in SITES)
-    return [site for key in keys for site in (SITES[key], *SITES[key].shorter.values())]
 
 
 def first_line_of(node: ast.stmt | ast.expr) -> int:

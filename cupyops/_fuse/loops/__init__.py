@@ -1,0 +1,1 @@
+"""Runs a whole loop of small steps as one kernel. It imports CuPy."""
