@@ -42,33 +42,42 @@ struct Elements {
   Index count;
 };
 
-// A block reads all that it needs before it writes. So in a launch of one block, the outputs may
-// overlap the inputs in any way.
-template <class Functor, class Plan, class Handles, int... Out, int... In>
-INLINE void map_one(const Plan& plan, const Handles& handles, Index index, bool live,
-                    Indices<Out...>, Indices<In...>) {
-  constexpr int first = Functor::outputs;
-  const auto results =
-      Functor::apply(get<first + In>(plan.operands).at(get<first + In>(handles), index)...);
-  __syncthreads();
+template <class Functor, class Plan, class Handles, class Wait, int... Out, int... In>
+INLINE void map_element(const Plan& plan, const Handles& handles, Index thread, Index count,
+                        Wait before_writing, Indices<Out...>, Indices<In...>) {
+  constexpr int first = Functor::outputs, mask = first + Functor::inputs;
+  const Index index = min(thread, count - 1);  // an idle thread of a busy warp rereads the last
+  bool live = thread < count;
+  const auto evaluate = [&] {
+    if constexpr (Plan::operand_count > mask) {
+      live &= get<mask>(plan.operands).at(get<mask>(handles), index)[0].bits != 0;
+    }
+    return Functor::apply(get<first + In>(plan.operands).at(get<first + In>(handles), index)...);
+  };
+  decltype(evaluate()) results;
+  if ((thread & -32) < count) results = evaluate();
+  before_writing();
   if (live) (get<Out>(plan.operands).set(get<Out>(handles), index, get<Out>(results)), ...);
 }
 
+template <class Functor, class Plan, class Handles, class Wait>
+INLINE void map_element(const Plan& plan, const Handles& handles, Index thread, Index count,
+                        Wait before_writing) {
+  map_element<Functor>(plan, handles, thread, count, before_writing,
+                       typename CountTo<Functor::outputs>::Type(),
+                       typename CountTo<Functor::inputs>::Type());
+}
+
+// A block reads all that it needs before it writes. So in a launch of one block, the outputs may
+// overlap the inputs in any way.
 template <class Functor, class Traversal, class... Accessors>
 __global__ void __launch_bounds__(Traversal::max_threads, 1)
     untuned_map(const __grid_constant__ Planned<Traversal, Accessors...> plan,
                 typename Accessors::Handle... given) {
-  constexpr int mask = Functor::outputs + Functor::inputs;
-  const Tuple<typename Accessors::Handle...> handles = {given...};
-  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-  const Index index = min(thread, plan.traversal.count - 1);  // an idle thread rereads the last
-  bool live = thread == index;
-  if constexpr (sizeof...(Accessors) > mask) {
-    live &= get<mask>(plan.operands).at(get<mask>(handles), index)[0].bits != 0;
-  }
   Functor::prepare();
-  map_one<Functor>(plan, handles, index, live, typename CountTo<Functor::outputs>::Type(),
-                   typename CountTo<Functor::inputs>::Type());
+  map_element<Functor>(plan, Tuple<typename Accessors::Handle...>{given...},
+                       Index(blockIdx.x) * blockDim.x + threadIdx.x, plan.traversal.count,
+                       [] { __syncthreads(); });
 }
 
 // ---- Reductions. The operands are as in reduce.cuh. ----
@@ -97,18 +106,13 @@ INLINE void finish_one(const Plan& plan, const Handles& handles, Index index, co
   (get<Out>(plan.operands).set(get<Out>(handles), index, get<Out>(results)), ...);
 }
 
-template <class Before, class Reducer, class After, class Traversal, class... Accessors>
-__global__ void __launch_bounds__(Traversal::max_threads, 1)
-    untuned_reduce(const __grid_constant__ Planned<Traversal, Accessors...> plan,
-                   typename Accessors::Handle... given) {
-  constexpr int first_input = sizeof...(Accessors) - Before::inputs;
-  const Tuple<typename Accessors::Handle...> handles = {given...};
-  const Index length = plan.traversal.length, lanes = 1 << plan.traversal.lane_bits;
-  const Index thread = blockIdx.x * blockDim.x + threadIdx.x;
-  const Index result = thread >> plan.traversal.lane_bits, lane = thread & (lanes - 1);
-  const bool live = result < plan.traversal.results;
-  Before::prepare();
-  After::prepare();
+// Every thread of a block calls it. Each has a slot in shared memory.
+template <class Before, class Reducer, class After, class Plan, class Walk, class Handles>
+INLINE void reduce_lanes(const Plan& plan, const Walk& walk, const Handles& handles, Index thread) {
+  constexpr int first_input = Plan::operand_count - Before::inputs;
+  const Index length = walk.length, lanes = 1 << walk.lane_bits;
+  const Index result = thread >> walk.lane_bits, lane = thread & (lanes - 1);
+  const bool live = result < walk.results;
 
   auto state = Reducer::identity();
 #pragma unroll 1
@@ -120,16 +124,28 @@ __global__ void __launch_bounds__(Traversal::max_threads, 1)
     state = Reducer::combine(state, own);
   }
   // A thread fills its slot in one round at most, so each round needs just one barrier.
-  auto& slots = shared_table<Pack<decltype(state), Traversal::max_threads>>();
+  using State = decltype(state);
+  const auto slot = [](Index own) -> State& { return shared_at<State>(own * sizeof(State)); };
 #pragma unroll 1
   for (Index distance = lanes / 2; distance; distance /= 2) {
-    if (lane >= distance && lane < 2 * distance) slots[threadIdx.x] = state;
+    if (live && lane >= distance && lane < 2 * distance) slot(threadIdx.x) = state;
     __syncthreads();
-    if (lane < distance) state = Reducer::combine(state, slots[threadIdx.x + distance]);
+    if (live && lane < distance) state = Reducer::combine(state, slot(threadIdx.x + distance));
   }
   if (!live || lane) return;
   finish_one<After>(plan, handles, result, Reducer::result(state, length),
                     typename CountTo<After::outputs>::Type(),
                     typename CountTo<Before::outputs>::Type(),
                     typename CountTo<first_input - After::outputs>::Type());
+}
+
+template <class Before, class Reducer, class After, class Traversal, class... Accessors>
+__global__ void __launch_bounds__(Traversal::max_threads, 1)
+    untuned_reduce(const __grid_constant__ Planned<Traversal, Accessors...> plan,
+                   typename Accessors::Handle... given) {
+  Before::prepare();
+  After::prepare();
+  reduce_lanes<Before, Reducer, After>(plan, plan.traversal,
+                                       Tuple<typename Accessors::Handle...>{given...},
+                                       blockIdx.x * blockDim.x + threadIdx.x);
 }

@@ -56,8 +56,8 @@ def launches(monkeypatch):
     names = []
 
     class Recording(launcher.Launcher):
-        def __init__(self, step, places, device):
-            super().__init__(step, places, device)
+        def __init__(self, step, *arguments):
+            super().__init__(step, *arguments)
             self.name = step.launch.kernel.name
 
         def run(self, *arguments):

@@ -51,6 +51,24 @@ OPAQUE(float, "+f")
 OPAQUE(double, "+d")
 #undef OPAQUE
 
+// A barrier for all the threads of a cooperative launch. The count starts at 0. Between them the
+// blocks add 2^31 to it, so its top bit turns over just as the last arrives, and it needs no reset.
+__device__ __forceinline__ void wait_for_grid(unsigned* arrivals) {
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    const unsigned share = blockIdx.x ? 1 : 0x80000000 - (gridDim.x - 1);
+    unsigned before, now;
+    asm volatile("atom.release.gpu.add.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(arrivals), "r"(share)
+                 : "memory");
+    do {
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(arrivals) : "memory");
+    } while (int(before ^ now) >= 0);
+  }
+  __syncthreads();
+}
+
 // ---- Memory ----
 
 template <class Word>

@@ -8,6 +8,7 @@
 // A kernel's parameters: how it walks, and an accessor for each operand.
 template <class Traversal, class... Accessors>
 struct Planned {
+  static constexpr int operand_count = sizeof...(Accessors);
   Traversal traversal;
   Tuple<Accessors...> operands;
 };

@@ -144,7 +144,9 @@ def fuse(function: Callable[..., Any]) -> Any:
         The function, with a method ``report()``. The report is readable when printed. Its
         ``groups`` each have a ``file``, a ``first_line`` and a ``last_line``; the ``calls`` that
         were fused and the ``kernels`` in each; what the group was ``ended_by``; the ``cuts``
-        between its kernels; and each reason why calls were ``left``, with their count.
+        between its kernels; and each reason why calls were ``left``, with their count. Its
+        ``loops`` each have the same first three; the ``turns`` that ran in one kernel; and each
+        reason why turns were ``left``, with their count, or 0 if no turn could ever be fused.
 
     Example:
         >>> import statistics

@@ -10,6 +10,7 @@ from .._accelerate.reasons import Located
 NAME, RETURNED = "__cupyops__", "__cupyops_returned__"
 NEXT_STEP, MADE = "__cupyops_next_step__", "__cupyops_made__"  # chains.py explains these
 FIRST = "__cupyops_first"  # begins the name of a part that Python works out before the rest
+TURNS = "__cupyops_turns"  # begins the names of those that source/loops.py explains
 ITERATORS = "range", "enumerate", "zip"  # that a comprehension in a group may run over
 NO_ARRAYS = "it does no work on CuPy's arrays"
 TOO_LATE = "it has a reduction, and its large package was fused only after it had begun to run"
@@ -33,6 +34,10 @@ class Postponed(str):
     """A reason that will pass, such as a kernel that is still compiling."""
 
 
+class ForNow(str):
+    """A reason why a loop's next turn runs as written, though later ones may not."""
+
+
 class AtStatement(Located):
     """Its number is that of a statement which cannot be fused. Those before it may yet be."""
 
@@ -48,12 +53,19 @@ class GroupStep(NamedTuple):
     is_guess: bool = False
 
 
+class LoopFacts(NamedTuple):
+    binds: Sequence[str]
+    shared: Sequence[str]  # those of them that another function may read
+    has_calls: bool  # of functions that are not known by their names
+    has_loops: bool
+
+
 class Source(NamedTuple):
-    """All that the rewriter knows of a group."""
+    """All that the rewriter knows of a group, or of a loop."""
 
     file: str
     statements: Sequence[ast.stmt]
-    steps: Sequence[GroupStep] = (GroupStep(),)  # one for each of those
+    steps: Sequence[GroupStep] = (GroupStep(),)  # one for each of those, or for each within a loop
     inputs: Sequence[str] = ()
     replaced: Sequence[str] = ()  # the names that it binds, and that may have a value before it
     # Whether it spells a power or a reduction. Fused, those have last bits that are not CuPy's, so
@@ -63,6 +75,9 @@ class Source(NamedTuple):
     first_step: int | None = None  # its place in a chain, if it is in one
     refusal: str = ""  # why it is never fused
     may_write: bool = True  # an expression's site may not, since no `for` takes its outcome
+    loop: LoopFacts | None = None
+    # For the report, the first and last line of each loop round it that has no site, and why.
+    loops_left: Sequence[tuple[int, int, str]] = ()
 
     def up_to(self, count: int) -> "Source":
         return self._replace(statements=self.statements[:count], steps=self.steps[:count])

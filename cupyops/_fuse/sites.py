@@ -22,6 +22,7 @@ from .tracing import is_watched
 MAX_VARIANTS = 64
 MAX_WRONG_GUESSES = 8  # of a site that has never fused anything, after which it no longer tries
 TOO_VARIED = f"its values have come in over {MAX_VARIANTS} combinations of types"
+RAISES = "it raises an error"
 # What the work on the host raises, where the group as written will raise it again.
 HOST_ERRORS = ArithmeticError, LookupError, TypeError, ValueError, AttributeError, MemoryError
 
@@ -70,7 +71,7 @@ class Site:
             else:
                 outcome = self._trace(values)
         except HOST_ERRORS:
-            outcome = "it raises an error"
+            outcome = RAISES
         except RecursionError:  # the code as written needs fewer frames
             return ()
         if isinstance(outcome, str):
@@ -90,14 +91,17 @@ class Site:
                 return TOO_VARIED
             # At random, since forgetting the oldest would lose all of a longer cycle.
             self.traced.pop(variants.pop(_random.randrange(len(variants))), None)
-        from .groups.tracer import trace
-
-        variant, traced = trace(self.source, values, SWITCHBOARD)
+        variant, traced = self._variant_for(values)
         self._variants = *variants, variant
         if traced:
             self.traced[variant] = traced
         outcome = variant(*values)
         return "its values changed as they were read" if outcome is None else outcome
+
+    def _variant_for(self, values: Sequence[Any]) -> tuple[Variant, TracedGroup | None]:
+        from .groups.tracer import trace
+
+        return trace(self.source, values, SWITCHBOARD)
 
     def _decline(self, reason: str, values: Sequence[Any]) -> Outcome:
         source, whole = self.source, self._whole
@@ -149,16 +153,15 @@ class _Sites(dict[str, Site]):
 SITES = _Sites()
 
 
-def site_for(source: Source, first: Site | None = None) -> Site:
-    """Its key is a digest of the source, so a key means the same group in every process.
+def key_of(source: Source, first: Site | None = None) -> str:
+    """A digest of the source, so a key means the same group in every process.
 
     The `first` site of a chain has all of its statements, and its key stands for those.
     """
     dumps = (ast.dump(x, include_attributes=True) for x in source.statements)
     code = first.key if first else (source.file, [*dumps], source.steps)
     facts = repr((code, source[3:])).encode(errors="backslashreplace")
-    key = hashlib.sha256(facts).hexdigest()[:24]
-    return SITES.setdefault(key, Site(key, source))
+    return hashlib.sha256(facts).hexdigest()[:24]
 
 
 class Switchboard:
@@ -167,6 +170,7 @@ class Switchboard:
     def __init__(self) -> None:
         # The program may have given these names other meanings.
         self.type, self.issubclass, self.float = type, issubclass, float
+        self.NameError = NameError
         self.plain = float, int, complex, str, ModuleType, FunctionType, BuiltinFunctionType
         self.sites = SITES
 

@@ -69,6 +69,7 @@ class Runtime:
         self.set_device: Callable[[int], None] = cuda.runtime.setDevice
         self.current_stream: Callable[[int], Any] = cuda.get_current_stream  # has a .ptr
         self.launch_kernel: Callable[..., None] = cuda.driver.launchKernel
+        self.launch_cooperatively: Callable[..., None] = cuda.driver.launchCooperativeKernel
 
     def check_driver(self) -> int:
         """The count of GPUs, or an error that says what is missing."""

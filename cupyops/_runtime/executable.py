@@ -22,7 +22,7 @@ from .sizes import GEOMETRIES, OFFSETS, WORKSPACE_BYTES, Sizes, shifted
 _SCALARS_REMEMBERED = 8
 
 
-def _remembering(scalar: Scalar) -> Callable[[Any], bytes]:
+def remembering(scalar: Scalar) -> Callable[[Any], bytes]:
     """The scalar's encoder, which is slow beside a launch, with a memory of its last values."""
     # Equality will do as a key only for real numbers other than zero, since 0.0 equals -0.0.
     kind = np.dtype(scalar.kind).kind
@@ -54,7 +54,7 @@ class Executable:
         self.next_effort = plan.next_effort
         self.kernels, self.cuts, self.is_tuned = len(plan.steps), plan.cuts, plan.is_tuned
         self._place, self._loses_imaginary = place, plan.loses_imaginary
-        self._encoders = tuple([(scalar.slot, _remembering(scalar)) for scalar in plan.scalars])
+        self._encoders = tuple([(scalar.slot, remembering(scalar)) for scalar in plan.scalars])
         waits = any(step.refusal for step in plan.steps)
         self._instead_of_waiting = plan.instead_of_waiting if waits else ""
 
@@ -134,16 +134,20 @@ class Executable:
                     raise ValueError(refusal)
 
     def _workspace(self, size: int, stream: int) -> tuple[int, Any]:
-        cuda, device = runtime(), self._place.device
         if not size:
             return 0, None
-        if cuda.capturing(stream):
-            if self._instead_of_waiting:
-                raise RuntimeError(
-                    "looking for negative integer exponents waits for the GPU, which CUDA graph "
-                    f"capture does not allow: {self._instead_of_waiting}"
-                )
-            # CuPy's pool knows nothing of graphs, and would hand the memory out again.
-            if stream == cuda.current_stream(device).ptr:
-                return keeper().graph_workspace(size, stream), None
-        return self._place.backend.workspace(size, device)
+        if self._instead_of_waiting and runtime().capturing(stream):
+            raise RuntimeError(
+                "looking for negative integer exponents waits for the GPU, which CUDA graph "
+                f"capture does not allow: {self._instead_of_waiting}"
+            )
+        return workspace_for(size, stream, self._place)
+
+
+def workspace_for(size: int, stream: int, place: Place) -> tuple[int, Any]:
+    """An address, and its owner."""
+    cuda = runtime()
+    # CuPy's pool knows nothing of graphs, and would hand the memory out again.
+    if cuda.capturing(stream) and stream == cuda.current_stream(place.device).ptr:
+        return keeper().graph_workspace(size, stream), None
+    return place.backend.workspace(size, place.device)

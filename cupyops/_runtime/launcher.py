@@ -28,12 +28,12 @@ Geometry: TypeAlias = tuple[int, int, int, bytes]  # blocks, threads, shared byt
 # they can be made in a row with no chance for a signal handler to run.
 HeldCalls: TypeAlias = list[tuple[Any, ...]]
 
-_CALL = "handle, grid, 1, 1, threads, 1, 1, shared_bytes, stream, table, 0"
+_CALL = "handle, grid, 1, 1, threads, 1, 1, shared_bytes, stream, table{extra}"
 _LAUNCH = f"""\
 grid, threads, shared_bytes, parameters = geometry
 free = scratch.free
 memory, table = buffer = free.pop() if free else new_buffer()
-pack(memory, {_ARGUMENTS_AT}, {{arguments}}, parameters)
+pack(memory, {_ARGUMENTS_AT}, {{arguments}}parameters)
 if held is None:
     launch({_CALL})
     free.append(buffer)
@@ -81,9 +81,13 @@ def _check_room(parameter_bytes: int, arguments: int) -> None:
 class Launcher:
     """A step's kernel, compiled for one device. Its grid and parameters come with each call."""
 
-    def __init__(self, step: Step, places: Sequence[int], device: int) -> None:
-        """`places` says where each of the step's arguments lies in the list that `run` takes."""
-        parameter_bytes = step.launch.parameters.size
+    def __init__(self, step: Step, places: Sequence[int], device: int, more_bytes: int = 0) -> None:
+        """`places` says where each of the step's arguments lies in the list that `run` takes.
+
+        A call's parameters may have `more_bytes` than the step's own.
+        """
+        parameter_bytes, cuda = step.launch.parameters.size + more_bytes, runtime()
+        self._is_cooperative = step.launch.is_cooperative
         _check_room(parameter_bytes, len(step.arguments))
         self._function = compiled(step.launch.kernel, device)
         codes = ["-" if a is None else "b" if type(a) is Buffer else "s" for a in step.arguments]
@@ -92,7 +96,7 @@ class Launcher:
             "scratch": _scratch(),
             "new_buffer": _new_buffer,
             "pack": _packer("".join(codes), parameter_bytes).pack_into,
-            "launch": runtime().launch_kernel,
+            "launch": cuda.launch_cooperatively if self._is_cooperative else cuda.launch_kernel,
             "handle": self._function.ptr,
         }
 
@@ -102,8 +106,9 @@ class Launcher:
         return walk.grid, walk.threads, walk.shared_bytes, step.launch.parameters.packed()
 
     def _code(self, value: str) -> Code:
-        arguments = ", ".join(map(value.format, self._places))
-        return Code(_LAUNCH.format(arguments=arguments), self._constants)
+        arguments = "".join(f"{value.format(place)}, " for place in self._places)
+        extra = "" if self._is_cooperative else ", 0"
+        return Code(_LAUNCH.format(arguments=arguments, extra=extra), self._constants)
 
     def inlined(self) -> Code | None:
         """What `run` does, on `value0` and the rest. A class that adds to `run` has none."""

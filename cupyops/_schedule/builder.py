@@ -154,7 +154,8 @@ class Builder:
         arrays = [x.layout for x in inputs if isinstance(x, Buffer)]
         strides = max(arrays, key=lambda layout: layout.distinct_bytes).strides
         fixed = axes if reduction.indexes else ()
-        if backward := [i for i, stride in enumerate(strides) if stride < 0 and i not in fixed]:
+        backward = [i for i, stride in enumerate(strides) if stride < 0 and i not in fixed]
+        if backward and self.target.policy.reduces_forwards:
             outputs = [x.flipped(backward) for x in outputs]
             inputs, others = (
                 [x.flipped(backward) if isinstance(x, Buffer) else x for x in operands]

@@ -50,6 +50,7 @@ class Launch(NamedTuple):
     next_effort: Effort | None = None  # the least at which a faster one might be found
     has_stand_in: bool = False  # whether an untuned launch would give the same bits
     reads_first: bool = False  # whether it has read all of its inputs before it writes anything
+    is_cooperative: bool = False  # whether its blocks wait for one another
 
     @property
     def is_untuned(self) -> bool:

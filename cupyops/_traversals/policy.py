@@ -121,6 +121,7 @@ class UntunedShape(NamedTuple):
     threads: int = 512  # with more, a long function's registers would spill
     usual_turns: int = 4  # elements that a lane adds up, each after a wait for the last
     max_length: int = 8192  # of a reduction, which one block must finish within a launch's time
+    blocks: int = 1  # that can wait for one another
 
     def lanes(self, length: int) -> int:
         return min(power_of_two_over(ceil_div(length, self.usual_turns)), self.threads)
@@ -128,6 +129,26 @@ class UntunedShape(NamedTuple):
     def takes(self, shape: Shape, itemsize: int) -> bool:
         """An element that is narrower than a word takes as long as one."""
         return prod(shape) * max(itemsize, WORD) < self.max_bytes
+
+
+class LoopShape(NamedTuple):
+    """For a loop that runs as one kernel."""
+
+    max_bytes: int = 16 << 20  # of an array; a step on more repays its own tuned launch
+    max_length: int = 1 << 15  # of a reduction, which is left to one block
+    threads: int = 1024
+    usual_turns: int = 2  # as an UntunedShape has
+    block_work: int = 4096  # threads' worth in a step, up to which one block does it all
+    tape_words: int = 1024  # in each launch's parameters
+    # Rough costs in microseconds: of a step, and of a turn of all threads and its instructions.
+    step_time: float = 1.5
+    turn_time: float = 0.7
+    instruction_time: float = 0.01
+    # The most that may go into a launch, since a display's watchdog ends one after two seconds;
+    # into a piece of the loop; and into the stream before the host waits for it.
+    launch_time: float = 4000
+    piece_time: float = 50_000
+    mark_time: float = 10_000
 
 
 class Policy(NamedTuple):
@@ -154,9 +175,11 @@ class Policy(NamedTuple):
     register_share: float = 1  # of the blocks that such a cap would fit
     fold_threads: int = 128
     team: TeamShape = TeamShape()
+    reduces_forwards: bool = True  # through memory, whichever way an array's strides run
     sweep: SweepShape = SweepShape()
     march: MarchShape = MarchShape()
     untuned: UntunedShape = UntunedShape()
+    loop: LoopShape = LoopShape()
     # Fewer bytes a thread finish a tile sooner, until its set-up is most of the work.
     copy_tile: TileShape = TileShape(32, 4, light=True)
     transposed_tile: TileShape = TileShape(64, 3)  # its threads hold the whole tile in registers

@@ -34,9 +34,10 @@ def suits_map(shape: Shape, arrays: Sequence[Layout], target: Target) -> bool:
 
 
 def reads_first(shape: Shape, arrays: Sequence[Layout], target: Target) -> bool:
-    """Whether a map is one block, which has read all of its inputs before it writes anything."""
+    """Whether a map has read all of its inputs before it writes anything."""
+    own = target.policy.untuned
     is_untuned = target.may_be_untuned and suits_map(shape, arrays, target)
-    fits = is_untuned and prod(shape) <= target.policy.untuned.threads
+    fits = is_untuned and prod(shape) <= own.threads * own.blocks
     return fits and all(x.aligned for x in arrays)
 
 
@@ -116,7 +117,9 @@ def plan_reduce(
         [x for x in operands if isinstance(x, Layout)],
         results * lanes,
         shape.threads,
-    )._replace(headers=reduction.headers)
+    )
+    shared_bytes = traversal.threads * reduction.state_bytes(SHORT_COUNT)
+    traversal = traversal._replace(headers=reduction.headers, shared_bytes=shared_bytes)
     functors = (
         functor_of(before, _are_scalars(inputs)),
         functor_of(after, (False,) * len(reducers) + _are_scalars(others)),

@@ -20,6 +20,7 @@ import numpy as np
 from cupyops._core.device import H100
 from cupyops._runtime import driver, launcher, sources
 from cupyops._schedule.plan import WORKSPACE, Buffer
+from cupyops._traversals.loop import LOOP
 
 from ..helpers import gpu, host
 from . import streams
@@ -73,8 +74,10 @@ def _watch(workspace):
 class BoundedLauncher(launcher.Launcher):
     """Tells the emulator which bytes a launch may touch, and how large its arguments are."""
 
-    def __init__(self, step, places, device):
-        super().__init__(step, places, device)
+    def __init__(self, step, places, device, more_bytes=0):
+        super().__init__(step, places, device, more_bytes)
+        self.parameter_bytes = step.launch.parameters.size + more_bytes
+        self.is_a_loop = step.launch.traversal.variant == LOOP
         given = [argument for argument in step.arguments if argument]
         self.buffers = [p for p, a in zip(places, given) if type(a) is Buffer]
         self.in_workspace = [p for p, a in zip(places, given) if a.slot == WORKSPACE]
@@ -88,9 +91,12 @@ class BoundedLauncher(launcher.Launcher):
         return super(BoundedLauncher, BoundedLauncher).geometry_of(step), tuple(bounds)
 
     def run(self, values, stream, geometry, held=None):
-        geometry, bounds = geometry
+        geometry, bounds = (geometry, ()) if self.is_a_loop else geometry
         spans = [values[place] + end for place, ends in zip(self.buffers, bounds) for end in ends]
-        sizes = [len(geometry[-1])] + [16] * self.argument_count
+        if self.is_a_loop:  # its addresses are on its tape, and may be any array's
+            spans = [at + end for at, b in _blocks.copy().items() for end in (0, b.size - 256)]
+            self.outputs = len(spans) // 2
+        sizes = [self.parameter_bytes] + [16] * self.argument_count
         workspace = values[self.in_workspace[0]] if self.in_workspace else None
         outer = getattr(_state, "launch", None)  # that a signal handler has interrupted
         tell = partial(setattr, _state, "launch")
@@ -100,11 +106,11 @@ class BoundedLauncher(launcher.Launcher):
         make(tell, outer)
 
 
-def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, table, _extra):
+def launch_kernel(entry, grid, _y, _z, threads, _b, _c, shared_bytes, stream, table, extra=None):
     sizes, spans, outputs, workspace = _state.launch
     addresses = (ctypes.c_void_p * len(sizes)).from_address(table)
     arguments = list(map(ctypes.string_at, addresses, sizes))
-    memory = spans, outputs, workspace
+    memory = spans, outputs, workspace, extra is None
     work = partial(run_grid, entry, grid, threads, shared_bytes, arguments, *memory)
     if recording := streams.by_number(stream).recording:
         used = [weakref.ref(b) for b in map(_block_at, spans[::2]) if b is not None]
@@ -119,7 +125,7 @@ def _replay(work, used):
     work()
 
 
-def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs, workspace):
+def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs, workspace, cooperative):
     with _one_grid_at_a_time:
         _watch(workspace)
         fault = scheduler().run_grid(
@@ -132,6 +138,7 @@ def run_grid(entry, grid, threads, shared_bytes, arguments, spans, outputs, work
             (ctypes.c_uint64 * len(spans))(*spans),
             len(spans) // 2,
             outputs,
+            cooperative,
         )
     if fault:
         raise KernelError(fault.decode())
@@ -147,6 +154,7 @@ class EmulatedRuntime(driver.Runtime):
         cupy.cuda.set_allocator(allocate)
         cupy.asarray, cupy.ndarray.get = _as_array, host  # for the examples, which use CuPy's own
         launcher.Launcher, self.launch_kernel = BoundedLauncher, launch_kernel
+        self.launch_cooperatively = launch_kernel
         self.current_device = lambda: getattr(_state, "device", 0)
         self.set_device = partial(setattr, _state, "device")
         self.current_stream = lambda device: streams.current()

@@ -24,8 +24,9 @@ struct Coordinate {
 };
 
 extern "C" {
-extern Coordinate threadIdx, blockIdx, blockDim;
+extern Coordinate threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
+void wait_for_grid(unsigned* arrivals);
 void check_global(const void* address, int size, bool writing);
 void* locate_shared(int offset, int size);
 void hold_back_copy(void* target, const void* bytes, int size);

@@ -5,6 +5,7 @@ That tests all of fuse above the kernels.
 """
 
 import ctypes
+import struct
 import warnings
 from contextlib import contextmanager
 from functools import partial
@@ -21,11 +22,12 @@ from cupyops._backends.cupy.arrays import CUPY
 from cupyops._core.layout import Layout
 from cupyops._core.segments import PIECE_NUMBER
 from cupyops._core.views import host_view
+from cupyops._fuse.loops import tracer
 from cupyops._graph import expression
 from cupyops._graph.primitives import Cost, primitive_of
 from cupyops._graph.reduction import Reduction, Sweep
 from cupyops._runtime import cache, entry, launcher
-from cupyops._schedule import joins, passes
+from cupyops._schedule import joins, loops, passes
 from cupyops._schedule.builder import Builder
 from cupyops._schedule.plan import Buffer, Step
 from cupyops._traversals.launch import Launch
@@ -340,6 +342,45 @@ class _Launcher:
             out[...] = result
 
 
+class _LoopExecutable:
+    """It reads a tape as loop.cuh does. Its pieces are short, so that a small loop has several."""
+
+    kernels, cuts, launch_rows, max_rows = 1, (), 7, 150
+
+    def __init__(self, loop, place):
+        self._loop, self.turns = loop, 0
+
+    def calls(self, rows, fixed, pace):
+        return [(self._run, rows, fixed)]
+
+    def _run(self, rows, fixed):
+        workspace = cupy.cuda.alloc(self._loop.workspace_bytes)
+        fixed = struct.pack("Q", workspace.ptr) + fixed
+        for row in rows:
+            part = self._loop.parts[int.from_bytes(row[:4], "little")]
+            assert len(row) == 4 * part.row_words
+            for step in part.steps:
+                self._step(step, row, fixed)
+
+    def _step(self, own, row, fixed):
+        step, values, layouts = own.launch.traversal.step, [], own.launch.parameters
+        for argument, whence in zip(filter(None, step.arguments), filter(None, own.origins)):
+            words = (row if whence.is_in_row else fixed)[4 * whence.word :]
+            is_array = type(argument) is Buffer
+            address = int.from_bytes(words[:8], "little") + whence.offset
+            values.append(address if is_array else words[: argument.dtype.itemsize])
+        if own.is_ragged:
+            planned, extent = max(x.size for x in layouts), int.from_bytes(row[4:8], "little")
+            layouts = [x._replace(shape=(extent,)) if x.size == planned else x for x in layouts]
+        _Launcher(step, range(len(values)), 0).run(values, 0, layouts)
+
+
+def _loop_step(step, *arguments):
+    step.launch.traversal.step = step
+    return _real_loop_step(step, *arguments)
+
+
+_real_loop_step = loops._step
 _loops = {}  # by the primitive that was made of each
 
 
@@ -367,6 +408,8 @@ def plans_by_numpy():
         patch.object(joins, "repays_joining", lambda *_: False),
         patch.object(launcher, "Launcher", _Launcher),
         patch.multiple(entry, is_ready=lambda *_: True, compile_together=lambda *_: None),
+        patch.multiple(loops, can_be_a_step=lambda _: True, _step=_loop_step),
+        patch.object(tracer, "LoopExecutable", _LoopExecutable),
         patch.object(ufuncs, "borrowed_from", _borrowed_from),
         patch.object(expression, "primitive_of", _primitive_of),
     ):

@@ -1,9 +1,11 @@
 // Runs a grid on the CPU: one block at a time, a fibre for each thread, switching at barriers.
+// In a cooperative launch, each block runs as far as it can before the next begins.
 #include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
 
+#include <memory>
 #include <vector>
 
 struct Coordinate {
@@ -20,9 +22,16 @@ struct HeldCopy {
 using Entry = bool (*)(const void* const*, int);
 
 static const int max_threads = 1024, stack_bytes = 1 << 16;
-static ucontext_t scheduler, fibres[max_threads];
-static char stacks[max_threads][stack_bytes];
-static bool finished[max_threads];
+enum Status { RUNNING, AT_GRID_BARRIER, FINISHED };
+struct Block {
+  ucontext_t fibres[max_threads] = {};
+  Status statuses[max_threads];
+  char stacks[max_threads][stack_bytes];
+};
+static ucontext_t scheduler;
+static std::vector<std::unique_ptr<Block>> blocks;  // those that are resident
+static Block* block;
+static bool is_cooperative;
 static std::vector<HeldCopy> held[max_threads];
 alignas(16) static char shared_memory[227 << 10];
 static unsigned shuffled[2][max_threads], shuffles[max_threads];
@@ -54,9 +63,15 @@ static void follow_workspace(const char* address, int size, bool writing) {
 }
 
 extern "C" {
-Coordinate threadIdx, blockIdx, blockDim;
+Coordinate threadIdx, blockIdx, blockDim, gridDim;
 
-void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+void __syncthreads() { swapcontext(&block->fibres[threadIdx.x], &scheduler); }
+
+void wait_for_grid(unsigned* arrivals) {
+  if (!is_cooperative || *arrivals) trap("a grid's barrier that cannot end", (long)arrivals, 4);
+  block->statuses[threadIdx.x] = AT_GRID_BARRIER;
+  __syncthreads();
+}
 
 // Stricter than a GPU, in that the whole block must call it. Turns alternate between two arrays, so
 // that a thread which has gone on to the next does not overwrite what another has yet to read.
@@ -98,7 +113,7 @@ void finish_copies() {
 
 static void run_thread() {
   if (!entry(arguments, plan_bytes)) trap("the parameters have the wrong size", 0, plan_bytes);
-  finished[threadIdx.x] = true;
+  block->statuses[threadIdx.x] = FINISHED;
 }
 
 // A GPU does not flush subnormals just because its caller's thread does.
@@ -110,27 +125,33 @@ static void capture_default_context(ucontext_t& fibre) {
   fesetenv(&callers);
 }
 
-static void run_block() {
-  memset(shared_memory, 0xcd, shared_bytes);
+static void start_block() {
   for (unsigned t = 0; t < blockDim.x; ++t) {
-    if (!fibres[t].uc_link) capture_default_context(fibres[t]);
-    fibres[t].uc_stack.ss_sp = stacks[t];
-    fibres[t].uc_stack.ss_size = stack_bytes;
-    fibres[t].uc_link = &scheduler;
-    makecontext(&fibres[t], run_thread, 0);
-    finished[t] = false;
+    ucontext_t& fibre = block->fibres[t];
+    if (!fibre.uc_link) capture_default_context(fibre);
+    fibre.uc_stack.ss_sp = block->stacks[t];
+    fibre.uc_stack.ss_size = stack_bytes;
+    fibre.uc_link = &scheduler;
+    makecontext(&fibre, run_thread, 0);
     shuffles[t] = 0;
     held[t].clear();
   }
-  for (unsigned done = 0; done < blockDim.x;) {
-    done = 0;
-    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
-      swapcontext(&scheduler, &fibres[threadIdx.x]);
-      if (fault[0]) return;
-      done += finished[threadIdx.x];
+}
+
+// Until its threads have finished, or wait for the grid.
+static Status run_block() {
+  memset(shared_memory, 0xcd, shared_bytes);
+  Status* statuses = block->statuses;
+  do {
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x && !fault[0]; ++threadIdx.x) {
+      statuses[threadIdx.x] = RUNNING;
+      swapcontext(&scheduler, &block->fibres[threadIdx.x]);
+      if (!fault[0] && statuses[threadIdx.x] != statuses[0]) {
+        report("a barrier that some threads miss", 0, 0);
+      }
     }
-    if (done && done < blockDim.x) return report("a barrier that some threads miss", 0, 0);
-  }
+  } while (!fault[0] && statuses[0] == RUNNING);
+  return statuses[0];
 }
 
 // For the grids that follow.
@@ -141,12 +162,24 @@ void watch_workspace(const char* start, long size, char* marks) {
 // Returns the first fault, or an empty string.
 const char* run_grid(Entry kernel, unsigned grid, unsigned threads, int shared,
                      const void* const* bytes, int first_bytes, const Span* arrays, int array_count,
-                     int output_count) {
+                     int output_count, bool cooperative) {
   entry = kernel, arguments = bytes, plan_bytes = first_bytes, spans = arrays;
   outputs = output_count, span_count = array_count, shared_bytes = shared, blockDim.x = threads,
   fault[0] = 0;
   if (!grid || threads > max_threads || shared > int(sizeof shared_memory)) return "bad launch";
-  for (blockIdx.x = 0; blockIdx.x < grid && !fault[0]; ++blockIdx.x) run_block();
+  gridDim.x = grid, is_cooperative = cooperative;
+  for (bool is_first = true, waits = true; waits && !fault[0]; is_first = false) {
+    unsigned waiting = 0;
+    for (blockIdx.x = 0; blockIdx.x < grid && !fault[0]; ++blockIdx.x) {
+      const unsigned resident = cooperative ? blockIdx.x : 0;
+      if (resident == blocks.size()) blocks.emplace_back(new Block);
+      block = blocks[resident].get();
+      if (is_first) start_block();
+      waiting += run_block() == AT_GRID_BARRIER;
+    }
+    waits = waiting;
+    if (waits && waiting < grid && !fault[0]) report("a barrier that some blocks miss", 0, 0);
+  }
   return fault;
 }
 }

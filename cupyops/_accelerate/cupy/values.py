@@ -38,7 +38,7 @@ def described(argument: Value | Number) -> Layout | Kind:
     return argument.layout if isinstance(argument, Value) else argument.kind
 
 
-def _converted(value: Any, dtype: DType) -> np.ndarray:
+def converted(value: Any, dtype: DType) -> np.ndarray:
     """It converts a scalar as CuPy does. Where CuPy would raise or warn, CuPy gets the call."""
     element = np.empty((), dtype)
     try:
@@ -53,7 +53,7 @@ def _converted(value: Any, dtype: DType) -> np.ndarray:
 
 def _converted_beyond_doubt(value: Any, dtype: DType) -> np.ndarray:
     """To fill an array, CuPy may convert on the host or the GPU, or clear the memory instead."""
-    element = _converted(value, dtype)
+    element = converted(value, dtype)
     if dtype.kind not in "biu":
         parts = [complex(element).real, complex(element).imag]
         has_odd_zero = not element and any(element.tobytes())
@@ -85,12 +85,12 @@ class Context:
         """To be written to arrays. Unless this `is_fill` itself, CuPy has several ways to do so."""
         kind = np.dtype(number.kind)
         require(not (truncates(kind, dtype) or promotion.loses_imaginary(kind, dtype)))
-        return self._scalar(number, dtype, _converted if is_fill else _converted_beyond_doubt)
+        return self._scalar(number, dtype, converted if is_fill else _converted_beyond_doubt)
 
     def nodes(self, arguments: Sequence[Value | Number], dtypes: Sequence[DType]) -> list[Node]:
         """The host converts each scalar to its dtype."""
         pairs = zip(arguments, dtypes)
-        return [x.node if type(x) is Value else self._scalar(x, t, _converted) for x, t in pairs]  # type: ignore[arg-type]
+        return [x.node if type(x) is Value else self._scalar(x, t, converted) for x, t in pairs]  # type: ignore[arg-type]
 
 
 class Application(NamedTuple):

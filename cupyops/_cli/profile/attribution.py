@@ -12,7 +12,7 @@ from .cupti import MEMCPY, TRANSFER
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
 _LAUNCHES = "cupyops._runtime.generated"  # the module of every function that launches
 # The launches of a group that writes are made from the program's own frame, so they go by name.
-_FUSED_KERNEL = re.compile(r"_Z\d+(untuned_)?(map|reduce|sweep)I.*7(Planned|Untuned)I")
+_FUSED_KERNEL = re.compile(r"_Z\d+(untuned_)?(map|reduce|sweep|loop)I.*(7Planned|7Untuned|5Taped)I")
 _LEAVES = "cupyops._accelerate.cupy.taking", "leave"
 _ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
 # CuPy 14.3 makes its FFTs through nvmath, which rests on the `cuda` packages.

@@ -20,6 +20,10 @@ class DeclinedError(Exception):
     """With these types the group runs as written. The message says why."""
 
 
+class NotInMemoryError(DeclinedError):
+    """It could be fused if the arrays that earlier statements make were in memory first."""
+
+
 @dataclass(eq=False)
 class Storage:
     """The memory of an array that the group will make, which all of that one's views share."""
@@ -151,18 +155,26 @@ class Arrays:
         self._stores.append([])
         self._made.append([])
 
+    @property
+    def kept(self) -> list[Storage]:
+        return [storage for made in self._made for storage in made]
+
     def phases(self) -> list[list[Node]]:
         return [stores for stores in self._stores if stores]
 
     def names_of_results(self) -> list[str]:
         """In the order that a launch gives them."""
-        return ["_"] * bool(self.writes) + [x.name for made in self._made for x in made]
+        return ["_"] * bool(self.writes) + [x.name for x in self.kept]
 
     def existing(self, host: Host) -> Array:
         return Array(host.code, base=host)
 
-    def made_on_host(self, code: str) -> Array:
-        """A view. Each result that is spelt so is made anew, and so is an object of its own."""
+    def made_on_host(self, array: Array, form: str, options: Host) -> Array:
+        """A view, whose `form` has those `options` in it, and a field for the array.
+
+        Each result that is spelt so is made anew, and so is an object of its own.
+        """
+        code = form.format(array.code)
         return Array(code, base=self._program.compute(code))
 
     def call(self, own: Call, arguments: Sequence[Node]) -> Node:
@@ -181,7 +193,7 @@ class Arrays:
         name, arrays = f"new{node.detail.number}", [x for x in operands if isinstance(x, Array)]
         return Array(name, storage=Storage(name, node.detail, arrays, node, self.writes))
 
-    def varying(self, code: str, later: tuple[Any, ...] = ()) -> Given:
+    def varying(self, code: str, later: tuple[Any, ...] = ()) -> Any:
         """Options that begin with the items of a tuple which each call works out."""
         self.given.append(code)
         return Given(len(self.given) - 1, later)
@@ -191,13 +203,17 @@ class Arrays:
             raise DeclinedError("it needs the shape or dtype of an array that it has yet to make")
         return self._program.compute(array.code) if array.views else array.base
 
+    def measured(self, array: Array) -> Host:
+        """What has its shape and its dtype."""
+        return self.on_host(array)
+
     def indexed(self, array: Array, index: Host) -> Array:
         """A constant view is part of the graph. Of an existing array, CuPy makes any other."""
         form = f"{{}}[{index.code}]"
         if index.is_constant:
             item = array.seen(form, Call("getitem", frozen(index.value)))
         elif array.base:
-            item = self.made_on_host(form.format(array.code))
+            item = self.made_on_host(array, form, index)
         else:
             item = array.seen(form, Call("getitem", self.varying(f"frozen({index.code})")))
         item.indexing = array, index

@@ -17,6 +17,7 @@ _PLAIN_LOOKUPS: tuple[Any, ...] = (
     SimpleNamespace.__getattribute__,
     tuple.__getattribute__,
 )
+_PLAIN_SETTERS: tuple[Any, ...] = object.__setattr__, SimpleNamespace.__setattr__
 # The beginnings of the names of the instructions that only move values about, test them or jump on.
 _HARMLESS = (
     *("RESUME", "NOP", "NOT_TAKEN", "PUSH_NULL", "PRECALL", "COPY_FREE_VARS", "RETURN_"),
@@ -24,13 +25,13 @@ _HARMLESS = (
 )
 
 
-def _inherited(kind: type, name: str) -> Any:
+def inherited(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
 def _is_field(kind: type, name: str) -> bool:
-    inherited = _inherited(kind, name)
-    is_data = isinstance(inherited, _FIELDS) or not hasattr(type(inherited), "__get__")
+    found = inherited(kind, name)
+    is_data = isinstance(found, _FIELDS) or not hasattr(type(found), "__get__")
     return is_data and kind.__getattribute__ in _PLAIN_LOOKUPS
 
 
@@ -43,6 +44,20 @@ def is_plain(owner: Any, name: str) -> bool:
     if kind is np.ndarray:
         return name in FACTS
     return _is_field(kind, name) and not hasattr(kind, "__getattr__")
+
+
+def can_be_set(owner: Any, name: str) -> bool:
+    kind = type(owner)
+    is_set_plainly = kind.__setattr__ in _PLAIN_SETTERS
+    has_room = name in getattr(owner, "__dict__", ()) if is_plain(owner, name) else False
+    is_a_slot = type(inherited(kind, name)) is MemberDescriptorType and hasattr(kind, "__slots__")
+    return is_set_plainly and (has_room or (is_a_slot and is_plain(owner, name)))
+
+
+def is_method(owner: Any, name: str) -> bool:
+    """Whether its class has it in a form that binds, and is asked for it in the usual way."""
+    found = inherited(type(owner), name)
+    return hasattr(type(found), "__get__") and type(owner).__getattribute__ in _PLAIN_LOOKUPS
 
 
 def _what_it_forwards_to(method: Any) -> list[tuple[str, str]]:
@@ -67,7 +82,7 @@ def is_forwarded(program: Program, proxy: Host, name: str) -> bool:
     """Whether its `__getattr__` only passes the name on to a module. It adds guards for that."""
     kind = type(proxy.value)
     is_module = kind is ModuleType
-    method = vars(proxy.value).get("__getattr__") if is_module else _inherited(kind, "__getattr__")
+    method = vars(proxy.value).get("__getattr__") if is_module else inherited(kind, "__getattr__")
     if not (loads := _what_it_forwards_to(method)) or not (is_module or _is_field(kind, name)):
         return False
     holder = proxy.code if is_module else f"type({proxy.code})"

@@ -18,7 +18,7 @@ from ..._accelerate.cupy.internals import SCALAR_IDS, cupy, is_scalar, ndarray
 from ..._accelerate.cupy.options import is_basic_index
 from ..._graph.calls import Call
 from ..._graph.table import JOINS, NAMED, OPERATORS, SPECIAL_POWERS, SPELLINGS
-from ..protocol import ITERATORS, Source
+from ..protocol import ITERATORS
 from . import attributes
 from .arrays import PARTS, Array, Arrays, DeclinedError, Items, ListItems, Selected
 from .attributes import FACTS
@@ -58,13 +58,13 @@ def _is_known(function: Any) -> bool:
 
 
 class Expressions:
-    def __init__(self, program: Program, source: Source) -> None:
-        self.program, self.arrays = program, Arrays(program)
+    def __init__(
+        self, program: Program, arrays: Arrays, writes: Writes, names: dict[str, Any]
+    ) -> None:
+        self.program, self.arrays, self.writes, self.names = program, arrays, writes, names
         self.has_arrays = False
-        self.names = dict(zip(source.inputs, map(self.loaded, program.inputs)))
-        self.writes = Writes(self.arrays, self.names, source.may_write)
-        self._facts = Facts(program, self.arrays)
-        self._functions = Functions(program, self.arrays, self._facts, self.writes)
+        self._facts = Facts(program, arrays)
+        self._functions = Functions(program, arrays, self._facts, writes)
         # By their spelling in this statement, so that each is known when it comes again.
         self.masks: dict[str, Array] = {}
 
@@ -87,6 +87,10 @@ class Expressions:
 
     def _name(self, node: ast.Name) -> Any:
         return self.names[node.id]
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        assert isinstance(target, ast.Name)
+        self.names[target.id] = value
 
     def _tuple(self, node: ast.Tuple) -> Any:
         items = [*map(self.whole, node.elts)]
@@ -202,7 +206,7 @@ class Expressions:
             self.program.identical(owner)
             self._look_for_lazy_name(owner, name)
         if isinstance(owner, Array) and name in FACTS:
-            owner = self.arrays.on_host(owner)
+            owner = self.arrays.measured(owner)
         elif not (isinstance(owner, Host) and self._can_read(owner, name)):
             raise DeclinedError(f".{name} is not a plain attribute")
         return self.loaded(self.program.compute(f"{owner.code}.{name}"))
@@ -282,8 +286,20 @@ class Expressions:
             raise DeclinedError("what is indexed is no CuPy array or plain container")
         return self.loaded(self.program.compute(f"{owner.code}[{key.code}]"))
 
+    def _guard_unknown(self, function: Host) -> None:
+        """It may be new in every call, as a bound method is."""
+        self.program.guard(f"not {self.program.constant(_is_known).code}({function.code})")
+
+    def _call_unknown(self, function: Host, node: ast.Call) -> Any:
+        self._guard_unknown(function)
+        raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")
+
     def _call(self, node: ast.Call) -> Any:
         owner = self.value(node.func.value) if isinstance(node.func, ast.Attribute) else None
+        return self._call_on(owner, node)
+
+    def _call_on(self, owner: Any, node: ast.Call) -> Any:
+        """The `owner` is what the function is an attribute of, if it is one."""
         method = getattr(node.func, "attr", "")
         if isinstance(owner, Array | Selected):
             function = None
@@ -291,9 +307,8 @@ class Expressions:
             found = self._attribute_of(owner, method) if method else self.value(node.func)
             if not isinstance(found, Host):
                 raise DeclinedError("what is called is no function")
-            if not _is_known(found.value):  # it may be new in every call, as a bound method is
-                self.program.guard(f"not {self.program.constant(_is_known).code}({found.code})")
-                raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")
+            if not _is_known(found.value):
+                return self._call_unknown(found, node)
             function = self.program.identical(found)
         arguments = [*map(self.value, node.args)]
         keywords = {x.arg: self.value(x.value) for x in node.keywords}
@@ -302,7 +317,7 @@ class Expressions:
         on_gpu = any(isinstance(x, Array | Selected) for x in arguments)
         if function is len and len(arguments) == 1 and not keywords:
             (sized,) = arguments
-            sized = self.arrays.on_host(sized) if isinstance(sized, Array) else sized
+            sized = self.arrays.measured(sized) if isinstance(sized, Array) else sized
             if isinstance(sized, Host) and type(sized.value) in (ndarray, np.ndarray, tuple, list):
                 return self.loaded(self.program.compute(f"len({sized.code})"))
         elif (ufunc := ufunc_of(function)) and (on_gpu or ufunc is function):

@@ -194,7 +194,8 @@ class Functions:
         is_evenly_spaced = program.compute(f"{host.code}._c_contiguous or {host.code}.ndim == 1")
         if row.rule in RESHAPES and not program.equal(is_evenly_spaced):
             raise DeclinedError("it reshapes an array that is not contiguous, and so may copy it")
-        return self._arrays.made_on_host(f"{self._maker_of(row)}({host.code}, *{shape.code})")
+        form = f"{self._maker_of(row)}({{}}, *{shape.code})"
+        return self._arrays.made_on_host(self._arrays.existing(host), form, shape)
 
     def _astype(self, a: Array, dtype: Any, order: str, copies: bool) -> Array:
         """Unless it `copies`, CuPy gives an array itself that needs no change."""

@@ -12,6 +12,7 @@ from ..._accelerate.cupy.reductions import uses_cub
 from ..._accelerate.cupy.taking import vetted
 from ..._accelerate.refusals import leaving_errors, require
 from ..._core.device import SMALL_BYTES
+from ..._core.layout import Layout
 from ..._graph.calls import have_library_bits
 from ..._runtime.backend import Vetted
 from ..._runtime.calls import RUNNERS
@@ -23,14 +24,18 @@ from .memory import peak_as_written
 MORE_MEMORY = "it would hold more arrays at once than it does as written"
 
 
+def new_arrays(plan: Plan, spec: Spec) -> dict[int, Layout]:
+    """By slot."""
+    return dict(plan.later_results) | ({} if spec.operands[RESULT] else {RESULT: plan.result})
+
+
 @leaving_errors
 def prepare_group(spec: Spec) -> Plan:
     """The options are the group, its Given options, and whether CUB is in use."""
     group, given, cub_is_in_use = spec.options
     lowering = Lowering(group, spec, cub_is_in_use, given)
     plan = lowering.plan()
-    new = [layout for _, layout in plan.later_results] + [plan.result] * (not spec.operands[RESULT])
-    allocated = plan.intermediate_bytes + sum(layout.nbytes for layout in new)
+    allocated = plan.intermediate_bytes + sum(x.nbytes for x in new_arrays(plan, spec).values())
     require(allocated - peak_as_written(group, lowering.values) < SMALL_BYTES, MORE_MEMORY)
     return plan
 

@@ -19,9 +19,13 @@ _RAISING = Context()
 _RAISING.run(np.seterr, all="raise")
 
 
+def variables_in(code: str) -> list[str]:
+    return [*dict.fromkeys(re.findall(r"(?<![\w.'])(?:given|host)\d+", code))]
+
+
 def _raising(code: str) -> str:
     """The same code, with an error in place of any warning of NumPy's."""
-    variables = ", ".join(dict.fromkeys(re.findall(r"\b(?:given|host)\d+", code)))
+    variables = ", ".join(variables_in(code))
     return f"raising.copy().run(lambda {variables}: {code}, {variables})"
 
 
@@ -57,9 +61,12 @@ class Program:
             name = f"host{len(self._locals)}"
             line = f"{name} = {_raising(code) if may_warn else code}"
             exec(line, self._globals, self._locals)
-            self._lines.append(line)
-            self._computed[code] = Host(name, self._locals[name])
+            self._computed[code] = self._add(line, Host(name, self._locals[name]))
         return self._computed[code]
+
+    def _add(self, line: str, result: Host) -> Host:
+        self._lines.append(line)
+        return result
 
     def compute_from(self, code: str, *parts: Host) -> Host:
         """From numbers. It is a constant if they are."""

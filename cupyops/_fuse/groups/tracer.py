@@ -13,23 +13,27 @@ from ..._graph import calls
 from ..._graph.calls import Release
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
-from ..protocol import FIRST, NO_ARRAYS, RETURNED, AtStatement, Source, TracedGroup, Variant
-from .arrays import Array, DeclinedError, Items, arrays_in
+from ..protocol import FIRST, NO_ARRAYS, AtStatement, Source, TracedGroup, Variant
+from .arrays import Array, Arrays, DeclinedError, Items, arrays_in
 from .expressions import Expressions
 from .launching import after_launching, launch
 from .memory import releases_of
 from .program import Host, Program
 from .spelling import Spelling
+from .statements import trace_statement
+from .writes import Writes
 
+RENAMED = "it has a power or a reduction under another name"
 NOTHING_TO_FUSE = "it is one call, with nothing to be fused with"
 
 
 class _Tracer:
     def __init__(self, source: Source, values: Sequence[Any]) -> None:
         self._source, self.program = source, Program(values)
-        self._expressions = expressions = Expressions(self.program, source)
-        self._arrays, self._names = expressions.arrays, expressions.names
-        self._writes = expressions.writes
+        self._arrays, self._names = Arrays(self.program), dict[str, Any]()
+        writes = Writes(self._arrays, self._names.values, source.may_write)
+        self._expressions = Expressions(self.program, self._arrays, writes, self._names)
+        self._names.update(zip(source.inputs, map(self._expressions.loaded, self.program.inputs)))
         self.statement_ends: list[int] = []  # of those that have been traced
         self._given = dict(self._names)
         self._named_until: dict[Node, int] = {}
@@ -38,49 +42,6 @@ class _Tracer:
     @property
     def has_arrays(self) -> bool:
         return self._expressions.has_arrays
-
-    def statement(self, node: ast.stmt) -> None:
-        value_of, whole = self._expressions.value, self._expressions.whole
-        self._expressions.masks.clear()
-        match node:
-            case ast.Return(value=ast.expr() as value):
-                self._names[RETURNED] = whole(value)
-            case ast.Expr(value=value):
-                whole(value)
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                self._names[name] = whole(value)
-            case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
-                given = Items(map(whole, value.elts)) if type(value) is ast.Tuple else whole(value)
-                items = self._expressions.unpacked(given, len(names))
-                self._names.update(zip([x.id for x in names], items))  # type: ignore[attr-defined]
-            case ast.Assign(targets=[ast.Subscript() as target], value=value):
-                stored = value_of(value)
-                array, mask = self._target(target)
-                self._writes.assign(array, stored, mask)
-            case ast.AugAssign(target=ast.Name(id=name), op=operator, value=value):
-                self._names[name] = self._augmented(self._names[name], operator, whole(value))
-            case ast.AugAssign(target=ast.Subscript() as target, op=operator, value=value):
-                array, mask = self._target(target)
-                old = self._expressions.selected(array, mask) if mask else array
-                new = self._expressions.operate(operator, old, value_of(value), in_place=True)
-                self._writes.assign(array, new, mask)
-
-    def _target(self, node: ast.Subscript) -> tuple[Array, Array | None]:
-        """A view; or an array and its mask."""
-        if not isinstance(owner := self._expressions.value(node.value), Array):
-            raise DeclinedError("it assigns to an item of something that is no CuPy array")
-        index = self._expressions.index(node.slice)
-        if isinstance(index, list):
-            raise DeclinedError("it writes by an array of indices")
-        if isinstance(index, Array):
-            return owner, index
-        return self._arrays.indexed(owner, index), None
-
-    def _augmented(self, old: Any, operator: ast.operator, operand: Any) -> Any:
-        if not isinstance(old, Array):
-            return self._expressions.operate(operator, old, operand)
-        self._writes.assign(old, self._expressions.operate(operator, old, operand, in_place=True))
-        return old
 
     def _note_lifetimes(self, before: dict[str, Any]) -> None:
         """After a statement. What the names held `before` it has lived to its end."""
@@ -136,11 +97,10 @@ class _Tracer:
 
     def _step(self, statement: ast.stmt) -> None:
         before, nodes = dict(self._names), self._arrays.nodes
-        self.statement(statement)
-        self._writes.check()
+        trace_statement(self._expressions, statement)
         new = islice(nodes, self.statement_ends[-1] if self.statement_ends else 0, None)
         if not (self._source.may_have_own_bits or calls.have_library_bits(new)):
-            raise DeclinedError("it has a power or a reduction under another name")
+            raise DeclinedError(RENAMED)
         self._note_lifetimes(before)
         self.statement_ends.append(len(nodes))
 

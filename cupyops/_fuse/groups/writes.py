@@ -3,29 +3,32 @@
 An array that the group has yet to store simply gets a new value. Any other is written in memory.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..._accelerate.cupy.internals import is_scalar
 from ..._graph.calls import Call
-from .arrays import Array, Arrays, DeclinedError, Items, Selected, arrays_in
+from .arrays import Array, Arrays, DeclinedError, Items, NotInMemoryError, Selected, arrays_in
 from .program import Host
 
 UNKNOWN_LENGTH = "it needs the elements that a mask picks as an array of their own"
 
 
 class Writes:
-    def __init__(self, arrays: Arrays, names: Mapping[str, Any], is_allowed: bool) -> None:
-        self._arrays, self._names, self._is_allowed = arrays, names, is_allowed
+    def __init__(self, arrays: Arrays, held: Callable[[], Iterable[Any]], is_allowed: bool) -> None:
+        """`held` gives the values that the program has in hand."""
+        self._arrays, self._values, self._is_allowed = arrays, held, is_allowed
 
     def _held(self) -> list[Array]:
-        return arrays_in(Items(self._names.values()))
+        return arrays_in(Items(self._values()))
 
     def check(self) -> None:
         """After each statement."""
         # The results are made before the launches of a group that writes, too soon for a copy.
         if self._arrays.writes and any(x.may_be_a_copy for x in self._held()):
-            raise DeclinedError("it writes to an existing array, and keeps a reshape of a new one")
+            raise NotInMemoryError(
+                "it writes to an existing array, and keeps a reshape of a new one"
+            )
 
     def _as_target(self, target: Array) -> Array:
         if not self._is_allowed:
@@ -40,7 +43,7 @@ class Writes:
             for x in others
         )
         if target.is_a_part or any(in_doubt):
-            raise DeclinedError("it writes to a new array that may share memory with another")
+            raise NotInMemoryError("it writes to a new array that may share memory with another")
         return target
 
     def assign(self, target: Array, value: Any, mask: Array | None = None) -> None:

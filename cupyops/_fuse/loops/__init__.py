@@ -1,1 +1,1 @@
-"""Runs a whole loop of small steps as one kernel. It imports CuPy."""
+"""Runs a loop as one kernel: traces its body, and has the host write a tape. It imports CuPy."""

@@ -115,7 +115,8 @@ class Liveness:
 
     def __init__(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.after: dict[ast.stmt, set[str]] = {}
-        self._before(function.body, set(), _always_live(function), set())
+        self.always = _always_live(function)
+        self._before(function.body, set(), self.always, set())
 
     def _before(
         self, block: Sequence[ast.stmt], live: set[str], always: set[str], at_loop: set[str]

@@ -54,9 +54,14 @@ def link(
     return filled(f"if {MADE}: $done\nelse: $otherwise", place, done=done, otherwise=otherwise)
 
 
-def chain(links: list[ast.stmt], place: ast.stmt) -> ast.stmt:
-    clean_up = unbinding([NEXT_STEP, MADE], place)
-    for node in walk(*clean_up):  # which may follow any of the lines, and so belongs to none
+def on_no_line(clean_up: list[ast.stmt]) -> list[ast.stmt]:
+    """For statements that may follow any of the lines, and so belong to none."""
+    for node in walk(*clean_up):
         node.lineno = node.end_lineno = node.col_offset = node.end_col_offset = -1  # type: ignore[attr-defined]
+    return clean_up
+
+
+def chain(links: list[ast.stmt], place: ast.stmt) -> ast.stmt:
+    clean_up = on_no_line(unbinding([NEXT_STEP, MADE], place))
     body = [filled(f"{NEXT_STEP}, {MADE} = 0, ()", place), *links]
     return filled("try: $body\nfinally: $clean_up", place, body=body, clean_up=clean_up)

@@ -23,12 +23,16 @@ def prologue(written: CodeType, body: Sequence[ast.stmt]) -> ast.stmt:
     return filled(f"try: {NAME}\nexcept: {_importing(written)}", first)
 
 
-def call_of(site: Site) -> str:
-    return f"{NAME}.sites[{site.key!r}].run({', '.join(site.source.inputs)})"
+def call_of(site: Site, *first: str) -> str:
+    return f"{NAME}.sites[{site.key!r}].run({', '.join([*first, *site.source.inputs])})"
 
 
 def switch_of(site: Site) -> str:
     return f"{NAME}.{site.switch}"
+
+
+def _calls_functions(site: Site) -> bool:
+    return bool(site.source.loop and site.source.loop.has_calls)
 
 
 def test_of(site: Site, tested: Sequence[ast.stmt], names: Sequence[str], in_loop: bool) -> str:
@@ -39,7 +43,8 @@ def test_of(site: Site, tested: Sequence[ast.stmt], names: Sequence[str], in_loo
         floats = (f"{NAME}.type({name}) is not {NAME}.float" for name in names)
         tests = [f"{first} and {test}" for first, test in zip(floats, tests)]
     may_have_arrays = " or ".join(tests or ["False"])
-    if in_loop and any(map(reads_attributes, tested)):  # a module may hold arrays
+    # A module may hold arrays, and a function that a loop calls may have its own.
+    if (in_loop and any(map(reads_attributes, tested))) or _calls_functions(site):
         may_have_arrays = "True"
     if not site.source.has_switch:
         return may_have_arrays

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from copy import copy
 from typing import NamedTuple
 
 from ..._graph.table import NAMED
@@ -10,6 +9,7 @@ from ..protocol import FIRST, RETURNED, GroupStep
 from ..reading.syntax import (
     ENOUGH,
     called,
+    first_line_in_words,
     first_opaque,
     is_guess,
     is_operation,
@@ -50,13 +50,6 @@ def _expressions(statement: ast.stmt) -> list[ast.expr] | None:
     return None
 
 
-def _first_line(statement: ast.stmt) -> str:
-    head = copy(statement)
-    for block in {"body", "orelse", "handlers", "finalbody", "cases"} & {*head._fields}:
-        setattr(head, block, [])
-    return ast.unparse(head).splitlines()[0]
-
-
 def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
     """Why it can be in no group, in words; or nothing."""
     if is_too_deep(statement):
@@ -65,7 +58,7 @@ def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
     if expressions is None:
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             return f"the call of {ast.unparse(statement.value.func):.40}"
-        return f"`{_first_line(statement):.40}`"
+        return f"`{first_line_in_words(statement):.40}`"
     match next(filter(None, (first_opaque(x, bound, guessing) for x in expressions)), None):
         case None:
             return ""

@@ -24,8 +24,10 @@ from itertools import accumulate
 from types import CodeType
 from typing import Any
 
+from ..loop_sites import site_for
 from ..protocol import RETURNED, TOO_LATE, GroupStep, Source
 from ..reading import scopes, written
+from ..reading.loops import height_of, obstacle_in
 from ..reading.syntax import (
     MAX_DEPTH,
     first_opaque,
@@ -40,12 +42,14 @@ from ..reading.syntax import (
 )
 from ..reading.templates import Releaser, copied, filled, unbinding
 from ..reading.trees import walk
-from ..sites import Site, site_for
-from . import chains, gates, groups
+from ..sites import Site, key_of
+from . import chains, gates, groups, loops
 
 TOO_DEEP = f"it is nested over {MAX_DEPTH} deep"
+TOO_LATE_FOR_A_LOOP = "its large package was fused only after it had begun to run"
 # Such a decorator hands its function to another compiler.
 _COMPILERS = re.compile(r"jit|compile|script|vectorize|stencil|kernel|cfunc|(cp|cupy)\.fuse")
+_LOOPS = ast.For, ast.AsyncFor, ast.While
 
 
 @dataclass
@@ -62,6 +66,8 @@ class _Scope:
     # have no such variable.
     parts: list[str] | None = None
     is_class: bool = False
+    blocks: int = 0  # round this point, as Python's compiler counts them
+    loops_left: tuple[tuple[int, int, str], ...] = ()  # as a Source has them
     lambdas_code: CodeType | None = None  # of one that may be pickled alone
 
 
@@ -147,7 +153,9 @@ class Rewriter(ast.NodeTransformer):
         """Rewrites a block that may not run, and returns the names that are bound at its end."""
         before = self._scope.bound
         self._bind(given)
+        self._scope.blocks += 1
         block[:] = self._block(block)
+        self._scope.blocks -= 1
         after, self._scope.bound = self._scope.bound, before
         return after
 
@@ -158,13 +166,36 @@ class Rewriter(ast.NodeTransformer):
             return [node] if scope.is_class else [self._count_refusal(node), node]
         is_outermost = scope.switches is None and scopes.is_loop(node)
         scope.switches = own if is_outermost else scope.switches
-        node = self._within(node)
+        node = self._loop(node, is_outermost) if isinstance(node, _LOOPS) else self._within(node)
         if is_outermost:
             scope.switches = None
         return [*(filled(f"{switch} = True", node) for switch in own), node]
 
+    def _why_no_site(self, loop: ast.stmt) -> str:
+        if obstacle := obstacle_in([loop]):
+            return f"it has {obstacle}"
+        if self._scope.blocks + 3 * height_of(loop) > loops.MAX_BLOCKS:
+            return "its loops are nested too deeply"
+        return TOO_LATE_FOR_A_LOOP if self.is_late else ""
+
+    def _loop(self, node: Any, is_outermost: bool) -> ast.stmt:
+        scope, site = self._scope, None
+        blocks, left, reason = scope.blocks, scope.loops_left, self._why_no_site(node)
+        if reason:
+            scope.loops_left += ((node.lineno, node.end_lineno, reason),)
+        elif not scope.is_class and loops.may_have_arrays(node, scope.numbers):
+            source = loops.source_of(
+                self.file, node, scope.numbers, scope.liveness, not is_outermost
+            )
+            site = self._add(source._replace(loops_left=left))
+            test = self._test(site)
+            scope.blocks += 2
+        node = self._within(node)
+        scope.blocks, scope.loops_left = blocks, left
+        return loops.with_site(node, site, test, blocks) if site else node
+
     def _add(self, source: Source, first: Site | None = None) -> Site:
-        self.sites.append(site := site_for(source, first))
+        self.sites.append(site := site_for(key_of(source, first), source))
         self._scope.sites.append(site)
         return site
 
@@ -236,6 +267,7 @@ class Rewriter(ast.NodeTransformer):
                 has_switch=in_loop and not has_own_bits,
                 first_step=number if copies[1:] else None,
                 refusal=TOO_LATE if self.is_late and spells_reduction(statement) else "",
+                loops_left=scope.loops_left,
             )
             found.append(source)
         return found[::-1]

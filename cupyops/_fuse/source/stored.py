@@ -17,7 +17,8 @@ from tempfile import NamedTemporaryFile
 from types import CodeType
 
 from ..._runtime.directory import cache_directory
-from ..sites import SITES, Site
+from ..loop_sites import site_for
+from ..sites import Site
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -52,7 +53,7 @@ class Stored:
             return None
         code, sources = pickle.loads(content)
         for key, source in sources:
-            SITES.setdefault(key, Site(key, source))
+            site_for(key, source)
         return marshal.loads(code)
 
     def save(self, code: CodeType, sites: Sequence[Site]) -> None:
