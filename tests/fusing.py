@@ -6,10 +6,15 @@ import os
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
+import cupyops
+from cupyops._fuse.sites import SITES
+from tools import fuzz
+
 from .conftest import EMULATED
-from .helpers import numbers
+from .helpers import gpu, numbers
 
 X = numbers((4, 4), "f8")
 _times = itertools.count(1_700_000_000, 10)
@@ -26,6 +31,31 @@ def code_that_runs(function):
 
 def reasons(function):
     return " ".join(reason for group in function.report().groups for reason, _ in group.left)
+
+
+def fused_turns(function):
+    return sum(loop.turns for loop in function.report().loops)
+
+
+def reasons_of_loops(function):
+    return " ".join(reason for loop in function.report().loops for reason, _ in loop.left)
+
+
+def forget_sites(file):
+    """So that a report tells of one test, and no variant has another test's kernels."""
+    for site in [x for x in SITES.values() if x.source.file == file]:
+        site.__init__(site.key, site.source)
+
+
+def check_as_written(function, *arguments):
+    """Its arrays, and the tuple that it may return, end alike when it is fused. Returns that."""
+    forget_sites(function.__code__.co_filename)
+    fused, logs = cupyops.fuse(function), []
+    for own in fused, function:
+        given = [gpu(x.copy()) if isinstance(x, np.ndarray) else x for x in arguments]
+        logs.append(fuzz.facts_of([*(own(*given) or ()), *given]))
+    fuzz.check_agreement(*logs, function.__name__)
+    return fused
 
 
 def edit(path, source):

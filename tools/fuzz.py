@@ -11,6 +11,7 @@ import re
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext, suppress
 from itertools import combinations
@@ -137,10 +138,24 @@ def _seen(x: Any) -> list[Any]:
     return [type(x), np.array(x)]
 
 
+def facts_of(values: list[Any]) -> list[Any]:
+    """What can be seen of each, and which of them share memory."""
+    pairs = combinations([x for x in values if isinstance(x, cupy.ndarray)], 2)
+    sharing = [(x is y, x.data.mem is y.data.mem) for x, y in pairs]
+    return [*(fact for x in values for fact in _seen(x)), sharing]
+
+
+def failure(error: Exception) -> tuple[str, int | None]:
+    """With the program's line that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [x.lineno for x in frames if re.fullmatch(r"<\w+ \d+>", x.filename)]
+    # The message of a kernel that CuPy cannot compile names a temporary file.
+    return re.sub(r"\S*\.cubin\.cu", "", repr(error)), lines[-1]
+
+
 def _outcome(source: str, seed: int, fused: bool) -> tuple[list[Any], int]:
     """What can be seen of its calls; and how many groups were fused."""
-    file, log = f"<program {seed}>", list[Any]()
-    written = function_of(source, file, log)
+    written = function_of(source, f"<program {seed}>", log := list[Any]())
     function = cupyops.fuse(written) if fused else written
     for call in range(CALLS):
         arguments = arguments_of(seed, call, log)
@@ -148,13 +163,8 @@ def _outcome(source: str, seed: int, fused: bool) -> tuple[list[Any], int]:
         try:
             arrays += function(*arguments)
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            # The message of a kernel that CuPy cannot compile names a temporary file.
-            message = re.sub(r"\S*\.cubin\.cu", "", repr(error))
-            log.append((message, [x.lineno for x in frames if x.filename == file][-1]))
-        log += [fact for x in arrays for fact in _seen(x)]
-        pairs = combinations([x for x in arrays if isinstance(x, cupy.ndarray)], 2)
-        log.append([(x is y, x.data.mem is y.data.mem) for x, y in pairs])
+            log.append(failure(error))
+        log += facts_of(arrays)
     return log, sum(group.calls for group in function.report().groups) if fused else 0
 
 
@@ -163,7 +173,13 @@ def _agree(got: Any, wanted: Any) -> bool:
         return type(got) is type(wanted) and got == wanted
     if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
         return False
-    return np.array_equal(got, wanted, equal_nan=True)
+    return np.array_equal(got, wanted, equal_nan=got.dtype.kind in "fc")
+
+
+def check_agreement(got: list[Any], wanted: list[Any], program: str) -> None:
+    for ours, theirs in zip(got, wanted):
+        assert _agree(ours, theirs), f"{program}\n{ours}\nis not\n{theirs}"
+    assert len(got) == len(wanted), program
 
 
 def check_program(seed: int, on_gpu: bool = True) -> int:
@@ -176,29 +192,28 @@ def check_program(seed: int, on_gpu: bool = True) -> int:
         cupyops.accelerate("cupy") if on_gpu and "**" in source else nullcontext(),
     ):
         (wanted, _), (got, groups) = (_outcome(source, seed, fused) for fused in (False, True))
-    for ours, theirs in zip(got, wanted):
-        assert _agree(ours, theirs), f"seed {seed}:\n{source}\n{ours}\nis not\n{theirs}"
-    assert len(got) == len(wanted), source
+    check_agreement(got, wanted, f"seed {seed}:\n{source}")
     return groups
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_seeds(description: str, check: Callable[[int], int], counted: str) -> None:
+    """A command line. `counted` says what the checks return a count of."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("count", type=int, nargs="?", default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments = parser.parse_args()
-    seeds, groups, failures = range(arguments.first, arguments.first + arguments.count), 0, 0
+    seeds, total, failures = range(arguments.first, arguments.first + arguments.count), 0, 0
     with ProcessPoolExecutor(None, get_context("spawn"), take_everything) as pool:
-        for done in tqdm([pool.submit(check_program, seed) for seed in seeds], mininterval=10):
+        for done in tqdm([pool.submit(check, seed) for seed in seeds], mininterval=10):
             if error := done.exception():
                 failures += 1
                 tqdm.write(f"{type(error).__name__}: {error}")
             else:
-                groups += done.result()
+                total += done.result()
     print(f"{len(seeds) - failures:,} of {len(seeds):,} programs agree")
-    print(f"{groups:,} calls of groups were fused")
+    print(f"{total:,} {counted}")
     sys.exit(failures > 0)
 
 
 if __name__ == "__main__":
-    main()
+    run_seeds(__doc__, check_program, "calls of groups were fused")

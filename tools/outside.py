@@ -11,7 +11,7 @@ import cupy
 import cupyops
 from cupyops._cli.bench.timing import settle_accelerated, wait_for_device
 
-STOCK = "stock"  # every other mode is under accelerate()
+STOCK, JAX = "stock", "`jax.jit`, rewritten by hand"  # every other mode is under accelerate()
 # It gives a run's seconds and its arrays.
 Run: TypeAlias = Callable[[], tuple[float, list[Any]]]
 
@@ -31,7 +31,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, list[An
 def check(name: str, runs: Mapping[str, Run], tolerance: float = 1e-6) -> None:
     """It also warms each run up. The `tolerance` is a share of each array's largest element."""
     wanted = runs[STOCK]()[1]
-    for run in (run for mode, run in runs.items() if mode != STOCK):
+    for run in (run for mode, run in runs.items() if mode not in (STOCK, JAX)):
         with cupyops.accelerate("cupy"):
             got = settle_accelerated(run)[1]
         for ours, theirs in zip(got, wanted, strict=True):
@@ -49,7 +49,7 @@ def warm_seconds(runs: Mapping[str, Run]) -> dict[str, float]:
     times: dict[str, list[float]] = {mode: [] for mode in runs}
     for _ in range(rounds):
         for mode, run in runs.items():
-            with nullcontext() if mode == STOCK else cupyops.accelerate("cupy"):
+            with nullcontext() if mode in (STOCK, JAX) else cupyops.accelerate("cupy"):
                 # Putting the hooks in or out empties Python's caches for `ndarray`. A real
                 # program refills them once, which here would count in every round.
                 if once < _SHORT_SECONDS:
@@ -62,6 +62,7 @@ def table(names: Sequence[str], times: Sequence[Mapping[str, float]]) -> str:
     """Of speed-ups, as the manual has it."""
     modes = [mode for mode in times[0] if mode != STOCK]
     columns = [[own[STOCK] / own[mode] for own in times] for mode in modes]
+    ours = 1 + len([mode for mode in modes if mode != JAX])
 
     def row(label: str, stock: str, speed_ups: Iterable[float]) -> list[str]:
         return [label, stock, *(f"{x:.2f}" for x in speed_ups)]
@@ -69,6 +70,6 @@ def table(names: Sequence[str], times: Sequence[Mapping[str, float]]) -> str:
     rows = [["Program", "Stock CuPy, ms", *modes], ["---"] * (2 + len(modes))]
     rows.append(row("**geometric mean**", "", map(geometric_mean, columns)))
     rows.append(row("**worst**", "", map(min, columns)))
-    for name, own, *speed_ups in sorted(zip(names, times, *columns), key=lambda x: -x[-1]):
+    for name, own, *speed_ups in sorted(zip(names, times, *columns), key=lambda x: -x[ours]):
         rows.append(row(f"`{name}`", f"{1e3 * own[STOCK]:.3g}", speed_ups))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)

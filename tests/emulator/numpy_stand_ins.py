@@ -187,6 +187,7 @@ def cupy_by_numpy():
     hook = SimpleNamespace(is_fusing=lambda: True, call_ufunc=_call_ufunc)
     methods |= {"__getitem__": _item, "__setitem__": _assign, "copy": _copy, "astype": _astype}
     methods |= {
+        "__bool__": lambda x: bool(_seen(x)),
         "take": _take,
         "repeat": _repeat,
         "fill": _fill,

@@ -22,7 +22,7 @@ LOOP = "a loop of small copies, casts and powers"  # of which only the loop itse
 SCRIPTS = *(f"{name}, {size}" for size in SIZES for name in ORDINARY), LOOP
 NAMES = tuple(f"{run} run: {script}" for run in RUNS for script in SCRIPTS)
 _SECOND_RUNS = 2  # each from the caches that the first left; the quickest counts
-_CORES_TO_A_PROCESS = 4
+CORES_TO_A_PROCESS = 4
 
 _SCRIPT = """\
 from __future__ import annotations
@@ -82,10 +82,10 @@ def _seconds(file: Path, mode: str, caches: Path) -> float:
     return float(done.stdout or perf_counter() - start)
 
 
-def _first_run(root: Path, script: str, mode: str) -> float:
+def first_run(root: Path, source: str, mode: str) -> float:
     """It leaves the script, and the caches that the run made, in a folder of their own."""
     (file := root / "program" / "script.py").parent.mkdir(parents=True)
-    file.write_text(_source(script))
+    file.write_text(source)
     return _seconds(file, mode, root / "caches")
 
 
@@ -97,12 +97,13 @@ def _second_run(root: Path, mode: str) -> float:
 def measure() -> dict[str, dict[str, float]]:
     """run and script -> mode -> seconds."""
     compileall.compile_dir(Path(__file__).parents[2], quiet=2)
-    at_once = max((os.cpu_count() or 1) // _CORES_TO_A_PROCESS, 1)
+    at_once = max((os.cpu_count() or 1) // CORES_TO_A_PROCESS, 1)
     with TemporaryDirectory() as name, ThreadPoolExecutor(at_once) as pool:
         # These leave the libraries' files in memory, and their bytecode on disk.
-        [*pool.map(lambda mode: _first_run(Path(name, mode), SCRIPTS[1], mode), COMMANDS)]
+        [*pool.map(lambda mode: first_run(Path(name, mode), _source(SCRIPTS[1]), mode), COMMANDS)]
         roots = {job: Path(name, str(i)) for i, job in enumerate(product(SCRIPTS, COMMANDS))}
-        first = dict(zip(roots, pool.map(lambda job: _first_run(roots[job], *job), roots)))
+        firsts = pool.map(lambda job: first_run(roots[job], _source(job[0]), job[1]), roots)
+        first = dict(zip(roots, firsts))
         # One at a time, since much of such a run is the driver's start, for which processes queue.
         second = {job: _second_run(root, job[1]) for job, root in roots.items()}
     return {
