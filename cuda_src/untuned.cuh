@@ -129,7 +129,7 @@ INLINE void reduce_lanes(const Plan& plan, const Walk& walk, const Handles& hand
 #pragma unroll 1
   for (Index distance = lanes / 2; distance; distance /= 2) {
     if (live && lane >= distance && lane < 2 * distance) slot(threadIdx.x) = state;
-    __syncthreads();
+    distance < 32 ? __syncwarp() : __syncthreads();
     if (live && lane < distance) state = Reducer::combine(state, slot(threadIdx.x + distance));
   }
   if (!live || lane) return;

@@ -5,6 +5,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -108,6 +110,38 @@ def interrupts() -> str:
             assert np.count_nonzero(out[::64]) == written, "a lane went on writing"
     assert slowest < 0.3, slowest
     return f"each call stopped within {slowest:.3f} s, with no lane still writing"
+
+
+def _add_odd_numbers(sums: Any, copies: Any, turns: int, seen: list[int]) -> None:
+    try:
+        for turn in range(1, turns):
+            sums += 2 * turn - 1
+            copies[:] = sums[::-1]
+    finally:
+        seen.append(turn)
+
+
+def interrupts_in_loops() -> str:
+    """Ctrl-C in a loop that runs as one kernel, until the GPU is idle too."""
+    fused, slowest = cupyops.fuse(_add_odd_numbers), 0.0
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def run(*arguments: Any) -> None:
+        try:
+            fused(*arguments)
+        finally:
+            cupy.cuda.Device().synchronize()
+
+    for size, delay in product((100, 30_000, 1_000_000), (0.02, 0.3)):
+        sums, copies, seen = cupy.zeros(size), cupy.zeros(size), list[int]()
+        run(sums.copy(), copies, 100, [])  # compiles
+        call = partial(run, sums, copies, 10**9, seen)
+        slowest = max(slowest, _seconds_to_stop(call, delay))
+        assert (sums.get() == seen[0] ** 2).all(), "it stopped within a turn"
+        assert (copies.get() == seen[0] ** 2).all(), "it stopped within a turn"
+    assert not any(loop.left for loop in fused.report().loops)
+    assert slowest < 0.2, slowest
+    return f"each loop stopped between two turns, within {slowest:.3f} s"
 
 
 def interrupts_in_place(tries: int = 20) -> str:

@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from itertools import repeat
+from itertools import product, repeat
 from multiprocessing import get_context
 from random import Random
 from time import perf_counter
@@ -35,7 +36,7 @@ from tests.generators.policies import (
     policy,
 )
 
-from . import large, lifetimes
+from . import fuzz_loops, large, lifetimes
 
 # Three dtypes make a power, and two a transpose. Each process keeps to one entry, so that it
 # compiles few kernels.
@@ -185,22 +186,45 @@ def every_variant(dtypes: Any) -> None:
         cupyops.power.at(x, [0, 300, 0], x[0])
 
 
-def sanitizers() -> str:
-    def run(job: tuple[str, tuple[str, ...]]) -> None:
-        tool, dtypes = job
-        run_python(
-            f"stress.every_variant({dtypes})",
-            "compute-sanitizer",
-            "--tool",
-            tool,
-            "--error-exitcode",
-            "1",
-        )
+def _sanitize(tools: Sequence[str], programs: Sequence[str]) -> str:
+    def run(tool: str, code: str) -> None:
+        run_python(code, "compute-sanitizer", "--tool", tool, "--error-exitcode", "1")
 
-    tools = ("memcheck", "racecheck", "initcheck")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(run, [(tool, dtypes) for tool in tools for dtypes in DTYPES]))
-    return f"{', '.join(tools)} clean on every variant, for {len(DTYPES)} sets of dtypes"
+        list(pool.map(run, *zip(*product(tools, programs))))
+    return f"{', '.join(tools)} clean"
+
+
+def sanitizers() -> str:
+    programs = [f"stress.every_variant({dtypes})" for dtypes in DTYPES]
+    clean = _sanitize(("memcheck", "racecheck", "initcheck"), programs)
+    return f"{clean} on every variant, for {len(DTYPES)} sets of dtypes"
+
+
+def _relax(a: Any, x: Any) -> None:
+    """Reductions within a warp and beyond, one that is ragged, and a step that overlaps."""
+    for i in range(40):
+        x[i] -= a[i, :i] @ x[:i]
+        x += (a * x).sum(1) / a.max() - a[:, :40].mean(1)
+        x[1:] = x[:-1] / 1000
+
+
+def check_loops(number: int) -> None:
+    """In one block and in a grid, with the pool off."""
+    cupy.cuda.set_allocator(None)
+    side, fused = (41, 70, 300, 45)[number], cupyops.fuse(_relax)
+    a = np.random.default_rng(0).random((side, side))
+    fused(cupy.asarray(a), x := cupy.asarray(wanted := a[0].copy()))
+    _relax(a, wanted)
+    np.testing.assert_allclose(x.get(), wanted)
+    assert [loop.turns for loop in fused.report().loops] == [40]
+    for seed in (number, number + 4):
+        fuzz_loops.check_loop(seed)
+
+
+def sanitized_loops() -> str:
+    programs = [f"stress.check_loops({number})" for number in range(4)]
+    return f"{_sanitize(('memcheck', 'racecheck', 'synccheck', 'initcheck'), programs)} on loops"
 
 
 def extremes() -> str:
@@ -277,6 +301,7 @@ PARTS: dict[str, Any] = {
     "expressions": random_expressions,
     "reductions": random_reductions,
     "sanitizers": sanitizers,
+    "loop-sanitizers": sanitized_loops,
     "extremes": extremes,
     "million": million_calls,
     "exhaustion": exhaustion,
@@ -284,6 +309,7 @@ PARTS: dict[str, Any] = {
     "graphs": lifetimes.graphs,
     "streaming": lifetimes.streaming,
     "interrupts": lifetimes.interrupts,
+    "interrupts-in-loops": lifetimes.interrupts_in_loops,
     "interrupts-in-place": lifetimes.interrupts_in_place,
 }
 

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from .._core.device import WORD
 from .._schedule.loops import BARRIER_BYTES, LoopKernel
 from .._schedule.plan import FallbackError, Step
-from .._traversals.loop import LoopPart
 from . import launcher
 from .backend import Place
 from .driver import runtime
@@ -39,21 +38,14 @@ class LoopExecutable:
         except Exception as error:
             raise FallbackError("its kernel did not compile") from error
 
-        self._row_microseconds = max(self._time_of(part) for part in loop.parts)
+        self._row_microseconds = max(
+            sum(sum(step.microseconds(walk.grid * walk.threads, shape)) for step in part.steps)
+            for part in loop.parts
+        )
         fitting = shape.tape_words // max(part.row_words for part in loop.parts)
         self.launch_rows = max(min(fitting, int(shape.launch_time / self._row_microseconds)), 1)
         # Of one piece, which no interrupt can divide.
         self.max_rows = int(shape.piece_time / self._row_microseconds)
-
-    def _time_of(self, part: LoopPart) -> float:
-        """Roughly, in microseconds."""
-        shape, (blocks, threads, _) = self._shape, self._geometry
-        total = 0.0
-        for step in part.steps:
-            cost = sum(functor.cost.instructions for functor in step.launch.kernel.functors)
-            turns = step.launch.traversal.layouts[-1].size / (blocks * threads)
-            total += shape.step_time + turns * (shape.turn_time + cost * shape.instruction_time)
-        return total
 
     def _keep_pace(self, pace: Pace, rows: int, stream: int) -> None:
         if pace.microseconds > self._shape.mark_time and not runtime().capturing(stream):

@@ -7,7 +7,14 @@ from .._core.device import WORD
 from .._core.layout import ceil_div
 from .._graph.typed import Scalar
 from .._traversals.launch import Launch
-from .._traversals.loop import LoopPart, LoopStep, Whence, can_be_a_step, plan_loop
+from .._traversals.loop import (
+    LoopPart,
+    LoopStep,
+    Whence,
+    beats_tuned_launches,
+    can_be_a_step,
+    plan_loop,
+)
 from .._traversals.parameters import IndexMap
 from .._traversals.policy import Target
 from .builder import Builder
@@ -73,6 +80,8 @@ class LoopKernel:
         return in_rows, [x for x in operands if x.slot not in changing]
 
     def launch(self) -> Launch:
+        if not beats_tuned_launches([x for part in self.parts for x in part.steps], self.target):
+            raise FallbackError(LARGE)
         # By the rank, so that no extent picks another kernel.
         launch = plan_loop(self.parts, self.fixed_words, max(self._rank - 1, 1), self.target)
         fields = (x for part in launch.parameters.structs.values() for x in part.fields.values())

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from math import prod
+from statistics import fmean
 from typing import NamedTuple, cast
 
 from .._core.device import WARP
 from .._core.layout import ceil_div, power_of_two_over
 from .launch import SEGMENTS_HEADER, Kernel, Launch, Traversal
 from .parameters import Parameters, Struct
-from .policy import Target, UntunedShape
+from .policy import LoopShape, Target, UntunedShape
 
 LOOP = "loop"  # the variant of its traversal
 _WORK = {"untuned_map": "Mapping", "untuned_reduce": "Reducing"}
@@ -29,10 +31,26 @@ class LoopStep(NamedTuple):
     is_ragged: bool  # whether its row has its extent
 
     @property
+    def _walk(self) -> dict[str, int]:
+        return cast(dict[str, int], self.launch.traversal.walk.fields)
+
+    @property
+    def lanes(self) -> int:
+        """That share each result, and so must be in one block."""
+        return 1 << self._walk.get("lane_bits", 0)
+
+    @property
     def threads(self) -> int:
         """That it has work for."""
-        fields = cast(dict[str, int], self.launch.traversal.walk.fields)
-        return fields.get("count") or fields["results"] << fields["lane_bits"]
+        return self._walk.get("count") or self._walk["results"] * self.lanes
+
+    def microseconds(self, threads: int, shape: LoopShape) -> tuple[float, float]:
+        """Roughly, on so many threads: for its barrier and its memory, and for its arithmetic."""
+        arrays = self.launch.traversal.layouts
+        instructions = sum(functor.cost.instructions for functor in self.launch.kernel.functors)
+        moving = sum(array.size for array in arrays) / threads * shape.array_time
+        turns = arrays[-1].size / threads
+        return shape.step_time + moving, turns * instructions * shape.instruction_time
 
 
 class LoopPart(NamedTuple):
@@ -72,13 +90,21 @@ def _in_cpp(step: LoopStep) -> str:
     return f"LoopStep<{_WORK[function]}<{arguments}, {flags}, {_numbered(origins)}>"
 
 
-def _blocks(steps: Sequence[LoopStep], target: Target) -> int:
-    """One block's barriers are so much quicker that it repays a few turns of its threads."""
-    shape = target.policy.loop
+def _blocks_and_threads(steps: Sequence[LoopStep], target: Target) -> tuple[int, int]:
+    """One block's barriers are the quickest. A grid is quickest on many multiprocessors."""
+    shape, most_blocks = target.policy.loop, target.device.multiprocessors
+    work = max(x.threads for x in steps)
     if all(x.threads <= (shape.threads if x.overlaps else shape.block_work) for x in steps):
-        return 1
-    needed = ceil_div(max(x.threads for x in steps), shape.threads)
-    return min(needed, target.device.multiprocessors)
+        return 1, min(power_of_two_over(max(WARP, work)), shape.threads)
+    least = max(ceil_div(work, most_blocks), shape.min_threads, *(x.lanes for x in steps))
+    threads = min(power_of_two_over(least), shape.threads)
+    return min(ceil_div(work, threads), most_blocks), threads
+
+
+def beats_tuned_launches(steps: Sequence[LoopStep], target: Target) -> bool:
+    """Those would do the same arithmetic, but move memory faster."""
+    shape, threads = target.policy.loop, prod(_blocks_and_threads(steps, target))
+    return fmean(step.microseconds(threads, shape)[0] for step in steps) < shape.tuned_time
 
 
 def plan_loop(
@@ -101,9 +127,9 @@ def plan_loop(
         max_terms,
         tuple(dict.fromkeys(chain(*(kernel.functors for kernel in kernels)))),
     )
-    threads = min(power_of_two_over(max(WARP, *(x.threads for x in steps))), shape.threads)
+    blocks, threads = _blocks_and_threads(steps, target)
     walks = [step.launch.traversal for step in steps]
     shared_bytes = threads * max(walk.shared_bytes // walk.threads for walk in walks)
-    walk = Traversal(LOOP, Struct("Taped"), 1, {}, [], (0, 0), _blocks(steps, target), threads)
+    walk = Traversal(LOOP, Struct("Taped"), 1, {}, [], (0, 0), blocks, threads)
     walk = walk._replace(shared_bytes=shared_bytes)
     return Launch(kernel, walk, Parameters(structs, 32, max_terms), is_cooperative=walk.grid > 1)

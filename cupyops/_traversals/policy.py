@@ -137,13 +137,16 @@ class LoopShape(NamedTuple):
     max_bytes: int = 16 << 20  # of an array; a step on more repays its own tuned launch
     max_length: int = 1 << 15  # of a reduction, which is left to one block
     threads: int = 1024
+    min_threads: int = 256  # in each block of a grid
     usual_turns: int = 2  # as an UntunedShape has
-    block_work: int = 4096  # threads' worth in a step, up to which one block does it all
+    block_work: int = 1024  # threads' worth in a step, up to which one block does it all
     tape_words: int = 1024  # in each launch's parameters
-    # Rough costs in microseconds: of a step, and of a turn of all threads and its instructions.
+    # Rough costs in microseconds: of a step; and in a turn of all threads, of each array and each
+    # instruction.
     step_time: float = 1.5
-    turn_time: float = 0.7
+    array_time: float = 0.18
     instruction_time: float = 0.01
+    tuned_time: float = 12  # that the host takes to launch a tuned kernel in a step's place
     # The most that may go into a launch, since a display's watchdog ends one after two seconds;
     # into a piece of the loop; and into the stream before the host waits for it.
     launch_time: float = 4000

@@ -251,7 +251,7 @@ def test_the_conversions_that_run_cupys_own_code():
     ],
 )
 def test_a_scalar_that_cupy_would_refuse_or_warn_of_is_left(dtype, taken, left):
-    convert = partial(values._converted, dtype=np.dtype(dtype))
+    convert = partial(values.converted, dtype=np.dtype(dtype))
     for value in taken:
         np.testing.assert_array_equal(convert(value), np.array(value, dtype), strict=True)
     assert {outcome(convert, value) for value in left} == {(FallbackError, refusals.UNUSUAL)}

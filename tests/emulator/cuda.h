@@ -34,6 +34,8 @@ void finish_copies();
 unsigned shuffle_down(unsigned word, int distance);
 }
 
+inline void __syncwarp() { __syncthreads(); }  // the kernels call it in all warps or in none
+
 template <class T>
 T min(T a, T b) {
   return a < b ? a : b;

@@ -89,8 +89,9 @@ def test_a_long_loop_takes_several_launches(launches):
     assert all(name.startswith("loop<") for name in launches)
 
 
-def test_large_steps_keep_their_own_kernels():
-    with policy(loop=LoopShape(max_bytes=64)):
+@pytest.mark.parametrize("shape", [LoopShape(max_bytes=64), LoopShape(array_time=100)])
+def test_large_steps_keep_their_own_kernels(shape):
+    with policy(loop=shape):
         fused = check_as_written(smoothing, numbers((70,), "f4"), TURNS)
     assert reasons_of_loops(fused) == LARGE
 

@@ -91,6 +91,17 @@ def test_arrays_that_overlap_after_a_call_with_some_that_did_not(views):
     assert_same(got, host(wanted))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_an_integer_that_changes_is_converted_as_cupy_converts_it(dtype):
+    def program(u):
+        count = 2**24 + 1
+        for i in range(len(u)):
+            u[i] *= count
+            count = -2 * count - 1  # which is near the end of int64 in the last turn
+
+    assert fused_turns(check_as_written(program, np.ones(TURNS - 1, dtype))) == TURNS - 1
+
+
 def past_the_end(u, v, seen):
     try:
         for i in range(100):

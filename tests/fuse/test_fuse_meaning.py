@@ -220,7 +220,8 @@ def test_a_loop_over_numbers_turns_its_site_off_only_for_that_call():
         return x
 
     assert iterate(2.0) == 2
-    assert not any(getattr(SWITCHBOARD, x.switch) for x in sites_within(iterate.func.__code__))
+    (site,) = (x for x in sites_within(iterate.func.__code__) if not x.source.loop)
+    assert not getattr(SWITCHBOARD, site.switch)
     assert_same(iterate(gpu(X)), iterate.__wrapped__(X))
     assert fused_calls(iterate) == 3
 

@@ -55,16 +55,18 @@ def _converted_beyond_doubt(value: Any, dtype: DType) -> np.ndarray:
     """To fill an array, CuPy may convert on the host or the GPU, or clear the memory instead."""
     element = converted(value, dtype)
     if dtype.kind not in "biu":
-        parts = [complex(element).real, complex(element).imag]
-        has_odd_zero = not element and any(element.tobytes())
-        is_subnormal = any(0 < abs(x) < ml_dtypes.finfo(dtype).smallest_normal for x in parts)
+        stored, smallest = complex(element), _SMALLEST_NORMAL[dtype.char]
+        has_odd_zero = not stored and any(element.tobytes())
+        is_subnormal = 0 < abs(stored.real) < smallest or 0 < abs(stored.imag) < smallest
         may_round_twice = dtype.itemsize == 2 or isinstance(value, int | np.integer)
-        if has_odd_zero or is_subnormal or (may_round_twice and complex(element) != value):
+        if has_odd_zero or is_subnormal or (may_round_twice and stored != value):
             raise FallbackError(UNUSUAL)
     return element
 
 
-_LARGEST = {x.char: float(ml_dtypes.finfo(x).max) for x in map(np.dtype, [*"efdFD", "bfloat16"])}
+_FLOATS = {x.char: ml_dtypes.finfo(x) for x in map(np.dtype, [*"efdFD", "bfloat16"])}
+_LARGEST = {char: float(facts.max) for char, facts in _FLOATS.items()}
+_SMALLEST_NORMAL = {char: float(facts.smallest_normal) for char, facts in _FLOATS.items()}
 
 
 @dataclass

@@ -14,6 +14,7 @@ from ..._core.rules import overlap
 from ..._graph import calls
 from ..._graph.node import Node
 from ..._graph.table import FUNCTIONS
+from ..._graph.typed import Scalar
 from ..._runtime.driver import device_facts, runtime
 from ..._runtime.executable import remembering
 from ..._schedule.loops import LoopKernel, TapedOperand
@@ -32,7 +33,14 @@ _ELEMENT_WISE = "ufunc", "special_power", "own_power", "assign", "conj", "clip_o
 _ALSO_ELEMENT_WISE = "where", "clip", "astype"
 # The reductions of a ragged vector, each with the least length that CuPy treats as any other.
 _LEAST_LENGTHS = {"dot": 0, "vdot": 0, "sum": 0, "prod": 0, "max": 2, "min": 2}
-_PACKED_FLOATS = {"float64": "d", "float32": "f"}
+_PLAIN_FORMATS = {"float64": "d", "float32": "f", "int64": "q"}
+
+
+def _plain_format(scalar: Scalar) -> str:
+    """With which `struct` converts it as CuPy does, and much sooner than NumPy; or nothing."""
+    is_plain = scalar.kind is int or (scalar.kind is float and scalar.dtype.kind == "f")
+    is_usual = is_plain and scalar.rule is converted
+    return _PLAIN_FORMATS.get(scalar.dtype.name, "") if is_usual else ""
 
 
 def ragged_nodes(arrays: LoopArrays) -> tuple[set[Node], int]:
@@ -120,15 +128,17 @@ class Planner:
         """The code that gives their bytes, after the `first` words."""
         formats, arguments = ["I"] * len(first), [*first]
         for slot, scalar in wanted:
-            is_float = scalar and scalar.kind is float and scalar.rule is converted
-            if not scalar or (is_float and scalar.dtype.name in _PACKED_FLOATS):
-                formats.append(_PACKED_FLOATS[scalar.dtype.name] if scalar else "Q")
-                arguments.append(codes[slot])
+            code = codes[slot]
+            if not scalar:
+                form = "Q"
+            elif self._program.changes(code) and (form := _plain_format(scalar)):
+                if scalar.kind is int:
+                    self._program.check(f"{-(2**63)} <= {code} < {2**63}")
             else:
-                formats.append(f"{WORD * TapedOperand(slot, scalar).words}s")
-                arguments.append(
-                    f"{self._program.constant(remembering(scalar)).code}({codes[slot]})"
-                )
+                form = f"{WORD * TapedOperand(slot, scalar).words}s"
+                code = f"{self._program.constant(remembering(scalar)).code}({code})"
+            formats.append(form)
+            arguments.append(code)
         pack = struct.Struct(f"={''.join(formats)}").pack
         return f"{self._program.constant(pack).code}({', '.join(arguments)})"
 
