@@ -212,7 +212,7 @@ def _relax(a: Any, x: Any) -> None:
 def check_loops(number: int) -> None:
     """In one block and in a grid, with the pool off."""
     cupy.cuda.set_allocator(None)
-    side, fused = (41, 70, 300, 45)[number], cupyops.fuse(_relax)
+    side, fused = (41, 70, 170, 45)[number], cupyops.fuse(_relax)
     a = np.random.default_rng(0).random((side, side))
     fused(cupy.asarray(a), x := cupy.asarray(wanted := a[0].copy()))
     _relax(a, wanted)

@@ -228,6 +228,7 @@ ENDINGS = {
     "t = x * 2; u = t if k else x @ x; return t": "`t if k else x @ x` on line 3",
     "t = x * 2; u = on_host @ on_host; return t": f"line 3: {NOT_VECTORS}",
     "t = x * 2; u = on_host.T @ on_host; return t": "a matrix product on line 3",
+    "t = x * 2; u = on_host[None, :] @ on_host; return t": "a matrix product on line 3",
     "t = x * 2; for _ in (): pass; return t": "`for _ in ():` on line 3",
     "t = x * 2; u = k; del u; return t": "`del u` on line 4",
     "if k: u = 1; t = x * 2; v = u; return t": "`u`, which may be unbound on line 4",

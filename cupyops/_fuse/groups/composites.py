@@ -5,7 +5,6 @@ from math import inf
 from typing import Any
 
 from ..._accelerate.cupy.internals import is_scalar
-from ..._accelerate.cupy.reductions import NOT_VECTORS
 from ..._graph.table import Function
 from .arguments import Arguments, Bound, checked
 from .arrays import Array, Arrays, DeclinedError, ListItems, Selected
@@ -27,10 +26,6 @@ class Composites:
     def __init__(self, program: Program, arrays: Arrays, facts: Facts) -> None:
         self._program, self._arrays, self._facts = program, arrays, facts
         self._arguments = Arguments(program, arrays)
-
-    def check_vectors(self, operands: Sequence[Any]) -> None:
-        if not all(isinstance(x, Array) and self._facts.rank(x) in (1, None) for x in operands):
-            raise DeclinedError(NOT_VECTORS)
 
     def reduced(self, row: Function, selected: Selected, bound: Bound) -> Array:
         axes, dtype, ddof, keepdims = bound.options

@@ -19,6 +19,7 @@ from ..._accelerate.cupy.options import is_basic_index
 from ..._graph.calls import Call
 from ..._graph.table import JOINS, NAMED, OPERATORS, SPECIAL_POWERS, SPELLINGS
 from ..protocol import ITERATORS
+from ..reading.trees import walk
 from . import attributes
 from .arrays import PARTS, Array, Arrays, DeclinedError, Items, ListItems, Selected
 from .attributes import FACTS
@@ -184,6 +185,10 @@ class Expressions:
         return self.arrays.new("special power", [base], options)
 
     def _binop(self, node: ast.BinOp) -> Any:
+        if isinstance(node.op, ast.MatMult) and ast.Call not in map(type, walk(node)):
+            # With no call the order is free, so a matrix on the right spares the left's work.
+            self._functions.check_vectors([right := self.value(node.right)])
+            return self.operate(node.op, self.value(node.left), right)
         return self.operate(node.op, self.value(node.left), self.value(node.right))
 
     def _unaryop(self, node: ast.UnaryOp) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._accelerate.cupy.internals import cupy, ndarray
 from ..._accelerate.cupy.options import bind, by_name
+from ..._accelerate.cupy.reductions import NOT_VECTORS
 from ..._graph.calls import Call
 from ..._graph.table import JOINS, NAMED, SPELLINGS, Function
 from ..._schedule.plan import FallbackError
@@ -77,7 +78,7 @@ class Functions:
     def __init__(self, program: Program, arrays: Arrays, facts: Facts, writes: Writes) -> None:
         self._program, self._arrays, self._writes = program, arrays, writes
         self._arguments = Arguments(program, arrays)
-        self._composites = Composites(program, arrays, facts)
+        self._facts, self._composites = facts, Composites(program, arrays, facts)
 
     def _written(self, result: Array, out: Array | None) -> Array:
         if out:
@@ -99,8 +100,12 @@ class Functions:
             raise DeclinedError(f"{ufunc.__name__} is given an out that is no CuPy array")
         return self._written(self._whole_ufunc(ufunc, inputs, keywords.get("dtype"), out), out)
 
+    def check_vectors(self, operands: Sequence[Any]) -> None:
+        if not all(isinstance(x, Array) and self._facts.rank(x) in (1, None) for x in operands):
+            raise DeclinedError(NOT_VECTORS)
+
     def product(self, name: str, operands: Sequence[Any]) -> Array:
-        self._composites.check_vectors(operands)
+        self.check_vectors(operands)
         return self._arrays.new(name, operands)
 
     def ufunc(

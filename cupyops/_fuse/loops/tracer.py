@@ -279,7 +279,7 @@ class _LoopTracer(LoopExpressions):
         assert isinstance(node, ast.For)
         assert self._source.loop
         progress, settings = program.inputs[0], f"{program.constant(_settings).code}()"
-        program.guard(f"{program.derive(settings)} == {program.constant(_settings()).code}")
+        program.guard_layout(f"{program.derive(settings)} == {program.constant(_settings()).code}")
         if not self._loop(node, "turns", progress.value.turns):
             return program.decline(FIRST_TURN), None
         loop = self._compiled()

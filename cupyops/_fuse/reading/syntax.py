@@ -63,7 +63,12 @@ def _may_be_known(node: ast.Call) -> bool:
     return has_operand and _is_dotted_name(node.func) and not is_builtin
 
 
-def _is_transposed(node: ast.expr) -> bool:
+def _looks_like_a_matrix(node: ast.expr) -> bool:
+    match node:
+        case ast.Subscript(slice=ast.Tuple(elts=items)):
+            return sum(isinstance(x, ast.Slice) or ast.unparse(x) == "None" for x in items) > 1
+        case ast.Call(args=[*_, ast.Tuple(elts=[_, _, *_])]) if called(node) == "reshape":
+            return True
     word = last_word(node.func if isinstance(node, ast.Call) else node)
     return word in ("T", "mT", "transpose", "swapaxes") and not isinstance(node, ast.Name)
 
@@ -71,7 +76,7 @@ def _is_transposed(node: ast.expr) -> bool:
 def multiplies_matrices(node: ast.AST) -> bool:
     """Whether it very likely does, so that a guess at a product of vectors would be wasted."""
     products = [x for x in walk(node) if isinstance(x, ast.BinOp) and type(x.op) is ast.MatMult]
-    return any(_is_transposed(x.left) or _is_transposed(x.right) for x in products)
+    return any(_looks_like_a_matrix(side) for x in products for side in (x.left, x.right))
 
 
 def _iterated(node: ast.expr) -> list[ast.expr]:
