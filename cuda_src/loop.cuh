@@ -84,10 +84,8 @@ template <int Word, bool InRow>
 struct From {
   template <class Handle>
   static INLINE void read(Handle& handle, Words words, Offset offset) {
-    constexpr int count = (sizeof(Handle) + 3) / 4;
-    const auto own =
-        generate<count>([&](int i) { return (InRow ? words.row : words.fixed)[Word + i]; });
-    memcpy(&handle, &own, sizeof(Handle));
+    memcpy(&handle, __builtin_assume_aligned((InRow ? words.row : words.fixed) + Word, 4),
+           sizeof(Handle));
     if constexpr (same<Handle, char*>) handle += offset;
   }
 };

@@ -3,11 +3,15 @@
 Each is timed warm, and then as a whole process with empty caches.
 """
 
+import inspect
 import os
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
+from random import Random
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import cupyops
@@ -17,6 +21,7 @@ from cupyops._cli.bench.throughput import in_workers
 from . import loop_programs, outside
 
 NAMES = [program.__name__ for program in loop_programs.PROGRAMS]
+_FIRST_RUNS = 5
 _FUSED = "Fused as well"
 _COMMANDS = {outside.STOCK: "plain", "`run --fuse`": "fused"}
 
@@ -36,18 +41,27 @@ def _seconds(name: str) -> dict[str, float]:
     return outside.warm_seconds(_runs(name))
 
 
+def _script(name: str) -> str:
+    """The program, after all that comes before the first one in its file."""
+    heading = inspect.getsource(loop_programs).partition(f"def {NAMES[0]}(")[0]
+    program = inspect.getsource(getattr(loop_programs, name))
+    return f"{heading}{program}\n{name}()()\ncp.cuda.runtime.deviceSynchronize()\n"
+
+
 def _first_run(name: str, mode: str) -> float:
-    source = Path(loop_programs.__file__).read_text("utf-8")
-    script = f"{source}\n{name}()()\ncp.cuda.runtime.deviceSynchronize()\n"
     with TemporaryDirectory() as folder:
-        return processes.first_run(Path(folder), script, _COMMANDS[mode])
+        return processes.first_run(Path(folder), _script(name), _COMMANDS[mode])
 
 
 def first_runs() -> list[dict[str, float]]:
-    jobs = [*product(NAMES, _COMMANDS)]
+    """The medians. Processes queue for the driver's start, so one time alone says little."""
+    jobs = [*product(NAMES, _COMMANDS)] * _FIRST_RUNS
+    Random(0).shuffle(jobs)
+    times = defaultdict[tuple[str, str], list[float]](list)
     with ThreadPoolExecutor(max((os.cpu_count() or 1) // processes.CORES_TO_A_PROCESS, 1)) as pool:
-        seconds = dict(zip(jobs, pool.map(_first_run, *zip(*jobs))))
-    return [{mode: seconds[name, mode] for mode in _COMMANDS} for name in NAMES]
+        for job, seconds in zip(jobs, pool.map(_first_run, *zip(*jobs))):
+            times[job].append(seconds)
+    return [{mode: median(times[name, mode]) for mode in _COMMANDS} for name in NAMES]
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, TypeAlias
 
 import cupy
+import numpy as np
 
 import cupyops
 from cupyops._cli.bench.timing import settle_accelerated, wait_for_device
@@ -71,5 +72,6 @@ def table(names: Sequence[str], times: Sequence[Mapping[str, float]]) -> str:
     rows.append(row("**geometric mean**", "", map(geometric_mean, columns)))
     rows.append(row("**worst**", "", map(min, columns)))
     for name, own, *speed_ups in sorted(zip(names, times, *columns), key=lambda x: -x[ours]):
-        rows.append(row(f"`{name}`", f"{1e3 * own[STOCK]:.3g}", speed_ups))
+        milliseconds = np.format_float_positional(1e3 * own[STOCK], 3, fractional=False, trim="-")
+        rows.append(row(f"`{name}`", milliseconds, speed_ups))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)

@@ -58,7 +58,15 @@ struct MapOf {
     return sums;
   }
 
-  INLINE Offset operator()(Count index) const { return (*this)(Pack<Count, 1>{index})[0]; }
+  // Programs wait for kernels that use only this, and those compile a tenth sooner without packs.
+  INLINE Offset operator()(Count index) const {
+    const int count = specialised || MAX_TERMS == 1 ? MAX_TERMS : int(term_count);
+    Index sum = index * unit_weight;  // a term that is not counted has no weight
+    UNROLL_IF_SPECIALISED for (int k = 0; k < count; ++k) {
+      sum += terms[k].inner_size.quotient(index) * terms[k].weight;
+    }
+    return sum;
+  }
 };
 using IndexMap = MapOf<Index>;
 // Blocks, and places within a tile, count in 32 bits however large the array.
