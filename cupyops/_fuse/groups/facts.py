@@ -66,7 +66,8 @@ class Facts:
         if array.indexing:
             source, index = array.indexing
             added = program.compute(f"{program.constant(_added_axes).code}({index.code})")
-            added = program.fold(added) if index.is_constant else added
+            if index.is_constant or index.code in program.parts:  # whose types are guarded
+                added = program.fold(added)
             return None if (rank := self.rank(source)) is None else rank + program.equal(added)
         if array.parent and array.views[-1].function == "transpose":
             return self.rank(array.parent)

@@ -51,6 +51,7 @@ class Program:
         self._locals = {x.code: x.value for x in self.inputs}
         self._lines: list[str] = []
         self._computed: dict[str, Host] = {}
+        self.parts: dict[str, Sequence[Host]] = {}  # by its variable, of each tuple and slice
 
     def constant(self, value: Any) -> Host:
         return Host(self._name_of(value), value, True)
@@ -80,7 +81,10 @@ class Program:
 
     def folded(self, found: Host, parts: Sequence[Host]) -> Host:
         """As a constant, if the parts that it was made of are."""
-        return self.fold(found) if all(part.is_constant for part in parts) else found
+        if all(part.is_constant for part in parts):
+            return self.fold(found)
+        self.parts[found.code] = parts
+        return found
 
     def fold(self, host: Host) -> Host:
         """It was computed from constants, and so needs no line."""

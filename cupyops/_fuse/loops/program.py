@@ -50,7 +50,6 @@ class LoopProgram(Program):
         self._blocks = [_Block(), _Block("def piece(turns, rows, fresh):")]  # that are open
         self._levels: dict[str, int] = {}  # by variable, the number of its block
         self._layout_guards: list[str] = []
-        self.parts: dict[str, Sequence[Host]] = {}  # by its variable, of each tuple and slice
 
     # ---- Where a line goes ----
 
@@ -167,7 +166,6 @@ class LoopProgram(Program):
         lines = self._blocks[self._levels.get(found.code, 0)].lines
         if lines and isinstance(lines[-1], _Line) and lines[-1].text.startswith(f"{found.code} ="):
             lines[-1] = lines[-1]._replace(sets=found.code)
-        self.parts[found.code] = parts
         return super().folded(found, parts)
 
     # ---- The function ----
