@@ -7,6 +7,7 @@ That tests all of fuse above the kernels.
 import ctypes
 import struct
 import warnings
+import weakref
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -34,6 +35,7 @@ from cupyops._traversals.launch import Launch
 
 from ..generators.reductions import expected
 from ..helpers import gpu
+from . import _block_at
 
 _REDUCTIONS = "sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all"
 
@@ -308,6 +310,10 @@ def _input(address, layout):
     return cursors
 
 
+def _check_alive(blocks):
+    assert all(x() is not None for x in blocks), "a launch uses memory that has been freed"
+
+
 class _Launcher:
     def __init__(self, step, places, device):
         self._step, self._places = step, places
@@ -321,6 +327,9 @@ class _Launcher:
 
     def run(self, given, stream, geometry, held=None):
         if held is not None:
+            places = zip(self._places, filter(None, self._step.arguments))
+            used = [_block_at(given[place]) for place, x in places if type(x) is Buffer]
+            held.append((_check_alive, [weakref.ref(x) for x in used if x is not None]))
             held.append((self.run, [*given], stream, geometry))
             return
         step, places, layouts, arrays = self._step, iter(self._places), iter(geometry), []

@@ -14,6 +14,7 @@ from cupyops._fuse.groups import launching
 from tools import fuzz
 
 from ..conftest import EMULATED
+from ..fusing import check_as_written
 from ..helpers import gpu, numbers
 
 X = numbers((16, 16), "f8")
@@ -161,6 +162,17 @@ def test_a_name_that_nothing_reads_keeps_any_existing_memory_alive(kept):
     fused = cupyops.fuse(fuzz.function_of(source, f"<keeping {kept}>", []))
     assert fused(make, own, lambda: len(leases))[0] == 1
     assert [(x.first_line, x.last_line, x.calls) for x in fused.report().groups] == [(3, 5, 1)]
+
+
+def test_an_array_that_no_variable_is_left_with_lives_until_the_launches():
+    def program(u, v):
+        t = v * 2
+        u[:] = t[::-1] + u
+        v[:] = u[::-1]
+        t = t + 1
+        return t
+
+    assert [x.calls for x in check_as_written(program, X, X).report().groups] == [1]
 
 
 def test_a_new_array_that_nothing_reads_is_not_made():

@@ -50,7 +50,10 @@ def launch(group: TracedGroup, given: Any, operands: Any, held: HeldCalls | None
         return "cupy.fuse is tracing"
     try:
         options = group.graph, given, uses_cub()
-        return RUNNERS[len(operands)](prepare_group, options, operands, _vet, held, group)
+        made = RUNNERS[len(operands)](prepare_group, options, operands, _vet, held, group)
+        if held is not None:
+            held.append((id, made))  # no variable may be left with one, yet the launches need it
+        return made
     except NotYetError as fallback:
         return Postponed(fallback)
     except FallbackError as fallback:
