@@ -48,12 +48,13 @@ def forget_sites(file):
 
 
 def check_as_written(function, *arguments):
-    """Its arrays, and the tuple that it may return, end alike when it is fused. Returns that."""
+    """Its arrays and its results end alike when it is fused. Returns the fused function."""
     forget_sites(function.__code__.co_filename)
     fused, logs = cupyops.fuse(function), []
     for own in fused, function:
         given = [gpu(x.copy()) if isinstance(x, np.ndarray) else x for x in arguments]
-        logs.append(fuzz.facts_of([*(own(*given) or ()), *given]))
+        result = own(*given)
+        logs.append(fuzz.facts_of([*(result if type(result) is tuple else [result]), *given]))
     fuzz.check_agreement(*logs, function.__name__)
     return fused
 

@@ -14,6 +14,7 @@ import cupyops
 from cupyops._fuse.groups.launching import MORE_MEMORY
 from cupyops._fuse.loop_sites import TOO_FEW
 from cupyops._fuse.source.modules import compile_fused
+from examples import wave
 from tools import fuzz, fuzz_loops
 
 from ..conftest import EMULATED
@@ -100,6 +101,11 @@ def test_an_integer_that_changes_is_converted_as_cupy_converts_it(dtype):
             count = -2 * count - 1  # which is near the end of int64 in the last turn
 
     assert fused_turns(check_as_written(program, np.ones(TURNS - 1, dtype))) == TURNS - 1
+
+
+def test_the_example():
+    fused = check_as_written(wave.shake, np.zeros((TURNS, TURNS)), TURNS)
+    assert fused_turns(fused) == TURNS
 
 
 def past_the_end(u, v, seen):
