@@ -1,14 +1,17 @@
-"""python -m cupyops: demo, info, bench, run."""
+"""The `cupyops` command, which `python -m cupyops` also runs: demo, info, bench, run."""
 
 import argparse
 import sys
 from importlib import import_module
 
+from . import __version__
+
 _COMMANDS = ("demo", "info", "bench", "run")
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m cupyops")
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="cupyops")
+    parser.add_argument("--version", action="version", version=f"cupyops {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     # The others import NumPy, which the program under `run` must be the first to do.
     for name in ["run"] if sys.argv[1:2] == ["run"] else _COMMANDS:
@@ -19,13 +22,11 @@ def _main() -> None:
     arguments = parser.parse_args()
     try:
         program = arguments.run(arguments)
-    except (OSError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+    except (OSError, ValueError, TypeError, RuntimeError, MemoryError, ImportError) as error:
         sys.exit(f"error: {error}")
-    except ModuleNotFoundError as error:
-        sys.exit(f'error: {error}. In the cupyops folder, run: pip install ".[demo]"')
     if program:
         program()
 
 
 if __name__ == "__main__":
-    _main()
+    main()

@@ -1,13 +1,16 @@
 import json
+from argparse import Namespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import cupyops
 from cupyops._cli.bench import report, suites
+from cupyops._cli.commands import demo
 
 from ..conftest import EMULATED
-from ..helpers import ROOT, python
+from ..helpers import ROOT, outcome, python
 
 
 def command(*arguments):
@@ -30,6 +33,9 @@ def test_demo_on_the_photograph(tmp_path):
     ("name", "pixels", "wanted"),
     [
         ("grey.npy", np.array([[0, 0.25, 1]]), [[0, 128, 255]]),
+        ("mask.png", np.array([[0, 1]], "u1"), [[0, 255]]),
+        ("overshoot.npy", np.array([[0, 0.256, 1.02]]), [[0, 128, 255]]),
+        ("bytes_as_floats.npy", np.array([[0, 64, 204.0]]), [[0, 128, 228]]),
         ("deep.png", np.array([[0, 16384, 65535]], "u2"), [[0, 128, 255]]),
         ("alpha.png", np.array([[[0, 64, 255, 64]]], "u1"), [[[0, 128, 255, 64]]]),
     ],
@@ -37,7 +43,7 @@ def test_demo_on_the_photograph(tmp_path):
 def test_demo_on_a_users_file(tmp_path, name, pixels, wanted):
     path = tmp_path / name
     np.save(path, pixels) if name.endswith("npy") else Image.fromarray(pixels).save(path)
-    done = command("demo", path, "--gamma", 0.5, "--output", tmp_path / "out.png")
+    done = command("demo", path, "--gamma", "1/2", "--output", tmp_path / "out.png")
     assert done.returncode == 0, done.stderr
     assert np.asarray(Image.open(tmp_path / "out.png")).tolist() == wanted
 
@@ -61,6 +67,20 @@ def test_demo_explains_bad_input(tmp_path, content, message):
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize("gamma", ["0", "-1/2", "1/0", "1/", "nan", "bright"])
+def test_demo_refuses_a_bad_gamma(gamma):
+    assert "is no positive number" in outcome(demo._gamma, gamma)[1]
+
+
+def test_demo_says_how_to_install_what_it_lacks(monkeypatch):
+    monkeypatch.setattr(demo, "find_spec", lambda name: name != "skimage")
+    assert outcome(demo.run, Namespace(image=None))[1].endswith("pip install pillow scikit-image")
+
+
+def test_version():
+    assert command("--version").stdout == f"cupyops {cupyops.__version__}\n"
 
 
 def test_info():

@@ -60,6 +60,24 @@ def test_modules_and_folders_run_as_under_python(project, target):
     assert project(*arguments, ours=RUN) == project(*arguments)
 
 
+# As the installed command starts, with its own folder first on the path.
+COMMAND = ("command/cupyops", "run")
+
+
+@pytest.mark.parametrize("ours", [RUN, COMMAND, (*COMMAND, "--fuse"), ("-P", *COMMAND)], ids=str)
+@pytest.mark.parametrize(
+    "target",
+    [("--", "app/job.py"), ("-m", "app.job"), ("-c", "import sys; print(sys.argv, sys.path[:2])")],
+    ids=lambda target: target[0],
+)
+def test_each_way_to_name_a_program(project, tmp_path, ours, target):
+    (tmp_path / "command").mkdir()
+    (tmp_path / COMMAND[0]).write_text("from cupyops.__main__ import main\nmain()")
+    arguments = INSPECT, *target, "-x", "--", "--torch"
+    flags = [x for x in ours if x == "-P"]
+    assert project(*arguments, ours=ours)[:2] == project(*arguments, ours=flags)[:2]
+
+
 def test_the_script_is_accelerated_and_reported(project):
     code = "import tests.conftest, cupy, sys\n"
     code += "from tests.helpers import gpu\n"
@@ -93,7 +111,8 @@ def test_the_report_names_the_flag_that_pytorch_needs(project, flags):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"), [((), "give a script"), (("absent.py",), "absent.py")]
+    ("arguments", "message"),
+    [*((x, "give a script") for x in ((), ("--",), ("-c",))), (("absent.py",), "absent.py")],
 )
 def test_bad_arguments_are_explained(project, arguments, message):
     status, _, errors = project("", *arguments, ours=RUN)

@@ -1,7 +1,10 @@
 """Turn a photograph from HWC into CHW, apply a gamma curve, check both and save the picture."""
 
 import argparse
+import math
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,15 @@ from .files import check_writable, replacing
 _BATCH_BYTES = 256 << 20
 
 
+def _gamma(text: str) -> float:
+    """A number, or one over another."""
+    numerator, slash, denominator = text.partition("/")
+    with suppress(ValueError, ZeroDivisionError):
+        if 0 < (gamma := float(numerator) / float(denominator if slash else 1)) < math.inf:
+            return gamma
+    raise argparse.ArgumentTypeError(f"{text} is no positive number, such as 0.5 or 1/2.2")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "image",
@@ -25,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a picture, or a .npy array of shape (H, W) or (H, W, C); "
         "default: NASA's public-domain portrait of Eileen Collins, from scikit-image",
     )
-    parser.add_argument("--gamma", type=float, default=1 / 2.2, help="default: 1/2.2")
+    parser.add_argument("--gamma", type=_gamma, default="1/2.2", help="default: %(default)s")
     parser.add_argument("--output", type=Path, default=Path("cupyops-demo.png"), metavar="FILE")
 
 
@@ -58,10 +70,17 @@ def _in_unit_range(pixels: np.ndarray) -> np.ndarray:
         raise ValueError(f"expected real pixel values, not {pixels.dtype}")
     if not np.isfinite(pixels).all() or pixels.min() < 0:
         raise ValueError("pixel values must be finite and not negative")
+    return (np.atleast_3d(pixels) / _white_of(pixels)).astype(np.float32)
+
+
+def _white_of(pixels: np.ndarray) -> float:
+    """A mask of 0 and 1 has no scale of its own, and a filter may take floats past theirs."""
     brightest = float(pixels.max())
-    whites = (255, 65535) if pixels.dtype.kind in "ui" else (1, 255, 65535)
-    white = next((level for level in whites if brightest <= level), brightest)
-    return (np.atleast_3d(pixels) / white).astype(np.float32)
+    if brightest <= 1:
+        return 1
+    if pixels.dtype.kind == "f":
+        return 255 if 127 < brightest <= 255 else brightest
+    return next((level for level in (255, 65535) if brightest <= level), brightest)
 
 
 def _print_speed(image: Any, gamma: float) -> None:
@@ -101,11 +120,11 @@ def _print_fusing(batch: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if not find_spec("PIL") or not (arguments.image or find_spec("skimage")):
+        raise RuntimeError("the demo needs two more packages: pip install pillow scikit-image")
     from PIL import Image
 
     gamma = arguments.gamma
-    if not 0 < gamma < float("inf"):
-        raise ValueError(f"--gamma must be a positive number, not {gamma}")
     check_writable(arguments.output)
     image = _in_unit_range(_read(arguments.image))
     try:

@@ -1,4 +1,4 @@
-"""Run a script or a module as python would, under cupyops.accelerate()."""
+"""Run a script, a module or some code as python would, under cupyops.accelerate()."""
 
 import argparse
 import atexit
@@ -13,6 +13,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import get_importer
+from textwrap import dedent
 from types import CodeType, ModuleType
 
 from ..._accelerate.imports import ImportWatch
@@ -23,7 +24,7 @@ _OUR_FRAMES = __name__, "cupyops._fuse.source.modules"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags = "[-h] [--torch] [--fuse] [--report] [--profile]"
-    parser.usage = f"%(prog)s {flags} (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.usage = f"%(prog)s {flags} ([--] SCRIPT | -m MODULE | -c CODE) [ARGS ...]"
     parser.add_argument("--torch", action="store_true", help="accelerate PyTorch too")
     parser.add_argument(
         "--fuse", action="store_true", help="fuse the script and the modules beside it"
@@ -36,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments"
+    )
+    parser.add_argument(
+        "-c", dest="code", nargs=argparse.REMAINDER, help="a program's text and its arguments"
     )
     parser.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
 
@@ -50,22 +54,34 @@ def _starter(arguments: argparse.Namespace, main: ModuleType) -> Callable[[], ob
     if arguments.fuse:
         from ..._fuse.source.imports import fuse_imports_from
         from ..._fuse.source.modules import compile_fused as compiled
+
+    def import_first_from(folder: str) -> None:
+        """In place of the folder that Python chose for this command."""
+        if not sys.flags.safe_path:
+            sys.path[0] = folder
+        fuse_imports_from(folder or os.getcwd())
+
+    # argparse ends a remainder at a `--`, and gives the rest to the script.
     if arguments.module:
         sys.argv = ["-m", *arguments.module[1:], *arguments.script]
-        fuse_imports_from(os.getcwd())
+        import_first_from(os.getcwd())
         return partial(run_module, arguments.module[0])
-    if arguments.module is not None or not arguments.script:
-        raise ValueError("give a script, or -m and a module")
-    sys.argv, path = arguments.script, os.path.abspath(arguments.script[0])
-    own_entries = 0 if sys.flags.safe_path else 1
-    if get_importer(path):  # a folder or a zip file
-        sys.path[:own_entries] = [path]
+    if arguments.code:
+        sys.argv = ["-c", *arguments.code[1:], *arguments.script]
+        import_first_from("")
+        code = dedent(arguments.code[0]) if sys.version_info >= (3, 14) else arguments.code[0]
+        return lambda: exec(compiled(os.fsencode(code), "<string>"), vars(main))
+    argv = arguments.script[1:] if arguments.script[:1] == ["--"] else arguments.script
+    if arguments.module is not None or arguments.code is not None or not argv:
+        raise ValueError("give a script, or -m and a module, or -c and some code")
+    sys.argv, path = argv, os.path.abspath(argv[0])
+    if get_importer(path):  # a folder or a zip file, which comes first even in a safe path
+        sys.path[: not sys.flags.safe_path] = [path]
         fuse_imports_from(path)
         return partial(run_module, "__main__", alter_argv=False)
     source = Path(path).read_bytes()
-    sys.path[:own_entries] = [os.path.dirname(os.path.realpath(path))][:own_entries]
     main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
-    fuse_imports_from(os.path.dirname(os.path.realpath(path)))
+    import_first_from(os.path.dirname(os.path.realpath(path)))
     return lambda: exec(compiled(source, path), vars(main))
 
 
