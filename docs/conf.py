@@ -25,6 +25,7 @@ default_role = "literal"
 myst_heading_anchors = 3
 html_theme = "furo"
 html_title = f"cupyops {release}"
+autodoc_mock_imports = ["cupy"]  # for the base class of cupyops.ndarray
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 

@@ -67,8 +67,8 @@ def edit(path, source):
 
 
 @contextmanager
-def notebook(**variables):
-    """A function that runs a cell, in a shell that has loaded the extension."""
+def notebook(loads_extension=True, **variables):
+    """A function that runs a cell in a new shell."""
     from IPython.core.interactiveshell import InteractiveShell
 
     main = sys.modules["__main__"]
@@ -83,7 +83,8 @@ def notebook(**variables):
     with pytest.MonkeyPatch.context() as patch:
         if EMULATED:  # the stand-ins are where the hooks would go
             patch.setattr("cupyops._accelerate.cupy.hooks.hooks", dict)
-        run("%load_ext cupyops")
+        if loads_extension:
+            run("%load_ext cupyops")
         try:
             yield run
         finally:

@@ -6,12 +6,13 @@ import warnings
 from collections.abc import Callable
 from functools import partial, reduce, update_wrapper
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, overload
 
 from .._accelerate.switch import is_disabled
 from .._fuse.reading.definitions import NoSourceError
 from .._fuse.report import FuseReport, report_of, sites_within
 from .._fuse.source import functions
+from .fuse_types import FusedFunction, FusedMethod, Parameters, Result, TakesCls, TakesSelf
 
 _DEFAULTS = "__defaults__", "__kwdefaults__"
 _OF_A_FUNCTION = *_DEFAULTS, "__code__", "__closure__", "__globals__", "__builtins__"
@@ -130,7 +131,13 @@ if sys.version_info < (3, 12):
         _flags.value |= _HAS_VECTORCALL
 
 
-def fuse(function: Callable[..., Any]) -> Any:
+@overload
+def fuse(function: TakesSelf[Parameters, Result]) -> FusedMethod[Parameters, Result]: ...
+@overload
+def fuse(function: TakesCls[Parameters, Result]) -> FusedFunction[Parameters, Result]: ...
+@overload
+def fuse(function: Callable[Parameters, Result]) -> FusedFunction[Parameters, Result]: ...
+def fuse(function: Any) -> Any:
     """Run a function's element-wise work and reductions on CuPy arrays as few kernels.
 
     The function may have any Python in it. Its meaning does not change, and whatever cannot be
@@ -149,9 +156,14 @@ def fuse(function: Callable[..., Any]) -> Any:
         reason why turns were ``left``, with their count, or 0 if no turn could ever be fused.
 
     Example:
-        >>> import statistics
-        >>> print(cupyops.fuse(statistics.fmean).report())
-        cupyops.fuse has seen no work on CuPy's arrays
+        >>> import cupy
+        >>> @cupyops.fuse
+        ... def lerp(a, b, share):
+        ...     return a + share * (b - a)
+        >>> lerp(cupy.asarray([0.0, 10.0]), cupy.asarray([4.0, 30.0]), 0.25).get()
+        array([ 1., 15.])
+        >>> [(group.calls, group.kernels) for group in lerp.report().groups]
+        [(1, 1)]
     """
     if isinstance(function, Fused):
         return function

@@ -49,13 +49,23 @@ _POWER = Route(POWER, _on_wrapper, "__array_ufunc__")
 
 
 class Power(UfuncMethods):
-    """The type of `power`: a function with a ufunc's methods."""
+    """Raise `x1` to the power `x2`, element by element. It has a ufunc's methods."""
 
     __name__ = "power"
     _numpy = np.power
     _in_double = False
     types: list[str] = [f"{code}{code}->{code}" for code in "bBhHiIlLqQefdFD"]  # noqa: RUF012
     """The loops, in NumPy's notation. bfloat16, which has no letter there, is supported too."""
+
+    def __init__(self) -> None:
+        """For `help` and notebooks, which would otherwise describe the class."""
+        _, *parameters = inspect.signature(Power.__call__).parameters.values()
+        shown = [x.replace(annotation=x.empty) for x in parameters]
+        self.__signature__ = inspect.Signature(
+            [x.replace(default=None) if x.name == "out" else x for x in shown]
+        )
+        details = inspect.cleandoc(Power.__call__.__doc__ or "").partition("\n")[2]
+        self.__doc__ = f"{self.__name__}{self.__signature__}\n\n{self.__doc__}\n{details}"
 
     def __call__(
         self,
@@ -116,19 +126,8 @@ class Power(UfuncMethods):
         )
 
 
-def _showing_out_as_none(function: Any) -> None:
-    signature = inspect.signature(function)
-    shown = (
-        x.replace(default=None) if x.name == "out" else x for x in signature.parameters.values()
-    )
-    function.__signature__ = signature.replace(parameters=[*shown])
-
-
-_showing_out_as_none(Power.__call__)
-
-
 class FloatPower(Power):
-    """The type of `float_power`: `power`, computed in float64 or complex128."""
+    """As `power`, but computed in float64, or in complex128 for complex operands."""
 
     __name__ = "float_power"
     _numpy = np.float_power  # type: ignore[assignment]

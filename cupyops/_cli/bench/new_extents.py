@@ -63,7 +63,7 @@ def _sweep(call: Callable[[int], Any], extents: list[int]) -> float:
 def _seconds(function: Callable[[Array, int], Array], values: Values) -> dict[str, float]:
     array, extents = random_array(values), [*range(_LEAST, max(values.shape))]
     Random(0).shuffle(extents)
-    functions = dict(zip(LIBRARIES, [function, cupyops.fuse(function), function]))
+    functions = dict[str, Any](zip(LIBRARIES, [function, cupyops.fuse(function), function]))
     times: dict[str, list[float]] = {library: [] for library in LIBRARIES}
     for _ in range(2 * _ROUNDS):  # the first half compiles
         for library, own in functions.items():
