@@ -14,6 +14,7 @@ from cupyops._fuse.groups.composites import MAY_BE_EMPTY
 from cupyops._fuse.groups.writes import UNKNOWN_LENGTH
 from cupyops._graph.views import Reshape
 from cupyops._schedule import kernel, paths
+from tools import fuzz
 
 from ..generators.policies import policy
 from ..helpers import assert_same, gpu, host, numbers, outcome
@@ -116,6 +117,24 @@ CUT = {
     "return (row * 2)[n & 3] + 1": kernel.LOOKED_UP,
     "return xp.roll(xp.pad(xp.pad(row, 2, 'edge'), 9, 'reflect'), 1) * 2": paths.SEGMENTED,
 }
+
+
+COPIED_BY_A_NEW_SHAPE = [
+    "x[0] = y[1] * 2; x[1] = 0; return x[:, 0].ravel() + 1",
+    "x[0] = y[1] * 2; x[1] = 0; return x[:, 0].flatten() + 1",
+    "t = (x * 2)[:, 0].ravel(); y[0] = t * 2; y[1] = 0; return t",
+    "t = (x * 2).T.reshape(-1); y[0] = t[:6] * 2; y[1] = 0; return t",
+    "t = x * 2; u = t[:, 0].ravel(); t[0] = 0; y[0] = u * 2; return u + t",
+]
+
+
+@pytest.mark.parametrize("body", COPIED_BY_A_NEW_SHAPE)
+def test_a_new_shape_that_is_a_copy_is_made_in_its_turn(body, numpy_for_kernels):
+    written, logs = program_of(body), []
+    for function in cupyops.fuse(written), written:
+        given = variables(gpu, cupy)
+        logs.append(fuzz.facts_of([function(**given), given["x"], given["y"]]))
+    fuzz.check_agreement(*logs, body)
 
 
 def check_whole(body):

@@ -103,6 +103,15 @@ def test_an_integer_that_changes_is_converted_as_cupy_converts_it(dtype):
     assert fused_turns(check_as_written(program, np.ones(TURNS - 1, dtype))) == TURNS - 1
 
 
+def test_a_column_that_ravel_copies():
+    def program(u, m):
+        for i in range(TURNS):
+            m[i] += u
+            u += m[:, i].ravel() / 99
+
+    check_as_written(program, V, M)
+
+
 def test_the_example():
     fused = check_as_written(wave.shake, np.zeros((TURNS, TURNS)), TURNS)
     assert fused_turns(fused) == TURNS

@@ -90,6 +90,7 @@ class Generator:
                 f"({x}).reshape({self._pick('6, 6', '6, -1', '(-1, 6)', 'k, -1, 6', '6, 1, 6')})",
                 f"({x}).reshape(2, 3, -1).max(1).reshape({self._pick('-1, 1, 6', '2, -1')})[0]",
                 f"{xp}.reshape({xp}.ravel({x})[::-1], (-1, 6))",
+                f"({x})[..., k].{self._pick('ravel()', 'flatten()', 'reshape(-1, 1)')}",
                 f"{xp}.broadcast_to({x}, {self._pick('(6, 6)', '(2, 6, 6)', '(abs(k), 6, 6)')})",
                 f"{xp}.diff({x}, {self._pick(1, 2, 'k')}, {axis}).min({axis}, keepdims=True)",
                 f"{xp}.outer(({x})[0], ({y})[:1])",

@@ -196,8 +196,10 @@ class Functions:
             options = shape.value if shape.is_constant else self._arrays.varying(shape.code)
             return self._view(row, array, shape.code, options)
         host = self._arrays.on_host(array)
-        is_evenly_spaced = program.compute(f"{host.code}._c_contiguous or {host.code}.ndim == 1")
-        if row.rule in RESHAPES and not program.equal(is_evenly_spaced):
+        is_a_view = f"{host.code}._c_contiguous"
+        if row.rule != "ravel":  # which copies even a vector, to make it contiguous
+            is_a_view += f" or {host.code}.ndim == 1"
+        if row.rule in RESHAPES and not program.equal(program.compute(is_a_view)):
             raise DeclinedError("it reshapes an array that is not contiguous, and so may copy it")
         form = f"{self._maker_of(row)}({{}}, *{shape.code})"
         return self._arrays.made_on_host(self._arrays.existing(host), form, shape)
