@@ -122,8 +122,8 @@ def arguments_of(seed: int, call: int, log: list[Any]) -> list[Any]:
     return held + [pick(*choices) for choices in _CHOICES.values()]
 
 
-def source_of(seed: int, sums: bool) -> str:
-    return Generator(Random(seed), sums).program()
+def source_of(seed: int, sums: bool, in_a_loop: bool = False) -> str:
+    return Generator(Random(seed), sums).program(in_a_loop)
 
 
 def function_of(source: str, file: str, log: list[Any]) -> Any:
@@ -182,9 +182,9 @@ def check_agreement(got: list[Any], wanted: list[Any], program: str) -> None:
     assert len(got) == len(wanted), program
 
 
-def check_program(seed: int, on_gpu: bool = True) -> int:
+def check_program(seed: int, on_gpu: bool = True, in_a_loop: bool = False) -> int:
     """Returns the count of fused groups. The order of a sum may differ on a GPU, so it has none."""
-    source = source_of(seed, sums=not on_gpu)
+    source = source_of(seed, not on_gpu, in_a_loop)
     # A power has our bits under accelerate(), as it has in a group.
     with (
         warnings.catch_warnings(action="ignore"),

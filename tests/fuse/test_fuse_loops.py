@@ -13,6 +13,8 @@ import pytest
 import cupyops
 from cupyops._fuse.groups.launching import MORE_MEMORY
 from cupyops._fuse.loop_sites import TOO_FEW
+from cupyops._fuse.report import report_of
+from cupyops._fuse.sites import SITES
 from cupyops._fuse.source.modules import compile_fused
 from examples import wave
 from tools import fuzz, fuzz_loops
@@ -30,6 +32,16 @@ V, M = numbers((TURNS,), "f8"), numbers((TURNS, TURNS), "f8")
 def test_random_loops():
     seeds = range(32 if EMULATED else 4)
     assert sum(fuzz_loops.check_loop(seed, EMULATED) for seed in seeds) > 10 * len(seeds)
+
+
+def test_random_groups_in_a_loop():
+    seeds = range(40 if EMULATED else 4)
+    with fuzz_loops.every_loop_taken():
+        for seed in seeds:
+            fuzz.check_program(seed + 10**6, not EMULATED, in_a_loop=True)
+    files = {f"<program {seed + 10**6}>" for seed in seeds}
+    loops = report_of(x for x in SITES.values() if x.source.file in files).loops
+    assert sum(bool(loop.turns) for loop in loops) >= len(seeds) // 8
 
 
 def swapping(u, v, turns):

@@ -254,8 +254,11 @@ class Generator:
         for _ in range(self._random.randint(1, most)):
             yield from self.statement(depth)
 
-    def program(self) -> str:
-        body = [*self.block(0, 6)]
+    def program(self, in_a_loop: bool = False) -> str:
+        if in_a_loop:
+            body = ["for turn in range(3):", *(f"    {line}" for line in self.block(0, 3))]
+        else:
+            body = [*self.block(0, 6)]
         returned = [self._pick(self._name(), self.expression(1)) for _ in range(3)]
         body.append(f"return {', '.join(returned)}")
         return "\n    ".join([f"def program({_PARAMETERS}):", *body]) + "\n"
