@@ -59,6 +59,7 @@ def test_the_notebook(numpy_for_kernels, capsys):
     with notebook(loads_extension=False) as run:
         for cell in (x for x in cells if x["cell_type"] == "code"):
             run("".join(cell["source"]))
+        run("%cupyops all")  # since the process has other tests' lines too
     printed = capsys.readouterr().out
     for line in "matches NumPy: True", "the same bits: True", "deviation: 1.0":
         assert line in printed

@@ -54,8 +54,9 @@ def interface() -> dict[str, dict[str, list[str]]]:
         "a report": Report,
         "a fused function's report": fuse_report.FuseReport,
     }.items():
-        names[owner] = [field.name for field in fields(kind)]
+        names[owner] = sorted({*_public(kind), *(x.name for x in fields(kind) if x.repr)})
     names["a report's row"], names["a use of accelerate"] = list(Row._fields), _public(Acceleration)
+    names["a fused loop"] = list(fuse_report.LoopRecord._fields)
     names["a fused group"] = list(fuse_report.Group._fields)
     names["a fused function"] = [name for name in vars(Fused) if not name.startswith("_")]
     for name, command in {"bench": bench, "demo": demo, "info": info, "run": run}.items():

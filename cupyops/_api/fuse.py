@@ -148,7 +148,8 @@ def fuse(function: Any) -> Any:
             after a warning.
 
     Returns:
-        The function, with a method ``report()``. The report is readable when printed. Its
+        The function, with a method ``report()``. Printed, the report has one screen of the
+        costliest lines, and its ``in_full()`` gives the text for all of them. Its
         ``groups`` each have a ``file``, a ``first_line`` and a ``last_line``; the ``calls`` that
         were fused and the ``kernels`` in each; what the group was ``ended_by``; the ``cuts``
         between its kernels; and each reason why calls were ``left``, with their count. Its

@@ -28,10 +28,18 @@ class _Cells(ast.NodeTransformer):
             del names[name]
 
 
+def _print_report(line: str) -> None:
+    """What became of each fused line, the costliest first. `%cupyops all` leaves none out."""
+    if line.strip() not in ("", "all"):
+        raise ValueError(f"%cupyops takes `all` or nothing, not `{line}`")
+    report = report_of(SITES.values())
+    print(report.in_full() if line.strip() else report)
+
+
 def load(shell: Any) -> None:
     shell.ast_transformers.append(cells := _Cells(shell))
     shell.events.register("post_execute", cells.drop_parts)
-    shell.register_magic_function(lambda line: print(report_of(SITES.values())), "line", "cupyops")
+    shell.register_magic_function(_print_report, "line", "cupyops")
 
 
 def unload(shell: Any) -> None:

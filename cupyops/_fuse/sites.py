@@ -48,6 +48,11 @@ class Site:
         self._has_seen_arrays = False
         self._guesses_left = MAX_WRONG_GUESSES
 
+    @property
+    def array_bytes(self) -> int:
+        """Of the largest array that it has traced."""
+        return max((x.array_bytes for x in self._variants), default=0)  # type: ignore[attr-defined]
+
     def turn_off(self) -> None:
         """Until its loop starts again; unless it has ever seen a GPU array."""
         # torch.compile traces this, and so it reads a plain flag rather than the Counter.

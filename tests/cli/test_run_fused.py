@@ -113,7 +113,7 @@ x = cupy.ones(9)
 y = x ** 1.5 * 2 + 1
 print(y.get()[0], cupy.fuse(helper.affine)(x, 2).get()[0])
 """
-    status, printed, report = run(code, "--fuse", "--report")
+    status, printed, report = run(code, "--fuse", "--full-report")
     assert (status, printed) == (0, "3.0 3.0\n")
     assert "job.py:12\n  1 call ran as 1 kernel, up to the call of print" in report
 

@@ -127,7 +127,8 @@ def test_wrong_guesses_are_given_up_unless_bits_depend_on_it(exponent, gives_up)
     fused, given = cupyops.fuse(program_of(f"return k(x) ** {exponent} + 1")), variables(gpu, cupy)
     for function in *[lambda x: x] * sites.MAX_WRONG_GUESSES, np.sqrt:
         fused(**given | {"k": function})
-    assert any(x.ended_by == "its return" for x in fused.report().groups) != gives_up
+    fused_with_the_call = [x for x in fused.report().groups if x.calls == 1]
+    assert bool(fused_with_the_call) != gives_up
 
 
 def test_a_global_that_a_call_first_binds_is_not_read_before_it():

@@ -304,11 +304,11 @@ def test_the_report_says_what_ended_each_group(tuned):
     work(gpu(X))
     first = work.__wrapped__.__code__.co_firstlineno + 2
     assert str(work.report()).splitlines() == [
-        f"test_fuse_meaning.py:{first}",
-        f"  1 call ran as 1 kernel, up to the call of host on line {first + 1}",
         f"test_fuse_meaning.py:{first + 2}",
         "  1 call ran as 2 kernels, up to the end of its block",
         "  cut because the target overlaps what is read, so one of them goes through a temporary",
+        f"test_fuse_meaning.py:{first}",
+        f"  1 call ran as 1 kernel, up to the call of host on line {first + 1}",
     ]
 
 

@@ -4,7 +4,7 @@ A fault in one of these often leaves the answer right, since the group then runs
 case also says what the report must show.
 """
 
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import cupy
 import numpy as np
@@ -16,6 +16,7 @@ from cupyops._accelerate.cupy.lowering import UNKNOWN_STRIDES
 from cupyops._accelerate.cupy.reductions import NOT_VECTORS
 from cupyops._fuse.groups import expressions
 from cupyops._fuse.reading.written import is_rewritten
+from cupyops._fuse.report import SCREEN_LINES
 from cupyops._schedule import cuts, kernel
 
 from ..fusing import code_that_runs
@@ -235,7 +236,11 @@ ENDINGS = {
     "t = x * 2; space.u = 1; return t": "`space.u = 1` on line 3",
     "if k: t = x * 2; return t": "the end of its block",
     "return x * 2": "its return",
-    "return id(x * 2 + 1)": "the end of its expression",
+    "return id(x * 2 + 1)": "the call of id",
+    "space.u = x * 2 + 1": "the assignment to `space.u`",
+    "return (x * 2 + 1).get()": "the call of (x * 2 + 1).get",
+    "return [x * i + 1 for i in (1, 2)]": "`[x * i + 1 for i in (1, 2)]`",
+    "if (x * 2).max() > 1: pass": "the test of its value",
 }
 
 
@@ -361,6 +366,36 @@ def test_an_array_and_its_transpose_are_read_once(monkeypatch):
     for body in "x + x.T", "y * x.T + x", "x + y.T", "x[1:, 1:] + x[:-1, :-1].T", "x + x[::-1]":
         check_fused(f"return {body}")
     assert twins[:4] == [1, 2, None, None]
+
+
+def test_the_report_is_one_screen_of_the_costliest_lines():
+    lines = ["t = row * 2 + 1", "id(t)"] * 20
+    lines[30:30] = ["for _ in [0] * 9: t = row * 3 + 1", "id(t)"]
+    (fused := cupyops.fuse(program_of("; ".join(lines))))(**variables(gpu, cupy))
+    short, full = (text.splitlines() for text in (str(fused.report()), fused.report().in_full()))
+    assert "the loop ran step by step" in short[1]
+    assert short[3].startswith("  9 calls ran as 1 kernel")
+    assert (short[:-1], len(short) <= SCREEN_LINES, len(full)) == (full[:22], True, 44)
+    assert short[-1].startswith("11 more cost less")
+
+
+def test_the_report_puts_large_arrays_before_many_small_calls():
+    @cupyops.fuse
+    def work(small, large):
+        for _ in [0, 1]:
+            id(small * 2 + 1)
+        return large[:1] * large[1:2] + 1
+
+    work(gpu(numbers(3)), cupy.broadcast_to(gpu(numbers(3)), (10**8, 3)))
+    assert str(work.report()).splitlines()[1].endswith("up to its return")
+
+
+def test_the_report_spells_a_part_as_the_program_does():
+    body = "return (lambda: space)().missing.sin(x) * 2 + 1"
+    fused = cupyops.fuse(program_of(body))
+    space = SimpleNamespace(missing=SimpleNamespace(sin=lambda x: x))
+    fused(**variables(gpu, cupy) | {"space": space})
+    assert "this call of (lambda: space)().missing.sin cannot" in fused.report().in_full()
 
 
 def test_the_report_counts_calls_in_words():

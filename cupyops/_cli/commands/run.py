@@ -23,7 +23,7 @@ _OUR_FRAMES = __name__, "cupyops._fuse.source.modules"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags = "[-h] [--torch] [--fuse] [--report] [--profile]"
+    flags = "[-h] [--torch] [--fuse] [--report | --full-report] [--profile]"
     parser.usage = f"%(prog)s {flags} ([--] SCRIPT | -m MODULE | -c CODE) [ARGS ...]"
     parser.add_argument("--torch", action="store_true", help="accelerate PyTorch too")
     parser.add_argument(
@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--report", action="store_true", help="print the calls taken and left, at exit"
+    )
+    parser.add_argument(
+        "--full-report", action="store_true", help="as --report, with every line that was fused"
     )
     parser.add_argument(
         "--profile", action="store_true", help="print GPU time by source line, at exit"
@@ -101,14 +104,15 @@ def _start(start: Callable[[], object], main: ModuleType) -> None:
         raise
 
 
-def _report(use: Acceleration, has_torch: bool, fuses: bool) -> None:
+def _report(use: Acceleration, arguments: argparse.Namespace) -> None:
     print(use.report(), file=sys.stderr)
-    if fuses:
+    if arguments.fuse:
         from ..._fuse.report import report_of
         from ..._fuse.sites import SITES
 
-        print(report_of(SITES.values()), file=sys.stderr)
-    if sys.modules.get("torch") and not has_torch:
+        report = report_of(SITES.values())
+        print(report.in_full() if arguments.full_report else report, file=sys.stderr)
+    if sys.modules.get("torch") and not arguments.torch:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
 
 
@@ -146,6 +150,6 @@ def run(arguments: argparse.Namespace) -> Callable[[], None]:
     start = _starter(arguments, main)
     if arguments.profile:
         _profile()
-    if arguments.report:
-        atexit.register(_report, use, arguments.torch, arguments.fuse)
+    if arguments.report or arguments.full_report:
+        atexit.register(_report, use, arguments)
     return partial(_start, start, main)

@@ -20,6 +20,7 @@ from ..._graph.calls import Call
 from ..._graph.table import JOINS, NAMED, OPERATORS, SPECIAL_POWERS, SPELLINGS
 from ..protocol import ITERATORS
 from ..reading.trees import walk
+from ..reading.words import spelt
 from . import attributes
 from .arrays import PARTS, Array, Arrays, DeclinedError, Items, ListItems, Selected
 from .attributes import FACTS
@@ -127,7 +128,7 @@ class Expressions:
             items = self.unpacked(*arguments)
             return [Items([self.program.constant(i), x]) for i, x in enumerate(items)]
         if function is not zip:
-            raise DeclinedError(f"this call of {ast.unparse(node.func)} cannot be fused")
+            raise DeclinedError(f"this call of {spelt(node.func)} cannot be fused")
         return [*map(Items, zip(*map(self.unpacked, arguments)))]
 
     def _listcomp(self, node: ast.ListComp) -> Items:
@@ -297,7 +298,7 @@ class Expressions:
 
     def _call_unknown(self, function: Host, node: ast.Call) -> Any:
         self._guard_unknown(function)
-        raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")
+        raise DeclinedError(f"this call of {spelt(node.func)} cannot be fused")
 
     def _call(self, node: ast.Call) -> Any:
         owner = self.value(node.func.value) if isinstance(node.func, ast.Attribute) else None
@@ -335,4 +336,4 @@ class Expressions:
         elif _works_on_numbers(function) and _are_numbers(arguments) and not keywords:
             code = f"{found.code}({', '.join(x.code for x in arguments)})"
             return self.program.compute_from(code, found, *arguments)
-        raise DeclinedError(f"this call of {ast.unparse(node.func):.40} cannot be fused")
+        raise DeclinedError(f"this call of {spelt(node.func)} cannot be fused")

@@ -136,4 +136,7 @@ class Program:
     def finish(self, *lines: str) -> Variant:
         header = f"def variant({', '.join(x.code for x in self.inputs)}):"
         exec("\n ".join([header, *self._lines, *lines]), self._globals)
-        return self._globals["variant"]
+        variant = self._globals["variant"]
+        arrays = (x for x in self._locals.values() if type(x) is ndarray)
+        variant.array_bytes = max((x.nbytes for x in arrays), default=0)  # for the report
+        return variant

@@ -13,6 +13,7 @@ from ..groups.program import Host
 from ..groups.writes import Writes
 from ..protocol import Source
 from ..reading.loops import statements_within
+from ..reading.words import spelt
 from .arrays import LoopArrays
 from .program import LoopProgram
 from .variables import Carried, Scope, Scopes
@@ -140,4 +141,4 @@ class LoopExpressions(Expressions):
             case _ if isinstance(given := self.whole(node), Host):
                 if is_scalar(given.value) or given.value is None:
                     return compute(f"bool({given.code})")
-        raise DeclinedError(f"`{ast.unparse(node):.40}` is no test of plain values on the host")
+        raise DeclinedError(f"`{spelt(node)}` is no test of plain values on the host")

@@ -26,6 +26,7 @@ from ..groups.statements import trace_statement
 from ..groups.tracer import RENAMED
 from ..protocol import NO_ARRAYS, RETURNED, ForNow, Source, TracedGroup, Variant
 from ..reading.scopes import assigned_names
+from ..reading.words import spelt
 from .arrays import LayoutError
 from .blocks import Block
 from .expressions import LoopExpressions, TraceAgainError
@@ -247,7 +248,7 @@ class _LoopTracer(LoopExpressions):
             callee = Callee(self.program, function, self.file)
         except DeclinedError as error:
             self._guard_unknown(function)
-            name = f"{ast.unparse(node.func):.40}"
+            name = spelt(node.func)
             raise DeclinedError(f"this call of {name} cannot be fused, since {error}") from None
         caller, is_whole = self.scopes[-1], node is self._whole_call
         arguments = [*first, *map(self.loaded, callee.first), *map(self.whole, node.args)]

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from .syntax import first_line_in_words, is_too_deep, names_bound, names_in, names_read, parts
+from .syntax import is_too_deep, names_bound, names_in, names_read, parts
 from .trees import walk
+from .words import spelt
 
 
 def _is_over_a_range(node: ast.For) -> bool:
@@ -58,9 +59,9 @@ def obstacle_in(block: Sequence[ast.stmt], may_return: bool = False) -> str:
         if is_too_deep(node):
             return f"a statement that is nested too deeply on line {node.lineno}"
         if (expressions := _expressions(node, may_return)) is None:
-            return f"`{first_line_in_words(node):.40}` on line {node.lineno}"
+            return f"`{spelt(node)}` on line {node.lineno}"
         if opaque := next(filter(None, map(_opaque, expressions)), None):
-            return f"`{ast.unparse(opaque):.40}` on line {opaque.lineno}"
+            return f"`{spelt(opaque)}` on line {opaque.lineno}"
         inner = [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
         if found := obstacle_in(inner, may_return):
             return found

@@ -7,7 +7,6 @@ A name here only makes a call a candidate. What it refers to is checked when the
 import ast
 import builtins
 from collections.abc import Collection, Iterator
-from copy import copy
 
 from ..._graph.table import FUNCTIONS, JOINS, NAMED, SPECIAL_POWERS, Bits
 from ..protocol import FIRST, ITERATORS
@@ -246,13 +245,6 @@ def is_too_deep(node: ast.AST) -> bool:
         if not level:
             return False
     return True
-
-
-def first_line_in_words(statement: ast.stmt) -> str:
-    head = copy(statement)
-    for block in {"body", "orelse", "handlers", "finalbody", "cases"} & {*head._fields}:
-        setattr(head, block, [])
-    return ast.unparse(head).splitlines()[0]
 
 
 def reads_attributes(node: ast.AST) -> bool:

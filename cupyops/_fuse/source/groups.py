@@ -9,7 +9,6 @@ from ..protocol import FIRST, RETURNED, GroupStep
 from ..reading.syntax import (
     ENOUGH,
     called,
-    first_line_in_words,
     first_opaque,
     is_guess,
     is_operation,
@@ -25,6 +24,7 @@ from ..reading.syntax import (
     worth,
 )
 from ..reading.templates import copied
+from ..reading.words import described, standing_for
 
 Names = Collection[str]
 
@@ -56,20 +56,9 @@ def obstacle(statement: ast.stmt, bound: Names, guessing: bool = False) -> str:
         return "a statement that is nested too deeply"
     expressions = _expressions(statement)
     if expressions is None:
-        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-            return f"the call of {ast.unparse(statement.value.func):.40}"
-        return f"`{first_line_in_words(statement):.40}`"
-    match next(filter(None, (first_opaque(x, bound, guessing) for x in expressions)), None):
-        case None:
-            return ""
-        case ast.Name(id=name):
-            return f"`{name}`, which may be unbound"
-        case ast.Call(func=function):
-            return f"the call of {ast.unparse(function):.40}"
-        case ast.BinOp():
-            return "a matrix product"
-        case other:
-            return f"`{ast.unparse(other):.40}`"
+        return described(statement)
+    opaque = next(filter(None, (first_opaque(x, bound, guessing) for x in expressions)), None)
+    return described(opaque) if opaque else ""
 
 
 def _may_write_by_mask(statement: ast.stmt, numbers: Names, assigned: Names) -> bool:
@@ -206,5 +195,5 @@ def split(
     """
     found = _to_work_out_first(node, bound, numbers)
     first = {f"{FIRST}{number}_{last_word(x)}__": x for number, x in enumerate(found, count)}
-    names = {x: ast.copy_location(ast.Name(name, ast.Load()), x) for name, x in first.items()}
+    names = {x: standing_for(x, name) for name, x in first.items()}
     return copied(node, names), first

@@ -17,7 +17,7 @@ wrong, Python makes the call, and the work on either side of it has sites of its
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -42,6 +42,7 @@ from ..reading.syntax import (
 )
 from ..reading.templates import Releaser, copied, filled, unbinding
 from ..reading.trees import walk
+from ..reading.words import described_as_a_use
 from ..sites import Site, key_of
 from . import chains, gates, groups, loops
 
@@ -80,6 +81,7 @@ class Rewriter(ast.NodeTransformer):
     sites: list[Site] = field(default_factory=list)  # all that it has made
     _shown: ast.stmt | None = None  # a cell's last statement
     _guessed: ast.AST | None = None  # an expression that has had its guess
+    _use: ast.AST = field(default_factory=ast.Pass)  # what takes this expression's value
 
     @classmethod
     def of(cls, tree: ast.Module, code: CodeType, is_late: bool = False) -> "Rewriter":
@@ -111,7 +113,7 @@ class Rewriter(ast.NodeTransformer):
         with self._in(scope):
             if isinstance(node, ast.Lambda):
                 scope.lambdas_code = None if is_given_to_fuse else code  # fuse pickles the original
-                new, _ = self._with_parts(node.body)  # they end with its frame
+                new, _ = self._with_parts(node.body, node)  # they end with its frame
                 node.body = ast.copy_location(new, node.body)
                 return
             scope.liveness = scopes.Liveness(node)
@@ -215,12 +217,12 @@ class Rewriter(ast.NodeTransformer):
                 with self._in(replace(scope, is_class=True, switches=None)):
                     self._arm(node.body)
             case ast.If():
-                node.test, parts = self._with_parts(node.test)
+                node.test, parts = self._with_parts(node.test, node)
                 scope.bound = self._arm(node.body) & self._arm(node.orelse)
                 node.body[:0], node.orelse[:0] = unbinding(parts, node), unbinding(parts, node)
             case ast.For() | ast.AsyncFor() | ast.While():
                 if isinstance(node, ast.While):
-                    node.test, parts = self._with_parts(node.test)
+                    node.test, parts = self._with_parts(node.test, node)
                 self._arm(node.body, names_in(getattr(node, "target", None)))
                 self._arm(node.orelse)
                 node.body[:0], node.orelse[:0] = unbinding(parts, node), unbinding(parts, node)
@@ -241,7 +243,7 @@ class Rewriter(ast.NodeTransformer):
                     self._arm(case.body)
             case ast.Assign() | ast.AugAssign() | ast.AnnAssign() | ast.Return() | ast.Expr():
                 if node.value:
-                    node.value, parts = self._with_parts(node.value)
+                    node.value, parts = self._with_parts(node.value, node)
                 if parts and not (node is self._shown and isinstance(node, ast.Expr)):
                     return _then_unbinding([node], parts)
         return node
@@ -368,11 +370,24 @@ class Rewriter(ast.NodeTransformer):
 
     # ---- Expressions ----
 
-    def _with_parts(self, node: ast.expr) -> tuple[ast.expr, list[str]]:
+    def _used_by(self, use: ast.AST, rewrite: Callable[[Any], Any], node: ast.AST) -> Any:
+        outer, self._use = self._use, use
+        rewritten = rewrite(node)
+        self._use = outer
+        return rewritten
+
+    def generic_visit(self, node: ast.AST) -> Any:
+        obstacle = isinstance(node, ast.expr) and first_opaque(node, self._scope.bound)
+        if not (obstacle and any(is_operation(x, self._scope.numbers) for x in walk(node)[1:])):
+            return super().generic_visit(node)
+        # A copy, since the report needs it as it was written.
+        return self._used_by(copied(obstacle), super().generic_visit, node)
+
+    def _with_parts(self, node: ast.expr, use: ast.AST) -> tuple[ast.expr, list[str]]:
         """A whole expression, rewritten; and the variables that it now binds."""
         parts = list[str]()
         with self._in(replace(self._scope, parts=None if scopes.lists_variables(node) else parts)):
-            return self.visit(node), parts
+            return self._used_by(use, self.visit, node), parts
 
     def visit(self, node: ast.AST) -> Any:
         scope = self._scope
@@ -409,7 +424,10 @@ class Rewriter(ast.NodeTransformer):
         before = len(self._scope.sites)
         as_written = copied(node)  # before its parts are rewritten
         body = self._expression(rest)
-        given = {f"part{i}": self.visit(part) for i, part in enumerate(first.values())}
+        use = first_opaque(as_written, self._scope.bound) or as_written
+        given = {
+            f"part{i}": self._used_by(use, self.visit, x) for i, x in enumerate(first.values())
+        }
         keeping = "".join(f"({name} := ${hole}), " for name, hole in zip(first, given))
         dropping = "".join(f"{name} := None, " for name in first)
         template = f"({keeping}) and ($body, {dropping})[0]"
@@ -419,7 +437,7 @@ class Rewriter(ast.NodeTransformer):
 
     def _site_of(self, node: ast.expr, is_guess: bool = False) -> tuple[Site, str]:
         """With the text of its test."""
-        step = GroupStep([RETURNED], (), "the end of its expression", is_guess)
+        step = GroupStep([RETURNED], (), described_as_a_use(self._use), is_guess)
         (source,) = self._sources([ast.copy_location(ast.Return(node), node)], [step])
         site = self._add(source._replace(may_write=False))
         return site, self._test(site)
@@ -447,11 +465,11 @@ class Rewriter(ast.NodeTransformer):
         bound = scope.bound - {x.target.id for x in walk(node) if isinstance(x, ast.NamedExpr)}
         # Its parts would be the enclosing function's variables, which two generators would share.
         parts = None if isinstance(node, ast.GeneratorExp) else scope.parts
-        inner = replace(scope, bound=bound | own, parts=parts)
+        inner, as_written = replace(scope, bound=bound | own, parts=parts), copied(node)
         with self._in(inner):
             for name in ("elt", "value"):
                 if element := getattr(node, name, None):  # {**d for d in ds} has no value
-                    setattr(node, name, self.visit(element))
+                    setattr(node, name, self._used_by(as_written, self.visit, element))
         return node
 
 
