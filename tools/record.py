@@ -66,7 +66,7 @@ def _processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, nargs="?", help="from `python -m cupyops bench --json`")
+    parser.add_argument("run", type=Path, nargs="?", help="from `cupyops bench --json`")
     parser.add_argument("commit", help="the commit that was measured")
     arguments = parser.parse_args()
     commit = subprocess.check_output(["git", "rev-parse", arguments.commit], text=True).strip()

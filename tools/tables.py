@@ -154,7 +154,7 @@ def results_page() -> str:
     parts = [
         "<!-- Written by python -m tools.figures -->\n",
         "# Results\n",
-        f"Measured by `python -m cupyops bench` on one {machine}, where a copy ran at "
+        f"Measured by `cupyops bench` on one {machine}, where a copy ran at "
         f"{recorded.copy_rate() / 1e9:,.0f} GB/s, "
         f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
         "[Performance](performance.md) has the method.\n",

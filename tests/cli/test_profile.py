@@ -2,6 +2,7 @@
 
 import ctypes
 import operator
+import re
 import struct
 import sys
 from unittest.mock import Mock
@@ -11,11 +12,13 @@ import pytest
 
 import cupyops
 from cupyops._accelerate import refusals
-from cupyops._cli.profile import attribution, cupti, interrupts, report
+from cupyops._cli.profile import attribution, cupti, interrupts, report, timeline
+from cupyops._cli.profile.advice import Times
 from cupyops._cli.profile.attribution import LEFT, NOT_OURS, TAKEN, Origin
 from cupyops._runtime import cache
 from cupyops._runtime.driver import runtime
 
+from ..conftest import EMULATED
 from ..helpers import gpu, numbers, outcome, python
 
 PROGRAM = """import cupy
@@ -28,6 +31,7 @@ for _ in range(9):
     x[1:] += x[:-1]
 x.get()
 """
+HALF_A_SECOND = 10**18, 10**18 + 5 * 10**8
 
 
 @pytest.mark.gpu
@@ -35,6 +39,8 @@ def test_each_line_of_a_program_has_its_fate(tmp_path):
     (script := tmp_path / "program.py").write_text(PROGRAM)
     done = python("-m", "cupyops", "run", "--profile", script)
     assert done.returncode == 0, done.stderr
+    wall, busy, compiling = map(float, re.findall(r"([\d.]+) s\b", done.stderr)[:3])
+    assert 0 < busy < wall > compiling
     for line, fate in {
         4: "taken",
         5: "never ours: matrix products",
@@ -76,8 +82,8 @@ def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
         exec(compile(program, "program.py", "exec"), names)
     cache.clear()
     for correlation, name in ((1, "map"), (2, "own"), (5000, "sm90_gemm"), (5000, "nvjet")):
-        work.finished(correlation, name, 0.5)
-    work.finished(10**6, "cupy_cub_sum_pass1", 0.5)
+        work.finished(correlation, name, *HALF_A_SECOND)
+    work.finished(10**6, "cupy_cub_sum_pass1", *HALF_A_SECOND)
     assert work.totals() == {
         Origin("program.py", 1, TAKEN): (0.5, 1),
         Origin("program.py", 2, LEFT, refusals.NOT_PLAIN): (0.5, 1),
@@ -108,7 +114,7 @@ def test_records_are_read_as_cupti_lays_them_out():
     }
     for record, wanted in records.items():
         memory = ctypes.create_string_buffer(record)
-        assert cupti.parse(ctypes.addressof(memory)) == (7, wanted, 2e-6)
+        assert cupti.parse(ctypes.addressof(memory)) == (7, wanted, 500, 2500)
 
 
 def test_a_missing_library_is_named(monkeypatch):
@@ -116,30 +122,74 @@ def test_a_missing_library_is_named(monkeypatch):
     assert "pip install" in outcome(cupti.load)[1]
 
 
+ON_THE_GPU, ON_THE_HOST = Times(2, 1.2, 0.5, 1), Times(20, 18, 0.5, 1)
+
+
 @pytest.mark.parametrize(
-    ("fate", "reason", "launches", "advice"),
+    ("origin", "times", "wanted"),
     [
-        (TAKEN, "", 1, "can take much"),
-        (TAKEN, "", 10**6, "Python sets the pace"),
-        (LEFT, "its kernel was still compiling", 1, "The next run"),
-        (LEFT, refusals.OVERLAP, 1, "Much was left"),
-        (NOT_OURS, "FFTs", 1, "can take little"),
-        (NOT_OURS, "transfers to or from the host", 1, "Keep the arrays on the GPU"),
+        ((TAKEN,), ON_THE_GPU, ["The GPU sets the pace", "can take much", "Try `run --fuse` too"]),
+        ((TAKEN,), ON_THE_HOST, ["The host sets the pace", "of a whole loop"]),
+        ((LEFT, "its kernel was still compiling"), ON_THE_GPU, ["can take much", "The next run"]),
+        ((LEFT, refusals.OVERLAP), ON_THE_GPU, ["Much was left"]),
+        ((NOT_OURS, "FFTs"), ON_THE_GPU, ["can take little"]),
+        ((NOT_OURS, "transfers to or from the host"), ON_THE_HOST, ["Keep the arrays on the GPU"]),
+        ((TAKEN, "", "own.tools.mix"), ON_THE_HOST, ["  in own.tools.mix\n", "inside own, but"]),
     ],
 )
-def test_the_report_says_what_to_do(fate, reason, launches, advice):
+def test_the_report_says_what_to_do(origin, times, wanted):
     lesser = {Origin("other.py", 1, NOT_OURS, "other kernels"): (0.1, 1)}
-    text = report.text(lesser | {Origin(__file__, 1, fate, reason): (0.9, launches)})
-    first, source = map(operator.methodcaller("split"), text.splitlines()[1:3])
-    assert first[:4] == ["900.00", "90%", f"{launches:,}", "test_profile.py:1"]
+    text = report.text(lesser | {Origin(__file__, 1, *origin): (0.9, 1000)}, times, False)
+    first, source = map(operator.methodcaller("split"), text.splitlines()[5:7])
+    assert first[:4] == ["900.00", "90%", "1,000", "test_profile.py:1"]
     assert " ".join(source) == f'"""{__doc__}"""'
-    assert advice in text
+    assert [words for words in wanted if words not in text] == []
+    assert ("Try `run --fuse`" in text) == (origin == (TAKEN,) or "The next run" in wanted)
+
+
+def test_the_report_opens_with_the_times():
+    text = report.text({Origin("own.py", 1, TAKEN): (1, 1)}, ON_THE_GPU, True)
+    assert text.splitlines()[:2] == [
+        "The program ran for 2.000 s.",
+        "The GPU was busy for 1.000 s (50%), and compiling took 0.500 s (25%).",
+    ]
+
+
+def test_work_in_an_installed_package_names_its_function_and_the_users_line():
+    library = {"__name__": "own.tools", "sys": sys, "origin_of": attribution.origin_of}
+    source = "def inner(): return origin_of(sys._getframe())\ndef outer(): return inner()"
+    exec(compile(source, "/site-packages/own/tools.py", "exec"), library)
+    origin = library["outer"]()
+    assert (origin.file, origin.function) == (__file__, "own.tools.inner")
+
+
+def test_work_on_several_streams_at_once_counts_once(monkeypatch):
+    monkeypatch.setattr(timeline, "_MAX_PENDING", 4)
+    line, start = timeline.Timeline(), 10**18
+    for turn in range(start, start + 1000, 10):
+        line.add(turn + 2, turn + 5), line.add(turn, turn + 3)
+    assert line.length() == 500
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import sys; assert 'numpy' not in sys.modules", "did not import CuPy"),
+        ("import cupy", "found no GPU"),
+    ],
+)
+def test_a_profile_that_cannot_be_made_says_why(code, cause):
+    if "cupy" in code and not EMULATED:
+        pytest.skip("there is a GPU")
+    done = python("-m", "cupyops", "run", "--profile", "-c", code)
+    (message,) = done.stderr.splitlines()
+    assert (done.returncode, message[:20], cause in message) == (0, "There is no profile,", True)
 
 
 def test_a_fused_kernel_that_the_programs_own_frame_launched_is_taken():
     work = attribution.Attribution()
     work.queued(1)
-    work.finished(1, "_Z3mapI12add_0f1e2d3c6LinearILi4EEJ5DenseIfEEEv7PlannedIT0_JDpT1_EE", 0.5)
+    work.finished(1, "_Z3mapI12add_0f1e2d3c6LinearILi4EEJ5DenseIfEEEv7PlannedIT0_JDpT1_EE", 1, 2)
     assert [origin.fate for origin in work.totals()] == [TAKEN]
 
 

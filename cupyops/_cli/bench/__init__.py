@@ -1,1 +1,1 @@
-"""The benchmark behind `python -m cupyops bench` and the asv dashboard."""
+"""The benchmark behind `cupyops bench` and the asv dashboard."""

@@ -1,1 +1,1 @@
-"""The commands of `python -m cupyops`."""
+"""The commands of `cupyops`."""

@@ -7,7 +7,6 @@ import os
 import runpy
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
@@ -16,7 +15,6 @@ from pkgutil import get_importer
 from textwrap import dedent
 from types import CodeType, ModuleType
 
-from ..._accelerate.imports import ImportWatch
 from ..._accelerate.switch import Acceleration, is_disabled
 
 _OUR_FRAMES = __name__, "cupyops._fuse.source.modules"
@@ -116,29 +114,6 @@ def _report(use: Acceleration, arguments: argparse.Namespace) -> None:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
 
 
-def _profile() -> None:
-    from ..profile import attribution, cupti, report
-
-    work = attribution.Attribution()
-    tracer = cupti.Tracer(work.queued, work.finished)
-
-    def start() -> None:
-        try:
-            tracer.start()
-        except RuntimeError as error:  # which must not fail the program's import
-            print(f"cupyops {error}", file=sys.stderr)
-
-    ImportWatch("cupy", start)  # by then the program has chosen its GPUs
-
-    @atexit.register
-    def finish() -> None:
-        if cupy := sys.modules.get("cupy"):
-            with suppress(RuntimeError):  # after a kernel's fault, the work before it still counts
-                cupy.cuda.runtime.deviceSynchronize()
-        tracer.stop()
-        print(report.text(work.totals()), file=sys.stderr)
-
-
 def run(arguments: argparse.Namespace) -> Callable[[], None]:
     """Returns the program, whose errors are not this command's to explain."""
     if arguments.torch and not find_spec("torch"):
@@ -149,7 +124,9 @@ def run(arguments: argparse.Namespace) -> Callable[[], None]:
     vars(main)["__builtins__"] = builtins
     start = _starter(arguments, main)
     if arguments.profile:
-        _profile()
+        from ..profile.session import Session
+
+        Session(arguments.fuse)
     if arguments.report or arguments.full_report:
         atexit.register(_report, use, arguments)
     return partial(_start, start, main)

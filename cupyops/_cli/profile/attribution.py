@@ -8,6 +8,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from .cupti import MEMCPY, TRANSFER
+from .timeline import Timeline
 
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
 _LAUNCHES = "cupyops._runtime.generated"  # the module of every function that launches
@@ -32,11 +33,16 @@ class Origin(NamedTuple):
     line: int
     fate: str
     reason: str = ""
+    function: str = ""  # of an installed package, if that did the work for the line
+
+    @property
+    def package(self) -> str:
+        return self.function.partition(".")[0]
 
 
 def origin_of(frame: FrameType | None) -> Origin:
     """The innermost line outside installed packages; or failing that, outside array libraries."""
-    fate, reason, found = NOT_OURS, "", ("<no Python line>", 0)
+    fate, reason, function, found = NOT_OURS, "", "", ("<no Python line>", 0)
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         package = module.partition(".")[0]
@@ -45,11 +51,13 @@ def origin_of(frame: FrameType | None) -> Origin:
         elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
             fate, reason = LEFT, frame.f_locals["reason"]
         elif package not in _ARRAY_LIBRARIES and code.co_name != _ON_THE_WAY_TO_CUPY:
-            if "-packages" not in code.co_filename and package not in sys.stdlib_module_names:
-                return Origin(code.co_filename, frame.f_lineno, fate, reason)
+            if "-packages" in code.co_filename:
+                function = function or f"{module}.{code.co_qualname}"
+            elif package not in sys.stdlib_module_names:
+                return Origin(code.co_filename, frame.f_lineno, fate, reason, function)
             found = found if found[1] else (code.co_filename, frame.f_lineno)
         frame = frame.f_back
-    return Origin(*found, fate, reason)
+    return Origin(*found, fate, reason, function)
 
 
 def kind_of_work(kernel: str) -> str:
@@ -65,6 +73,7 @@ class Attribution:
         self._by_correlation = array("I")  # a dict would outgrow a long program's own memory
         self._seconds = defaultdict[tuple[int, str], float](float)
         self._launches = Counter[tuple[int, str]]()
+        self._busy, self._first, self._last = Timeline(), 0, 0
 
     def queued(self, correlation: int) -> None:
         known, numbers = self._by_correlation, self._numbers
@@ -72,11 +81,21 @@ class Attribution:
             known.frombytes(bytes(known.itemsize * (correlation + 1)))
         known[correlation] = numbers.setdefault(origin_of(sys._getframe()), len(numbers))
 
-    def finished(self, correlation: int, kernel: str, seconds: float) -> None:
+    def finished(self, correlation: int, kernel: str, start: int, end: int) -> None:
+        """The times are in nanoseconds."""
         known = self._by_correlation
         key = known[correlation] if correlation < len(known) else 0, kernel
-        self._seconds[key] += seconds
+        self._seconds[key] += (end - start) / 1e9
         self._launches[key] += 1
+        self._busy.add(start, end)
+        self._first, self._last = min(self._first or start, start), max(self._last, end)
+
+    def busy_seconds(self) -> float:
+        return self._busy.length() / 1e9
+
+    def elapsed_seconds(self) -> float:
+        """From the start of the first work to the end of the last."""
+        return (self._last - self._first) / 1e9
 
     def totals(self) -> dict[Origin, tuple[float, int]]:
         """Seconds and launches. For work that was never ours, the reason is its kind."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from itertools import product
+from time import perf_counter
 
 from .interrupts import raise_after_callbacks
 
@@ -38,8 +39,8 @@ def load() -> ctypes.CDLL:
         ) from error
 
 
-def parse(record: int) -> tuple[int, str, float]:
-    """The correlation number, name and seconds of the activity record at this address."""
+def parse(record: int) -> tuple[int, str, int, int]:
+    """The correlation number, name, and first and last nanosecond of the record at this address."""
     kind = c_uint32.from_address(record).value
     if kind == _KERNEL:
         name = (c_char_p.from_address(record + _KERNEL_NAME).value or b"").decode()
@@ -47,7 +48,7 @@ def parse(record: int) -> tuple[int, str, float]:
         copy_kind = ctypes.c_uint8.from_address(record + _COPY_KIND).value
         name = TRANSFER if kind == _MEMCPY and copy_kind != _WITHIN_A_DEVICE else MEMCPY
     start, end = (c_uint64.from_address(record + offset).value for offset in (_START, _END))
-    return c_uint32.from_address(record + _CORRELATION[kind]).value, name, (end - start) / 1e9
+    return c_uint32.from_address(record + _CORRELATION[kind]).value, name, start, end
 
 
 class Tracer:
@@ -57,19 +58,17 @@ class Tracer:
     """
 
     def __init__(
-        self, queued: Callable[[int], None], finished: Callable[[int, str, float], None]
+        self, queued: Callable[[int], None], finished: Callable[[int, str, int, int], None]
     ) -> None:
         self._library, self._queued, self._finished = load(), queued, finished
         self._subscriber = c_void_p()
+        self.own_seconds = 0.0  # by which it has delayed the program
         self._buffers: dict[int, ctypes.Array[c_uint64]] = {}
         self._callbacks = _OnCall(self._called), _OnRequest(self._lend), _OnFull(self._read)
 
     def _call(self, function: str, *arguments: object) -> None:
         if status := getattr(self._library, function)(*arguments):
-            raise RuntimeError(
-                f"cannot profile: {function} gave error {status}. It needs a GPU, with no other "
-                "profiler attached"
-            )
+            raise RuntimeError(f"{function} gave error {status}. Another profiler may be attached")
 
     def start(self) -> None:
         on_call, *for_buffers = self._callbacks
@@ -82,7 +81,7 @@ class Tracer:
                 # A CUPTI that is newer than the driver lists functions that the driver lacks.
                 enabled += not self._library.cuptiEnableCallback(1, self._subscriber, api, function)
         if not enabled:
-            raise RuntimeError("cannot profile: CUPTI could watch none of the driver's functions")
+            raise RuntimeError("CUPTI could watch none of the driver's functions")
         self._call("cuptiActivityRegisterCallbacks", *for_buffers)
         for kind in _KINDS:
             self._call("cuptiActivityEnable", kind)
@@ -97,7 +96,9 @@ class Tracer:
 
     def _called(self, _data: int, _api: int, _function: int, call: int) -> None:
         if not c_uint32.from_address(call).value:  # on the way in
+            start = perf_counter()
             self._queued(c_uint32.from_address(call + _CALL_CORRELATION).value)
+            self.own_seconds += perf_counter() - start
 
     def _lend(
         self, address: "ctypes._Pointer[c_void_p]", *sizes: "ctypes._Pointer[c_size_t]"
@@ -109,7 +110,7 @@ class Tracer:
     def _read(self, _context: int, _stream: int, address: int, _size: int, filled: int) -> None:
         record, advance = c_void_p(), self._library.cuptiActivityGetNextRecord
         while not advance(c_void_p(address), c_size_t(filled), byref(record)) and record.value:
-            correlation, name, seconds = parse(record.value)
-            if seconds > 0:
-                self._finished(correlation, name, seconds)
+            correlation, name, start, end = parse(record.value)
+            if end > start > 0:
+                self._finished(correlation, name, start, end)
         del self._buffers[address]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 from ..sources import FIRST_LINE
@@ -40,6 +41,8 @@ _originals: list[Callable[..., Any]] = []  # CuPy's method, while it is replaced
 # long as loading twenty kernels, and these options cannot change the answer.
 _NO_PART_OF_THE_BUILD = "-I", "-D", "--fmad", "-std", "--std"
 _builds: dict[tuple[str, ...], Any] = {}
+# Each is given the start and the end of any compile that the program waits for.
+told_of_waits: list[Callable[[float, float], None]] = []
 
 
 def _compile(
@@ -54,9 +57,14 @@ def _compile(
     if where is Where.IN_A_WORKER:
         with suppress(workers.FailedError):  # then any error in the source is raised below
             return workers.compile(program, options)
+    start = perf_counter()
     if log_stream is None and where is Where.HERE:  # a log would tell of the header
-        return precompiled.compile(own, program, options)
-    return own(program, options, log_stream)
+        compiled = precompiled.compile(own, program, options)
+    else:
+        compiled = own(program, options, log_stream)
+    for listener in told_of_waits if where is Where.HERE else ():
+        listener(start, perf_counter())
+    return compiled
 
 
 def install() -> Callable[[], None]:
