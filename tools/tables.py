@@ -18,7 +18,12 @@ HEADLINE_SUITES = {
     "elementwise": "element-wise\nwork",
     "reductions": "reductions",
 }
-PROGRAM_GROUPS = {
+_SUITE_LABELS = {
+    "fused": "fused: transposes with arithmetic",
+    "groups": "groups, under `fuse`",
+    "idioms": "idioms, under `fuse`",
+}
+_PROGRAM_GROUPS = {
     "CuPy: ordinary programs on large arrays": "ordinary: *, large",
     "CuPy: the same on small arrays": "ordinary: *, small",
     "CuPy: programs that were chosen for their copies and powers": "cupy: *",
@@ -59,13 +64,13 @@ def _losses(speeds: dict[str, Table]) -> str:
 
 
 def speed_ups(recorded: Recorded, group: str, benchmark: str = "Programs") -> list[float]:
-    """Of the programs whose names match one of PROGRAM_GROUPS."""
+    """Of the programs whose names match one of _PROGRAM_GROUPS."""
     times = recorded.table(benchmark)
     return [truediv(*row.values()) for name, row in times.items() if fnmatch(name, group)]
 
 
 def _program_groups(recorded: Recorded, benchmark: str) -> str:
-    groups = {label: speed_ups(recorded, x, benchmark) for label, x in PROGRAM_GROUPS.items()}
+    groups = {label: speed_ups(recorded, x, benchmark) for label, x in _PROGRAM_GROUPS.items()}
     rows = (
         [label, f"{geometric_mean(x):.2f}", f"{min(x):.2f}"] for label, x in groups.items() if x
     )
@@ -99,7 +104,11 @@ def _suites(recorded: Recorded) -> str:
     speeds, commits = recorded.speeds(), recorded.suite_commits()
     libraries = [x for x in report.LIBRARIES if any(report.column(c, x) for c in speeds.values())]
     rows = (
-        [name, *(_summary(report.column(cases, x)) for x in libraries), f"`{commits[name]}`"]
+        [
+            _SUITE_LABELS.get(name, name),
+            *(_summary(report.column(cases, x)) for x in libraries),
+            f"`{commits[name]}`",
+        ]
         for name, cases in speeds.items()
     )
     return _markdown(["Suite", *libraries, "At commit"], rows)
@@ -114,7 +123,7 @@ def _cases(cases: Table) -> str:
     return _markdown(["Case", *libraries], rows)
 
 
-def survey_cell(recorded: Recorded, group: str, library: str) -> str:
+def _survey_cell(recorded: Recorded, group: str, library: str) -> str:
     speeds = recorded.survey()
     found = [speeds.get((group, summary, library)) for summary in report.SURVEY_SUMMARIES]
     return " / ".join(f"{speed:.1f}" for speed in found if speed)
@@ -125,7 +134,7 @@ def _survey(recorded: Recorded) -> str:
     in_graphs = [x for x in report.SURVEY_COLUMNS if x != report.EAGER]
     libraries = [x for x in in_graphs if any(x == own for _, own in surveyed)]
     rows = (
-        [group, *(survey_cell(recorded, group, x) for x in libraries)]
+        [group, *(_survey_cell(recorded, group, x) for x in libraries)]
         for group in report.SURVEY_GROUPS
     )
     return _markdown(["Arrays", *libraries], rows)
