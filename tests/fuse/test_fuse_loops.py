@@ -201,6 +201,18 @@ def test_methods_and_the_attributes_that_they_set():
     assert fused_turns(check_as_written(bouncing, V, V[::-1])) == TURNS
 
 
+def test_an_attribute_keeps_its_array_through_the_steps_before_it_is_next_read():
+    def program(u, v):
+        spring = Spring(u * 2, v)
+        for _ in range(TURNS):
+            for _ in range(3):
+                u = u / 2 + v
+            u, spring.x = spring.x, u
+        return u, spring.x
+
+    assert fused_turns(check_as_written(program, V, V[::-1])) == TURNS
+
+
 def test_a_called_function_that_changes_is_read_again(monkeypatch):
     check_as_written(bouncing, V, V)
     monkeypatch.setattr(Spring.force, "__defaults__", (5.0,))

@@ -65,6 +65,9 @@ class _LoopTracer(LoopExpressions):
         self._limits = [0]  # the most rows in a piece, once that is known
         self._statements_left = MAX_STATEMENTS
         self._whole_call: ast.expr | None = None  # one that is all of this statement's value
+        # An attribute is carried only from where it is first used. Before that, this has the root
+        # of what an earlier turn left in it.
+        self._attribute_roots = {x: self.program.here("0") for x in sorted(lessons.set_attributes)}
 
     # ---- Groups ----
 
@@ -80,7 +83,8 @@ class _LoopTracer(LoopExpressions):
         return not all(root.isdigit() for root in roots)
 
     def _end_group(self) -> None:
-        arrays, held = self.arrays, list[str]()
+        arrays = self.arrays
+        held = [root for name, root in self._attribute_roots.items() if name not in self.owners]
         if not self.scopes[-1].can_end_a_group:
             raise DeclinedError("it has a loop or a branch, and is called within an expression")
         if not (self._source.may_have_own_bits or calls.have_library_bits(arrays.nodes)):
@@ -168,6 +172,9 @@ class _LoopTracer(LoopExpressions):
         self._end_group()
         scope.may_return, scope.unread = could_return, ()
         is_steady = self._blocks.pop().end_turn()
+        for name in self.owners:
+            root = holding_of(self.attributes.names[name], self.arrays).root
+            self.program.here(root, self._attribute_roots[name])
         if not self._blocks:
             self.program.do(f"if len(rows) >= {self.program.constant(self._limits).code}[1]: break")
         block.close()
