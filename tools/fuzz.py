@@ -182,9 +182,17 @@ def check_agreement(got: list[Any], wanted: list[Any], program: str) -> None:
     assert len(got) == len(wanted), program
 
 
+def _without_signs(facts: list[Any]) -> list[Any]:
+    return [
+        np.asarray(abs(x)) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+        for x in facts
+    ]
+
+
 def check_program(seed: int, on_gpu: bool = True, in_a_loop: bool = False) -> int:
     """Returns the count of fused groups. The order of a sum may differ on a GPU, so it has none."""
     source = source_of(seed, not on_gpu, in_a_loop)
+    program = f"seed {seed}:\n{source}"
     # A power has our bits under accelerate(), as it has in a group.
     with (
         warnings.catch_warnings(action="ignore"),
@@ -192,7 +200,12 @@ def check_program(seed: int, on_gpu: bool = True, in_a_loop: bool = False) -> in
         cupyops.accelerate("cupy") if on_gpu and "**" in source else nullcontext(),
     ):
         (wanted, _), (got, groups) = (_outcome(source, seed, fused) for fused in (False, True))
-    check_agreement(got, wanted, f"seed {seed}:\n{source}")
+        if on_gpu and re.search(r"\.(max|min)\(", source) and not all(map(_agree, got, wanted)):
+            # Of zeros with both signs, CuPy's extreme is either. That of accelerate() is fixed.
+            check_agreement(_without_signs(got), _without_signs(wanted), program)
+            with cupyops.accelerate("cupy"):
+                (wanted, _), (got, _) = (_outcome(source, seed, fused) for fused in (False, True))
+    check_agreement(got, wanted, program)
     return groups
 
 

@@ -92,7 +92,7 @@ def test_the_work_after_such_a_call_joins_the_statements_that_follow(statement):
 
 
 def test_a_reduction_of_such_a_calls_result_is_fused():
-    (group,) = run_both("return id(t := xp.sum(note(x) * 2, 1)) and t")
+    (group,) = run_both("return id(t := xp.sum(note(n) * 2, 1)) and t")
     assert (group.calls, group.kernels, group.left) == (1, 1, ())
 
 
