@@ -1,8 +1,8 @@
 """The manual's page of results, as tables that read well in a clone."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
-from functools import partial
 from operator import truediv
 from statistics import geometric_mean
 
@@ -101,17 +101,16 @@ def _drawn_cases(recorded: Recorded, benchmark: str, title: str) -> str:
 
 
 def _suites(recorded: Recorded) -> str:
-    speeds, commits = recorded.speeds(), recorded.suite_commits()
+    speeds = recorded.speeds()
     libraries = [x for x in report.LIBRARIES if any(report.column(c, x) for c in speeds.values())]
     rows = (
         [
             _SUITE_LABELS.get(name, name),
             *(_summary(report.column(cases, x)) for x in libraries),
-            f"`{commits[name]}`",
         ]
         for name, cases in speeds.items()
     )
-    return _markdown(["Suite", *libraries, "At commit"], rows)
+    return _markdown(["Suite", *libraries], rows)
 
 
 def _cases(cases: Table) -> str:
@@ -149,24 +148,34 @@ def _in_place(recorded: Recorded) -> str:
     return _markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
 
 
-def _heading(recorded: Recorded, title: str, benchmark: str, words: str = "") -> str:
-    return f"## {title}\n\nAt commit `{recorded.commit(benchmark)}`. {words}".rstrip() + "\n"
+def _measured_at(commits: dict[str, str]) -> str:
+    """From each part's name to its commit. A release measures them all at one."""
+    (usual, _), *others = Counter(commits.values()).most_common()
+    exceptions = [
+        f"{', '.join(name for name, own in commits.items() if own == other)} at `{other}`"
+        for other, _ in others
+    ]
+    but = f", but for these: {'; '.join(exceptions)}" if others else ""
+    return f"The figures are those of commit `{usual}`{but}."
+
+
+def _of_suites(recorded: Recorded) -> dict[str, str]:
+    return {f"`{suite}`": commit for suite, commit in recorded.suite_commits().items()}
 
 
 def results_page() -> str:
     recorded, h200 = Recorded(), Recorded("H200", with_peers=False)
-    speeds, facts = recorded.speeds(), recorded.facts
+    speeds, facts, commits = recorded.speeds(), recorded.facts, _of_suites(recorded)
     machine = facts.pop("machine").replace("-", " ")
     cold = {work: {"cupyops": seconds} for (work,), seconds in recorded.values("FirstCall").items()}
-    heading = partial(_heading, recorded)
+
+    def heading(title: str, benchmark: str = "", words: str = "") -> str:
+        """A suite's section needs no benchmark, since its commit is known already."""
+        if benchmark:
+            commits[f'"{title}"'] = recorded.commit(benchmark)
+        return f"## {title}\n\n{words}".rstrip() + "\n"
 
     parts = [
-        "<!-- Written by python -m tools.figures -->\n",
-        "# Results\n",
-        f"Measured by `cupyops bench` on one {machine}, where a copy ran at "
-        f"{recorded.copy_rate() / 1e9:,.0f} GB/s, "
-        f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
-        "[Performance](performance.md) has the method.\n",
         "## Suites\n\nPercent of the memory limit: geometric mean / worst case.\n",
         _suites(recorded),
         heading(
@@ -176,24 +185,24 @@ def results_page() -> str:
             "geometric mean / tenth percentile / worst case.",
         ),
         _survey(recorded),
-        heading("Element-wise work", "Elementwise", f"{_PERCENT} {_ACCELERATED}"),
+        heading("Element-wise work", words=f"{_PERCENT} {_ACCELERATED}"),
         _cases(speeds["elementwise"]),
         _drawn_cases(recorded, "UfuncSurvey", "300 random ufuncs, dtypes and layouts"),
-        heading("Reductions", "Reductions", f"{_PERCENT} {_ACCELERATED}"),
+        heading("Reductions", words=f"{_PERCENT} {_ACCELERATED}"),
         _cases(speeds["reductions"]),
         _drawn_cases(
             recorded, "ReductionSurvey", "300 random reductions, dtypes, axes and layouts"
         ),
-        heading("Fused expressions", "Groups", f"{_PERCENT} The first column is under `fuse`."),
+        heading("Fused expressions", words=f"{_PERCENT} The first column is under `fuse`."),
         _cases(speeds["groups"]),
-        heading("Fused idioms", "Idioms", f"{_PERCENT} The first column is under `fuse`."),
+        heading("Fused idioms", words=f"{_PERCENT} The first column is under `fuse`."),
         _cases(speeds["idioms"]),
-        heading("Masks, gaps and mixed orders", "Awkward", _PERCENT),
+        heading("Masks, gaps and mixed orders", words=_PERCENT),
         _cases(speeds["awkward"]),
         _scaled(recorded.table("Chains"), "float32, ms", 1e3),
-        heading("Arithmetic on the way", "Fused", _PERCENT),
+        heading("Arithmetic on the way", words=_PERCENT),
         _cases(speeds["fused"]),
-        heading("In place", "InPlace"),
+        heading("In place"),
         _in_place(recorded),
         "## Where we lose\n\nThe cases in which a peer is ahead by more than a tenth of a point.\n",
         _losses(speeds),
@@ -235,9 +244,19 @@ def results_page() -> str:
         _scaled(recorded.table("JaxJit"), "One operation, µs", 1e6),
         heading("Streaming from the host", "Streamed"),
         _scaled(recorded.table("Streamed"), "4 GiB, seconds", 1),
-        _heading(h200, "On an H200", "Survey"),
-        f"A copy ran at {h200.copy_rate() / 1e9:,.0f} GB/s.\n",
+        heading("On an H200"),
+        f"A copy ran at {h200.copy_rate() / 1e9:,.0f} GB/s. "
+        f"{_measured_at(_of_suites(h200) | {'the survey': h200.commit('Survey')})}\n",
         _survey(h200),
         _suites(h200),
     ]
-    return "\n".join(parts)
+    opening = [
+        "<!-- Written by python -m tools.figures -->\n",
+        "# Results\n",
+        f"Measured by `cupyops bench` on one {machine}, where a copy ran at "
+        f"{recorded.copy_rate() / 1e9:,.0f} GB/s, "
+        f"with {', '.join(f'{name} {version}' for name, version in facts.items())}. "
+        "[Performance](performance.md) has the method.\n",
+        f"{_measured_at(commits)}\n",
+    ]
+    return "\n".join(opening + parts)
