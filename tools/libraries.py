@@ -20,6 +20,7 @@ from . import outside
 
 Workload: TypeAlias = Callable[[], Any]
 
+ENVIRONMENT = {"SCIPY_ARRAY_API": "1"}  # which SciPy reads as each worker imports it
 _TOLERANCE = 1e-3  # float32 sums in another order, through some steps of a solver
 
 
@@ -137,7 +138,7 @@ WORKLOADS = {
 @cache
 def _runs(name: str) -> dict[str, outside.Run]:
     return dict.fromkeys(
-        [outside.STOCK, "`accelerate()`"], partial(outside.timed, WORKLOADS[name]())
+        [outside.STOCK, outside.ACCELERATED], partial(outside.timed, WORKLOADS[name]())
     )
 
 
@@ -158,7 +159,7 @@ def main() -> None:
     names = parser.parse_args().workloads or list(WORKLOADS)
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    os.environ["SCIPY_ARRAY_API"] = "1"  # which SciPy reads as each worker imports it
+    os.environ.update(ENVIRONMENT)
     print(outside.table(names, in_workers(_check, _seconds, [(name,) for name in names])))
 
 

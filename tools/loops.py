@@ -7,14 +7,13 @@ import inspect
 import os
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import cupyops
 from cupyops._cli.bench import processes
 from cupyops._cli.bench.throughput import in_workers
 
@@ -22,15 +21,12 @@ from . import loop_programs, outside
 
 NAMES = [program.__name__ for program in loop_programs.PROGRAMS]
 _FIRST_RUNS = 5
-_FUSED = "Fused as well"
 _COMMANDS = {outside.STOCK: "plain", "`run --fuse`": "fused"}
 
 
 @cache
 def _runs(name: str) -> dict[str, outside.Run]:
-    make = getattr(loop_programs, name)
-    programs = {outside.STOCK: make(), "`accelerate()`": make(), _FUSED: cupyops.fuse(make)()}
-    return {mode: partial(outside.timed, program) for mode, program in programs.items()}
+    return outside.runs_of(getattr(loop_programs, name))
 
 
 def _check(name: str) -> None:

@@ -34,7 +34,7 @@ OTHER_ALGORITHMS = {
     "spmv": "reads all of the matrix for each row",
     "trmm": "is one matrix product, in place of two loops",
 }
-_MODES = outside.STOCK, "`accelerate()`", "Fused as well"
+_MODES = outside.STOCK, outside.ACCELERATED, outside.FUSED
 
 
 @cache
@@ -68,7 +68,7 @@ def _in_jax(checkout: Path, name: str) -> outside.Run:
     return partial(outside.timed, lambda: jax.block_until_ready(function(*kept)))
 
 
-def _runs(checkout: Path, name: str, with_jax: bool) -> dict[str, outside.Run]:
+def runs_of(checkout: Path, name: str, with_jax: bool) -> dict[str, outside.Run]:
     function, given = load(checkout, name)
     kept = [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in given]
 
@@ -82,14 +82,14 @@ def _runs(checkout: Path, name: str, with_jax: bool) -> dict[str, outside.Run]:
 
 
 def _check(checkout: Path, name: str, with_jax: bool) -> None:
-    outside.check(name, runs := _runs(checkout, name, with_jax))
+    outside.check(name, runs := runs_of(checkout, name, with_jax))
     if with_jax:
         runs[outside.JAX]()  # which compiles it
     release_memory()
 
 
 def _seconds(checkout: Path, name: str, with_jax: bool) -> dict[str, float]:
-    seconds = outside.warm_seconds(_runs(checkout, name, with_jax))
+    seconds = outside.warm_seconds(runs_of(checkout, name, with_jax))
     release_memory()
     return seconds
 

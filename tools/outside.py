@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from statistics import geometric_mean, median
 from time import perf_counter
 from typing import Any, TypeAlias
@@ -12,7 +13,8 @@ import numpy as np
 import cupyops
 from cupyops._cli.bench.timing import settle_accelerated, wait_for_device
 
-STOCK, JAX = "stock", "`jax.jit`, rewritten by hand"  # every other mode is under accelerate()
+STOCK, JAX = "stock", "`jax.jit`, rewritten by hand"
+ACCELERATED, FUSED = "`accelerate()`", "Fused as well"  # both of which run under accelerate()
 # It gives a run's seconds and its arrays.
 Run: TypeAlias = Callable[[], tuple[float, list[Any]]]
 
@@ -29,12 +31,25 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, list[An
     return seconds, [x for x in (*results, *arguments) if isinstance(x, cupy.ndarray)]
 
 
+def runs_of(make: Callable[..., Any], *arguments: Any) -> dict[str, Run]:
+    """Of the program that it returns."""
+    plain, fused = make(*arguments), cupyops.fuse(make)(*arguments)
+    programs = {STOCK: plain, ACCELERATED: plain, FUSED: fused}
+    return {mode: partial(timed, program) for mode, program in programs.items()}
+
+
+def warm_up(runs: Mapping[str, Run]) -> list[list[Any]]:
+    """Returns the arrays of stock CuPy's run, and then those of each of ours."""
+    wanted = runs[STOCK]()[1]
+    with cupyops.accelerate("cupy"):
+        ours = (run for mode, run in runs.items() if mode in (ACCELERATED, FUSED))
+        return [wanted, *(settle_accelerated(run)[1] for run in ours)]
+
+
 def check(name: str, runs: Mapping[str, Run], tolerance: float = 1e-6) -> None:
     """It also warms each run up. The `tolerance` is a share of each array's largest element."""
-    wanted = runs[STOCK]()[1]
-    for run in (run for mode, run in runs.items() if mode not in (STOCK, JAX)):
-        with cupyops.accelerate("cupy"):
-            got = settle_accelerated(run)[1]
+    wanted, *results = warm_up(runs)
+    for got in results:
         for ours, theirs in zip(got, wanted, strict=True):
             # The last bits of powers and sums may differ, and the largest terms' set the error.
             scale = float(cupy.nanmax(abs(theirs))) if theirs.dtype.kind in "fc" else 0

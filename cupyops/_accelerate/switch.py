@@ -5,7 +5,8 @@ It imports no array library, not even NumPy: `run` starts it before the program 
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from threading import RLock
@@ -74,6 +75,17 @@ class _Hooks:
 
 
 _hooks = {library: _Hooks(library) for library in LIBRARIES}
+
+
+@contextmanager
+def unhooked(library: str) -> Iterator[None]:
+    """For timing the library's own calls, however many uses are open."""
+    with _lock:
+        _hooks[library].stop()
+    try:
+        yield
+    finally:
+        _hooks[library].install()
 
 
 def _check_installed(libraries: set[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from textwrap import indent
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .._core.layout import Layout
 from .._schedule.plan import Prepare
@@ -20,6 +20,7 @@ from .making import on_its_device
 from .sizes import HAZARDS
 
 MAX_UNDER_A_KEY = 32  # each costs a later one a failed guard
+Runner: TypeAlias = Callable[..., Any]  # which does what `run` does, for one count of operands
 Guarded = TypeVar("Guarded", Entry, Family)
 
 
@@ -117,7 +118,7 @@ if record:
 return executable.make(sizes, held, operands, {{values}})"""
 
 
-def _runner(count: int) -> Callable[..., Any]:
+def _runner(count: int) -> Runner:
     code, values = describing(count)
     constants = {
         **code.constants,
@@ -142,11 +143,20 @@ def _before_starting(
     return run(prepare, options, operands, vet, *others)
 
 
-class _Runners(dict[int, Callable[..., Any]]):
-    """By the count of operands, a function that does what `run` does."""
+class _Runners(dict[int, Runner]):
+    """By the count of operands."""
 
-    def __missing__(self, count: int) -> Callable[..., Any]:
-        return self.setdefault(count, _runner(count)) if has_started() else _before_starting
+    _wrap: Callable[[Runner], Runner] | None = None
+
+    def __missing__(self, count: int) -> Runner:
+        if not has_started():
+            return _before_starting
+        return self.setdefault(count, self._wrap(_runner(count)) if self._wrap else _runner(count))
+
+    def watch(self, wrap: Callable[[Runner], Runner] | None) -> None:
+        """From now on each is wrapped by this. So no call pays for a profile that is not made."""
+        self._wrap = wrap
+        self.clear()
 
 
 RUNNERS = _Runners()

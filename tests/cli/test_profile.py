@@ -12,9 +12,11 @@ import pytest
 
 import cupyops
 from cupyops._accelerate import refusals
-from cupyops._cli.profile import attribution, cupti, interrupts, report, timeline
-from cupyops._cli.profile.advice import Times
+from cupyops._cli.commands import run
+from cupyops._cli.profile import advice, attribution, cupti, interrupts, report, timeline
 from cupyops._cli.profile.attribution import LEFT, NOT_OURS, TAKEN, Origin
+from cupyops._cli.profile.delay import Delay
+from cupyops._cli.profile.figures import Profile, Times
 from cupyops._runtime import cache
 from cupyops._runtime.driver import runtime
 
@@ -50,6 +52,8 @@ def test_each_line_of_a_program_has_its_fate(tmp_path):
         9: "never ours: transfers",
     }.items():
         assert f"program.py:{line}  {fate}" in done.stderr
+    stock, accelerated, fused = map(float, re.findall(r"([\d.]+) s (?:in|under)", done.stderr))
+    assert stock > 0 < fused <= accelerated <= wall
 
 
 @pytest.mark.parametrize("module", ["cupy.fft", "nvmath.fft.fft", "cuda.core"])
@@ -84,7 +88,7 @@ def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
     for correlation, name in ((1, "map"), (2, "own"), (5000, "sm90_gemm"), (5000, "nvjet")):
         work.finished(correlation, name, *HALF_A_SECOND)
     work.finished(10**6, "cupy_cub_sum_pass1", *HALF_A_SECOND)
-    assert work.totals() == {
+    assert {x._replace(callers=()): own for x, own in work.totals().items()} == {
         Origin("program.py", 1, TAKEN): (0.5, 1),
         Origin("program.py", 2, LEFT, refusals.NOT_PLAIN): (0.5, 1),
         Origin("program.py", 3, NOT_OURS, "matrix products"): (1, 2),
@@ -128,27 +132,29 @@ ON_THE_GPU, ON_THE_HOST = Times(2, 1.2, 0.5, 1), Times(20, 18, 0.5, 1)
 @pytest.mark.parametrize(
     ("origin", "times", "wanted"),
     [
-        ((TAKEN,), ON_THE_GPU, ["The GPU sets the pace", "can take much", "Try `run --fuse` too"]),
-        ((TAKEN,), ON_THE_HOST, ["The host sets the pace", "of a whole loop"]),
-        ((LEFT, "its kernel was still compiling"), ON_THE_GPU, ["can take much", "The next run"]),
+        ((TAKEN,), ON_THE_GPU, ["The GPU sets the pace"]),
+        ((TAKEN,), ON_THE_HOST, ["The host sets the pace"]),
+        ((LEFT, "its kernel was still compiling"), ON_THE_GPU, ["The next run"]),
         ((LEFT, refusals.OVERLAP), ON_THE_GPU, ["Much was left"]),
-        ((NOT_OURS, "FFTs"), ON_THE_GPU, ["can take little"]),
         ((NOT_OURS, "transfers to or from the host"), ON_THE_HOST, ["Keep the arrays on the GPU"]),
         ((TAKEN, "", "own.tools.mix"), ON_THE_HOST, ["  in own.tools.mix\n", "inside own, but"]),
     ],
 )
 def test_the_report_says_what_to_do(origin, times, wanted):
     lesser = {Origin("other.py", 1, NOT_OURS, "other kernels"): (0.1, 1)}
-    text = report.text(lesser | {Origin(__file__, 1, *origin): (0.9, 1000)}, times, False)
+    line = Origin(__file__, 1, *origin)
+    called = {line._replace(callers=(("main.py", n),)): (0.45, 500) for n in (1, 2)}
+    profile = Profile(lesser | called, times)
+    text = "\n".join([report.text(profile), *advice.advice(profile)])
     first, source = map(operator.methodcaller("split"), text.splitlines()[5:7])
     assert first[:4] == ["900.00", "90%", "1,000", "test_profile.py:1"]
     assert " ".join(source) == f'"""{__doc__}"""'
     assert [words for words in wanted if words not in text] == []
-    assert ("Try `run --fuse`" in text) == (origin == (TAKEN,) or "The next run" in wanted)
+    assert len([*advice.advice(profile)]) == (origin != (TAKEN,))
 
 
 def test_the_report_opens_with_the_times():
-    text = report.text({Origin("own.py", 1, TAKEN): (1, 1)}, ON_THE_GPU, True)
+    text = report.text(Profile({Origin("own.py", 1, TAKEN): (1, 1)}, ON_THE_GPU))
     assert text.splitlines()[:2] == [
         "The program ran for 2.000 s.",
         "The GPU was busy for 1.000 s (50%), and compiling took 0.500 s (25%).",
@@ -161,6 +167,13 @@ def test_work_in_an_installed_package_names_its_function_and_the_users_line():
     exec(compile(source, "/site-packages/own/tools.py", "exec"), library)
     origin = library["outer"]()
     assert (origin.file, origin.function) == (__file__, "own.tools.inner")
+
+
+def test_the_command_itself_is_no_line_of_an_installed_program():
+    program = {"__name__": "__main__", "sys": sys, "origin_of": attribution.origin_of}
+    code = compile("origin_of(sys._getframe())", "/site-packages/own/__main__.py", "eval")
+    command = {"__name__": run.__name__, "code": code, "program": program}
+    assert eval("eval(code, program)", command)[:2] == (code.co_filename, 1)
 
 
 def test_work_on_several_streams_at_once_counts_once(monkeypatch):
@@ -204,7 +217,7 @@ def test_a_function_that_the_driver_lacks_is_not_watched(monkeypatch):
         getattr(library, f"cupti{function}").return_value = 0
     monkeypatch.setattr(cupti, "load", lambda: library)
     monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
-    cupti.Tracer(print, print).start()
+    cupti.Tracer(print, print, Delay()).start()
     assert enabled == [0, 1] * 2
 
 

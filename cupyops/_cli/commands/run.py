@@ -114,6 +114,14 @@ def _report(use: Acceleration, arguments: argparse.Namespace) -> None:
         print("The program imported PyTorch. To accelerate that too, add --torch.", file=sys.stderr)
 
 
+def _why_no_estimate(arguments: argparse.Namespace) -> str:
+    """The profile's estimate starts from the calls that CuPy's hooks take one at a time."""
+    if is_disabled():
+        return "CUPYOPS_DISABLE is set"
+    flags = [f"--{flag}" for flag in ("fuse", "torch") if getattr(arguments, flag)]
+    return f"that needs a run without {' and '.join(flags)}" if flags else ""
+
+
 def run(arguments: argparse.Namespace) -> Callable[[], None]:
     """Returns the program, whose errors are not this command's to explain."""
     if arguments.torch and not find_spec("torch"):
@@ -126,7 +134,7 @@ def run(arguments: argparse.Namespace) -> Callable[[], None]:
     if arguments.profile:
         from ..profile.session import Session
 
-        Session(arguments.fuse)
+        Session(_why_no_estimate(arguments))
     if arguments.report or arguments.full_report:
         atexit.register(_report, use, arguments)
     return partial(_start, start, main)

@@ -4,6 +4,7 @@ import re
 import sys
 from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from .cupti import MEMCPY, TRANSFER
 from .timeline import Timeline
 
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
+FILLS = "contiguous copies and fills"
 _LAUNCHES = "cupyops._runtime.generated"  # the module of every function that launches
 # The launches of a group that writes are made from the program's own frame, so they go by name.
 _FUSED_KERNEL = re.compile(r"_Z\d+(untuned_)?(map|reduce|sweep|loop)I.*(7Planned|7Untuned|5Taped)I")
+_COMMAND = "cupyops._cli.commands.run"
 _LEAVES = "cupyops._accelerate.cupy.taking", "leave"
 _ON_THE_WAY_TO_CUPY = "<left to CuPy>"  # a frame that borrows the program's line
 # CuPy 14.3 makes its FFTs through nvmath, which rests on the `cuda` packages.
@@ -24,8 +27,13 @@ _KINDS_OF_WORK = {
     "FFTs": "fft",
     "reductions": r"reduce|cupy_(cub_|nan)?(sum|prod|mean|var|(arg)?(min|max)|any|all)(?![a-z])",
     "transfers to or from the host": TRANSFER,
-    "contiguous copies and fills": MEMCPY,
+    FILLS: MEMCPY,
 }
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
 
 
 class Origin(NamedTuple):
@@ -34,29 +42,62 @@ class Origin(NamedTuple):
     fate: str
     reason: str = ""
     function: str = ""  # of an installed package, if that did the work for the line
+    callers: tuple[Line, ...] = ()  # the program's own, each once
 
     @property
     def package(self) -> str:
         return self.function.partition(".")[0]
 
 
-def origin_of(frame: FrameType | None) -> Origin:
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_an_array_librarys(frame: FrameType) -> bool:
+    package = _module_of(frame).partition(".")[0]
+    return package in _ARRAY_LIBRARIES or frame.f_code.co_name == _ON_THE_WAY_TO_CUPY
+
+
+def _is_installed(frame: FrameType) -> bool:
+    return "-packages" in frame.f_code.co_filename
+
+
+def _is_the_programs(frame: FrameType) -> bool:
+    is_pythons = _module_of(frame).partition(".")[0] in sys.stdlib_module_names
+    return not (_is_an_array_librarys(frame) or _is_installed(frame) or is_pythons)
+
+
+def _line_of(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno or 0)
+
+
+def _outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """As far as the command that started the program."""
+    while frame and _module_of(frame) != _COMMAND:
+        yield frame
+        frame = frame.f_back
+
+
+def programs_frames(innermost: FrameType | None) -> Iterator[FrameType]:
+    return filter(_is_the_programs, _outwards_from(innermost))
+
+
+def origin_of(innermost: FrameType | None) -> Origin:
     """The innermost line outside installed packages; or failing that, outside array libraries."""
-    fate, reason, function, found = NOT_OURS, "", "", ("<no Python line>", 0)
-    while frame:
-        module, code = str(frame.f_globals.get("__name__")), frame.f_code
-        package = module.partition(".")[0]
+    fate, reason, function, found = NOT_OURS, "", "", Line("<no Python line>", 0)
+    for frame in _outwards_from(innermost):
+        module, code = _module_of(frame), frame.f_code
         if fate == NOT_OURS and module == _LAUNCHES:
             fate = TAKEN
         elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
             fate, reason = LEFT, frame.f_locals["reason"]
-        elif package not in _ARRAY_LIBRARIES and code.co_name != _ON_THE_WAY_TO_CUPY:
-            if "-packages" in code.co_filename:
+        elif not _is_an_array_librarys(frame):
+            if _is_the_programs(frame):
+                callers = dict.fromkeys(map(_line_of, programs_frames(frame.f_back)))
+                return Origin(*_line_of(frame), fate, reason, function, tuple(callers))
+            if _is_installed(frame):
                 function = function or f"{module}.{code.co_qualname}"
-            elif package not in sys.stdlib_module_names:
-                return Origin(code.co_filename, frame.f_lineno, fate, reason, function)
-            found = found if found[1] else (code.co_filename, frame.f_lineno)
-        frame = frame.f_back
+            found = found if found.number else _line_of(frame)
     return Origin(*found, fate, reason, function)
 
 
@@ -69,6 +110,7 @@ class Attribution:
     """Takes a Tracer's two kinds of call."""
 
     def __init__(self) -> None:
+        self.times_queued = 0
         self._numbers = {origin_of(None): 0}
         self._by_correlation = array("I")  # a dict would outgrow a long program's own memory
         self._seconds = defaultdict[tuple[int, str], float](float)
@@ -79,6 +121,7 @@ class Attribution:
         known, numbers = self._by_correlation, self._numbers
         if correlation >= len(known):
             known.frombytes(bytes(known.itemsize * (correlation + 1)))
+        self.times_queued += 1
         known[correlation] = numbers.setdefault(origin_of(sys._getframe()), len(numbers))
 
     def finished(self, correlation: int, kernel: str, start: int, end: int) -> None:

@@ -7,6 +7,7 @@ from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_voi
 from itertools import product
 from time import perf_counter
 
+from .delay import Delay
 from .interrupts import raise_after_callbacks
 
 _APIS = _DRIVER_API, _RUNTIME_API = 1, 2
@@ -58,11 +59,13 @@ class Tracer:
     """
 
     def __init__(
-        self, queued: Callable[[int], None], finished: Callable[[int, str, int, int], None]
+        self,
+        queued: Callable[[int], None],
+        finished: Callable[[int, str, int, int], None],
+        delay: Delay,
     ) -> None:
         self._library, self._queued, self._finished = load(), queued, finished
-        self._subscriber = c_void_p()
-        self.own_seconds = 0.0  # by which it has delayed the program
+        self._subscriber, self._delay = c_void_p(), delay
         self._buffers: dict[int, ctypes.Array[c_uint64]] = {}
         self._callbacks = _OnCall(self._called), _OnRequest(self._lend), _OnFull(self._read)
 
@@ -86,19 +89,21 @@ class Tracer:
         for kind in _KINDS:
             self._call("cuptiActivityEnable", kind)
 
-    def stop(self) -> None:
+    def flush(self) -> None:
         """Work that has not finished is lost."""
-        if self._subscriber:
-            self._library.cuptiActivityFlushAll(1)
-            for kind in _KINDS:
-                self._library.cuptiActivityDisable(kind)
-            self._library.cuptiUnsubscribe(self._subscriber)
+        self._library.cuptiActivityFlushAll(1)
+
+    def stop(self) -> None:
+        self.flush()
+        for kind in _KINDS:
+            self._library.cuptiActivityDisable(kind)
+        self._library.cuptiUnsubscribe(self._subscriber)
 
     def _called(self, _data: int, _api: int, _function: int, call: int) -> None:
         if not c_uint32.from_address(call).value:  # on the way in
             start = perf_counter()
             self._queued(c_uint32.from_address(call + _CALL_CORRELATION).value)
-            self.own_seconds += perf_counter() - start
+            self._delay.seconds += perf_counter() - start
 
     def _lend(
         self, address: "ctypes._Pointer[c_void_p]", *sizes: "ctypes._Pointer[c_size_t]"

@@ -5,8 +5,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .advice import Times, Totals, advice
 from .attribution import Origin
+from .figures import Profile, Times, Totals
 
 _LINES_SHOWN, _SOURCE_WIDTH = 20, 70
 
@@ -25,7 +25,17 @@ def _opening(times: Times) -> Iterator[str]:
         yield "The GPU sets the pace, between its first and last work."
 
 
-def text(totals: Totals, times: Times, is_fused: bool) -> str:
+def _by_line(totals: Totals) -> Totals:
+    """Whatever called it."""
+    found: dict[Origin, tuple[float, int]] = {}
+    for origin, (seconds, launches) in totals.items():
+        so_far = found.get(line := origin._replace(callers=()), (0, 0))
+        found[line] = so_far[0] + seconds, so_far[1] + launches
+    return found
+
+
+def text(profile: Profile) -> str:
+    totals, times = _by_line(profile.totals), profile.times
     whole = sum(seconds for seconds, _ in totals.values())
     if not whole:
         return "cupyops saw no work on a GPU"
@@ -44,4 +54,4 @@ def text(totals: Totals, times: Times, is_fused: bool) -> str:
     lines += ["", f"{1e3 * whole:>10,.2f}{1:>7.0%}  in all"]
     for fate, seconds in sorted(by_fate.items(), key=lambda item: -item[1]):
         lines.append(f"{1e3 * seconds:>10,.2f}{seconds / whole:>7.0%}  {fate}")
-    return "\n".join([*lines, "", *advice(totals, times, is_fused)])
+    return "\n".join(lines)

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from .syntax import is_too_deep, names_bound, names_in, names_read, parts
+from ..._graph.table import NAMED
+from .syntax import called, is_too_deep, names_bound, names_in, names_read, parts
 from .trees import walk
 from .words import spelt
 
@@ -66,6 +67,13 @@ def obstacle_in(block: Sequence[ast.stmt], may_return: bool = False) -> str:
         if found := obstacle_in(inner, may_return):
             return found
     return ""
+
+
+def other_calls(loop: ast.For) -> list[ast.Call]:
+    """Than those that are known by their names."""
+    ranges = {x.iter for x in walk(loop) if isinstance(x, ast.For)}
+    found = (x for x in walk(loop) if isinstance(x, ast.Call) and x not in ranges)
+    return [x for x in found if parts(x) is None and called(x) not in NAMED]
 
 
 def statements_within(node: ast.stmt) -> list[ast.stmt]:

@@ -19,10 +19,9 @@ about again. As in a chain, an interrupt finds all of the turns that it ran done
 import ast
 from collections.abc import Collection
 
-from ..._graph.table import NAMED
 from ..protocol import NAME, TURNS, GroupStep, LoopFacts, Source
 from ..reading import loops, scopes
-from ..reading.syntax import called, is_number, may_have_own_bits, parts
+from ..reading.syntax import is_number, may_have_own_bits
 from ..reading.templates import copied, filled, unbinding
 from ..reading.trees import walk
 from ..sites import Site
@@ -30,13 +29,6 @@ from . import chains, gates
 
 # Python compiles 20 blocks in one another, and a loop that has a site takes three.
 MAX_BLOCKS = 15
-
-
-def _has_other_calls(node: ast.For) -> bool:
-    """Than those that are known by their names."""
-    ranges = {x.iter for x in walk(node) if isinstance(x, ast.For)}
-    found = (x for x in walk(node) if isinstance(x, ast.Call) and x not in ranges)
-    return any(parts(x) is None and called(x) not in NAMED for x in found)
 
 
 def may_have_arrays(node: ast.For, numbers: Collection[str]) -> bool:
@@ -57,7 +49,7 @@ def source_of(
     statements, binds = loops.statements_within(node), sorted(scopes.assigned_names([node]))
     live = [liveness.after[x] if liveness else binds for x in statements]
     steps = [GroupStep(unread=[name for name in binds if name not in own]) for own in live]
-    has_calls = _has_other_calls(node)
+    has_calls = bool(loops.other_calls(node))
     simple = (x for x in statements if not isinstance(x, ast.For | ast.If))
     has_own_bits = has_calls or any(may_have_own_bits(x, numbers) for x in simple)
     shared = [name for name in binds if not liveness or name in liveness.always]

@@ -1,0 +1,120 @@
+"""Guesses which calls `fuse` would join, from the order in which the program makes them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..._backends.cupy.arrays import CUPY
+from .attribution import Origin, origin_of, programs_frames
+from .kinds import Kind
+
+MAX_GROUPS = 1 << 16  # any later one is taken to gain nothing
+MAX_CALLS = 64  # in a group, as in a kernel
+
+
+class LikelyGroup(NamedTuple):
+    """Calls from one pass through a function's code, with no other GPU work between them."""
+
+    origin: Origin  # of the first
+    kinds: tuple[Kind, ...]
+
+
+@dataclass
+class Traffic:
+    """Sums over all of a group's runs."""
+
+    runs: int = 0
+    first_seconds: float = 0  # of the host's, up to the end of the first call
+    later_seconds: float = 0
+    bytes_apart: int = 0
+    bytes_fused: int = 0
+
+
+def bytes_of(array: Any) -> int:
+    return CUPY.layout(array).distinct_bytes
+
+
+@dataclass
+class _Run:
+    origin: Origin
+    function: object  # its code, and the lines that called it
+    instruction: int = -1  # of the last call
+    kinds: list[Kind] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    bytes_apart: int = 0
+    written: int = 0  # bytes of arrays that it did not make
+    # By an allocation's address. The shifted views of a stencil are thus read once.
+    made: set[int] = field(default_factory=set)
+    read: dict[int, int] = field(default_factory=dict)
+    unread: dict[int, int] = field(default_factory=dict)  # of those that it made
+
+    def reads(self, array: Any) -> None:
+        address, size = array.data.mem.ptr, bytes_of(array)
+        self.bytes_apart += size
+        self.unread.pop(address, None)
+        if address not in self.made:
+            self.read[address] = max(size, self.read.get(address, 0))
+
+    def writes(self, array: Any, is_new: bool) -> None:
+        address, size = array.data.mem.ptr, bytes_of(array)
+        self.bytes_apart += size
+        if is_new or address in self.made:
+            self.made.add(address)
+            self.unread[address] = size
+        else:
+            self.written += size
+
+    def bytes_fused(self) -> int:
+        """A new array that the group goes on to read is taken for a temporary."""
+        return sum(self.read.values()) + self.written + sum(self.unread.values())
+
+
+class TakenCall(NamedTuple):
+    hook: FrameType
+    kind: Kind
+    inputs: Sequence[Any]
+    results: Sequence[Any]
+    are_results_new: bool
+    host_seconds: float  # with those since the call before, if no other launch came between
+
+
+class Grouping:
+    def __init__(self) -> None:
+        self.groups = defaultdict[LikelyGroup, Traffic](Traffic)
+        self._run: _Run | None = None
+
+    def add(self, call: TakenCall) -> None:
+        origin, frame = origin_of(call.hook), next(programs_frames(call.hook), None)
+        if origin.function or not frame:  # an installed package is not rewritten
+            self.end_group()
+            return
+        run, function = self._run, (frame.f_code, origin.callers)
+        goes_on = run and run.function == function and run.instruction < frame.f_lasti
+        if not (run and goes_on and len(run.kinds) < MAX_CALLS):
+            self.end_group()
+            self._run = run = _Run(origin, function)
+        run.instruction = frame.f_lasti
+        run.kinds.append(call.kind)
+        run.seconds.append(call.host_seconds)
+        for array in call.inputs:
+            run.reads(array)
+        for array in call.results:
+            run.writes(array, call.are_results_new)
+        # What follows a reduction, or a write to an older array, mostly needs another kernel.
+        if call.kind.sample.reduces or run.written:
+            self.end_group()
+
+    def end_group(self) -> None:
+        run, self._run = self._run, None
+        if not run:
+            return
+        group = LikelyGroup(run.origin, tuple(run.kinds))
+        if group in self.groups or len(self.groups) < MAX_GROUPS:
+            traffic = self.groups[group]
+            traffic.runs += 1
+            traffic.first_seconds += run.seconds[0]
+            traffic.later_seconds += sum(run.seconds[1:])
+            traffic.bytes_apart += run.bytes_apart
+            traffic.bytes_fused += run.bytes_fused()
