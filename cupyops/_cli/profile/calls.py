@@ -15,7 +15,7 @@ from ..._runtime.entry import COMPILING
 from ..._schedule.plan import FallbackError, Prepare
 from . import estimate, trials
 from .figures import Estimate, Profile
-from .groups import TakenCall, LikelyGroup, Grouping, Traffic, bytes_of
+from .groups import Grouping, LikelyGroup, TakenCall, Traffic, bytes_of
 from .kinds import BYTES_TO_A_CALL, Kind, Sample
 from .profiler import Profiler
 
