@@ -37,7 +37,8 @@ def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _summary(values: list[float]) -> str:
-    return f"{geometric_mean(values):.1f} / {min(values):.1f}" if values else ""
+    """Its spaces do not break, or a browser would put each cell on two lines."""
+    return f"{geometric_mean(values):.1f}\u00a0/\u00a0{min(values):.1f}" if values else ""
 
 
 def _scaled(rows: Table, unit: str, scale: float) -> str:
