@@ -1,10 +1,12 @@
 """`run --profile`."""
 
 import ctypes
+import gc
 import operator
 import re
 import struct
 import sys
+import weakref
 from unittest.mock import Mock
 
 import cupy
@@ -219,6 +221,18 @@ def test_a_function_that_the_driver_lacks_is_not_watched(monkeypatch):
     monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     cupti.Tracer(print, print, Delay()).start()
     assert enabled == [0, 1] * 2
+
+
+def test_the_callbacks_outlive_a_start_that_fails_halfway(monkeypatch):
+    library = Mock(**{"cuptiSubscribe.return_value": 0, "cuptiGetCallbackName.return_value": 1})
+    monkeypatch.setattr(cupti, "load", lambda: library)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    alive = weakref.ref(tracer := cupti.Tracer(print, print, Delay()))
+    assert "could watch none" in outcome(tracer.start)[1]
+    library.reset_mock()
+    del tracer
+    gc.collect()
+    assert alive()
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), SystemExit(3)], ids=repr)

@@ -27,6 +27,9 @@ _OnFull = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_
 
 TRANSFER, MEMCPY = "<transfer>", "<memcpy or memset>"  # in place of a kernel's name
 
+# CUPTI keeps the addresses of their callbacks, even if a start has failed halfway.
+_started: list["Tracer"] = []
+
 
 def load() -> ctypes.CDLL:
     try:
@@ -74,6 +77,7 @@ class Tracer:
             raise RuntimeError(f"{function} gave error {status}. Another profiler may be attached")
 
     def start(self) -> None:
+        _started.append(self)
         on_call, *for_buffers = self._callbacks
         raise_after_callbacks(self._called, self._lend, self._read)
         self._call("cuptiSubscribe", byref(self._subscriber), on_call, None)
