@@ -323,8 +323,9 @@ def test_the_manual_explains_each_reason(reason):
 
 def test_the_manual_has_the_rations():
     plans, misses = admission.plans, admission.misses
-    assert f"a burst of {plans.at_once}, at most {plans.a_second} calls a second" in MANUAL
-    assert f"a burst of {misses.at_once:,} new calls, at most about {misses.a_second:,} a" in MANUAL
+    assert f"{plans.at_once} plans in quick succession, at most {plans.a_second} are" in MANUAL
+    assert f"{misses.at_once:,} such calls in quick succession" in MANUAL
+    assert f"looks at about {misses.a_second:,} each second" in MANUAL
     assert f"up to {join_hooks._MAX_JOINED} arrays" in MANUAL
     assert f"array of under {function_hooks._CUB_FACTOR} MiB" in MANUAL
 
