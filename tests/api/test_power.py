@@ -25,7 +25,11 @@ def test_any_layout_matches_numpy(random):
     check_power(random, ("i4", "i4", "i4"))
 
 
-@pytest.mark.parametrize("dtypes", [("f4", "f4", "f4"), ("u1", "f2", "f4")], ids="-".join)
+@pytest.mark.parametrize(
+    "dtypes",
+    [("f4", "f4", "f4"), pytest.param(("u1", "f2", "f4"), marks=pytest.mark.slow)],
+    ids="-".join,
+)
 def test_every_variant_is_reached_and_right(dtypes, seeds):
     variants = {check_power(Random(seed), dtypes, masks=False) for seed in seeds(60)}
     assert variants >= {"flat", "rows", "tile", "gather"}

@@ -15,7 +15,10 @@ from ..generators.cases import check_transpose
 from ..generators.policies import TRANSPOSING, policy
 from ..helpers import BFLOAT16, DTYPES, assert_same, gpu, host, numbers
 
-PAIRS = [(d, d) for d in ("u1", "i2", "f4", "f8", "c16")] + [("u1", "f4"), ("f8", "f2")]
+PAIRS = [(d, d) for d in ("u1", "i2", "f4")] + [("u1", "f4")]
+PAIRS += [
+    pytest.param(x, marks=pytest.mark.slow) for x in [("f8", "f8"), ("c16", "c16"), ("f8", "f2")]
+]
 
 
 @pytest.mark.parametrize("dtypes", PAIRS, ids="-".join)

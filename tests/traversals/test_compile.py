@@ -21,9 +21,8 @@ from ..nvrtc import compile_for
 THREADS = {75: 1024, 90: 2048, 100: 2048, 120: 1536}  # on a multiprocessor, by architecture
 
 
-@pytest.mark.parametrize(
-    "architecture", [90, *(pytest.param(x, marks=pytest.mark.slow) for x in THREADS if x != 90)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", THREADS)
 @pytest.mark.parametrize("family", families())
 def test_compiles_with_no_spills(family, architecture):
     device = H100._replace(
