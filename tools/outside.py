@@ -13,6 +13,8 @@ import numpy as np
 import cupyops
 from cupyops._cli.bench.timing import settle_accelerated, wait_for_device
 
+from .markdown import markdown
+
 STOCK, JAX = "stock", "`jax.jit`, rewritten by hand"
 ACCELERATED, FUSED = "`accelerate()`", "Fused as well"  # both of which run under accelerate()
 # It gives a run's seconds and its arrays.
@@ -32,10 +34,9 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, list[An
 
 
 def runs_of(make: Callable[..., Any], *arguments: Any) -> dict[str, Run]:
-    """Of the program that it returns."""
-    plain, fused = make(*arguments), cupyops.fuse(make)(*arguments)
-    programs = {STOCK: plain, ACCELERATED: plain, FUSED: fused}
-    return {mode: partial(timed, program) for mode, program in programs.items()}
+    """Each mode has a program of its own, so that no result can be compared with itself."""
+    makers = {STOCK: make, ACCELERATED: make, FUSED: cupyops.fuse(make)}
+    return {mode: partial(timed, own(*arguments)) for mode, own in makers.items()}
 
 
 def warm_up(runs: Mapping[str, Run]) -> list[list[Any]]:
@@ -83,10 +84,9 @@ def table(names: Sequence[str], times: Sequence[Mapping[str, float]]) -> str:
     def row(label: str, stock: str, speed_ups: Iterable[float]) -> list[str]:
         return [label, stock, *(f"{x:.2f}" for x in speed_ups)]
 
-    rows = [["Program", "Stock CuPy, ms", *modes], ["---"] * (2 + len(modes))]
-    rows.append(row("**geometric mean**", "", map(geometric_mean, columns)))
+    rows = [row("**geometric mean**", "", map(geometric_mean, columns))]
     rows.append(row("**worst**", "", map(min, columns)))
     for name, own, *speed_ups in sorted(zip(names, times, *columns), key=lambda x: -x[ours]):
         milliseconds = np.format_float_positional(1e3 * own[STOCK], 3, fractional=False, trim="-")
         rows.append(row(f"`{name}`", milliseconds, speed_ups))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    return markdown(["Program", "Stock CuPy, ms", *modes], rows).rstrip()

@@ -1,7 +1,6 @@
 """The manual's page of results, as tables that read well in a clone."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from operator import truediv
 from statistics import geometric_mean
@@ -9,6 +8,7 @@ from statistics import geometric_mean
 from cupyops._cli.bench import processes, report
 from cupyops._cli.bench.report import Table
 
+from .markdown import markdown
 from .recorded import Recorded
 
 # Those that the README shows, with their labels.
@@ -32,10 +32,6 @@ _PERCENT = "Percent of the memory limit."
 _ACCELERATED = "The first column is CuPy code under `accelerate()`."
 
 
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
-
-
 def _summary(values: list[float]) -> str:
     """Its spaces do not break, or a browser would put each cell on two lines."""
     return f"{geometric_mean(values):.1f}\u00a0/\u00a0{min(values):.1f}" if values else ""
@@ -46,7 +42,7 @@ def _scaled(rows: Table, unit: str, scale: float) -> str:
         [f"`{name}`", *(f"{float(f'{scale * t:.3g}'):,g}" for t in times.values())]
         for name, times in rows.items()
     )
-    return _markdown([unit, *next(iter(rows.values()))], body)
+    return markdown([unit, *next(iter(rows.values()))], body)
 
 
 def _losses(speeds: dict[str, Table]) -> str:
@@ -61,7 +57,7 @@ def _losses(speeds: dict[str, Table]) -> str:
         for case, row in cases.items()
         if max(row.values()) > row["cupyops"] + 0.1
     ]
-    return _markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
+    return markdown(["Suite", "Case", "cupyops", "Fastest"], losses) if losses else "None.\n"
 
 
 def speed_ups(recorded: Recorded, group: str, benchmark: str = "Programs") -> list[float]:
@@ -75,7 +71,7 @@ def _program_groups(recorded: Recorded, benchmark: str) -> str:
     rows = (
         [label, f"{geometric_mean(x):.2f}", f"{min(x):.2f}"] for label, x in groups.items() if x
     )
-    return _markdown(["Speed-up", "Geometric mean", "Worst"], rows)
+    return markdown(["Speed-up", "Geometric mean", "Worst"], rows)
 
 
 def process_speed_ups(recorded: Recorded, run: str, mode: str) -> list[float]:
@@ -90,7 +86,7 @@ def _whole_processes(recorded: Recorded) -> str:
         return f"{geometric_mean(found):.2f} / {min(found):.2f}"
 
     rows = ([f"{x} run", cell(x, "accelerated"), cell(x, "fused")] for x in processes.RUNS)
-    return _markdown(["Speed-up", "accelerated", "fused"], rows)
+    return markdown(["Speed-up", "accelerated", "fused"], rows)
 
 
 def _drawn_cases(recorded: Recorded, benchmark: str, title: str) -> str:
@@ -98,7 +94,7 @@ def _drawn_cases(recorded: Recorded, benchmark: str, title: str) -> str:
         [summary, *(f"{100 / time:.1f}" for time in times.values())]
         for summary, times in recorded.table(benchmark).items()
     )
-    return _markdown([title, "cupyops", "cupy"], rows)
+    return markdown([title, "cupyops", "cupy"], rows)
 
 
 def _suites(recorded: Recorded) -> str:
@@ -111,7 +107,7 @@ def _suites(recorded: Recorded) -> str:
         ]
         for name, cases in speeds.items()
     )
-    return _markdown(["Suite", *libraries], rows)
+    return markdown(["Suite", *libraries], rows)
 
 
 def _cases(cases: Table) -> str:
@@ -120,7 +116,7 @@ def _cases(cases: Table) -> str:
         [f"`{name}`", *(f"{row[x]:.0f}" if x in row else "" for x in libraries)]
         for name, row in cases.items()
     )
-    return _markdown(["Case", *libraries], rows)
+    return markdown(["Case", *libraries], rows)
 
 
 def _survey_cell(recorded: Recorded, group: str, library: str) -> str:
@@ -137,7 +133,7 @@ def _survey(recorded: Recorded) -> str:
         [group, *(_survey_cell(recorded, group, x) for x in libraries)]
         for group in report.SURVEY_GROUPS
     )
-    return _markdown(["Arrays", *libraries], rows)
+    return markdown(["Arrays", *libraries], rows)
 
 
 def _in_place(recorded: Recorded) -> str:
@@ -146,7 +142,7 @@ def _in_place(recorded: Recorded) -> str:
         [f"`{name}`", f"{row['cupyops']:.0f}", f"{peaks[(name,)] / 2**20:.0f}"]
         for name, row in recorded.speeds()["in-place"].items()
     )
-    return _markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
+    return markdown(["2 GB", "Percent of the memory limit", "Workspace, MiB"], rows)
 
 
 def _measured_at(commits: dict[str, str]) -> str:

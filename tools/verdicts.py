@@ -22,6 +22,7 @@ from cupyops._cli.profile.figures import Estimate
 from cupyops._cli.profile.profiler import Profiler
 
 from . import libraries, loop_programs, npbench, outside
+from .markdown import markdown
 
 _PROFILED_SECONDS = 0.2  # of a program's own time
 _COMMANDS = "`run`", "`run --fuse`"
@@ -84,9 +85,9 @@ def table(jobs: list[Job], outcomes: list[list[Outcome]]) -> str:
         return f"{own.estimated:.2f} / {own.measured:.2f}{'' if own.is_right else ', wrong'}"
 
     right = [f"{sum(x.is_right for x in column)} of {len(column)}" for column in zip(*outcomes)]
-    rows = [["Speed-up, estimated / measured", *_COMMANDS], ["---"] * 3, ["**right**", *right]]
+    rows = [["**right**", *right]]
     rows += [[f"`{job.suite}: {job.name}`", *map(cell, own)] for job, own in zip(jobs, outcomes)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    return markdown(["Speed-up, estimated / measured", *_COMMANDS], rows).rstrip()
 
 
 def main() -> None:
