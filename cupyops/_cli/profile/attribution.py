@@ -4,7 +4,7 @@ import re
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import NamedTuple
 
@@ -47,6 +47,17 @@ class Origin(NamedTuple):
     @property
     def package(self) -> str:
         return self.function.partition(".")[0]
+
+
+Totals = Mapping[Origin, tuple[float, int]]  # the GPU's seconds, and the launches
+
+
+def added_up(work: Iterable[tuple[Origin, float, int]]) -> Totals:
+    totals: dict[Origin, tuple[float, int]] = {}
+    for origin, seconds, launches in work:
+        so_far = totals.get(origin, (0, 0))
+        totals[origin] = so_far[0] + seconds, so_far[1] + launches
+    return totals
 
 
 def _module_of(frame: FrameType) -> str:
@@ -140,16 +151,16 @@ class Attribution:
         """From the start of the first work to the end of the last."""
         return (self._last - self._first) / 1e9
 
-    def totals(self) -> dict[Origin, tuple[float, int]]:
-        """Seconds and launches. For work that was never ours, the reason is its kind."""
+    def _by_kernel(self) -> Iterator[tuple[Origin, float, int]]:
         origins = {number: origin for origin, number in self._numbers.items()}
-        found: dict[Origin, tuple[float, int]] = {}
         for (number, kernel), seconds in self._seconds.items():
             origin = origins[number]
             if _FUSED_KERNEL.match(kernel):
                 origin = origin._replace(fate=TAKEN, reason="")
             elif origin.fate == NOT_OURS:
                 origin = origin._replace(reason=kind_of_work(kernel))
-            so_far, launches = found.get(origin, (0, 0))
-            found[origin] = so_far + seconds, launches + self._launches[number, kernel]
-        return found
+            yield origin, seconds, self._launches[number, kernel]
+
+    def totals(self) -> Totals:
+        """For work that was never ours, the reason is its kind."""
+        return added_up(self._by_kernel())

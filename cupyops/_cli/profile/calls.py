@@ -15,7 +15,7 @@ from ..._runtime.entry import COMPILING
 from ..._schedule.plan import FallbackError, Prepare
 from . import estimate, trials
 from .figures import Estimate, Profile
-from .groups import Grouping, LikelyGroup, TakenCall, Traffic, bytes_of
+from .groups import Access, Grouping, LikelyGroup, TakenCall, Traffic
 from .kinds import BYTES_TO_A_CALL, Kind, Sample
 from .profiler import Profiler
 
@@ -23,6 +23,10 @@ MAX_KINDS = 1 << 12  # any later one is taken to gain nothing
 # Any more of the time between two calls went on other work than slicing and launching.
 _MAX_SECONDS_TO_A_CALL = 200e-6
 _OPERATORS = "cupyops._accelerate.cupy.operator_hooks"
+
+
+def _access_to(array: Any) -> Access:
+    return Access(array.data.mem.ptr, CUPY.layout(array).distinct_bytes)
 
 
 class Recording(NamedTuple):
@@ -81,9 +85,10 @@ class Recorder:
     ) -> None:
         """A call that was left has no result."""
         start, ndarray = perf_counter(), runtime().ndarray
-        inputs = [x for x in operands[1:] if type(x) is ndarray]
-        results = () if result is None else result if type(result) is tuple else (result,)
-        work = BYTES_TO_A_CALL + sum(map(bytes_of, (*inputs, *results)))
+        returned = () if result is None else result if type(result) is tuple else (result,)
+        inputs = [_access_to(x) for x in operands[1:] if type(x) is ndarray]
+        results = [*map(_access_to, returned)]
+        work = BYTES_TO_A_CALL + sum(access.size for access in inputs + results)
         described = tuple([CUPY.layout(x) if type(x) is ndarray else x for x in operands])
         sample = Sample(is_ufunc, hook.f_globals["__name__"] == _OPERATORS, options, described)
         with self._lock:

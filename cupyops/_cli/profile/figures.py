@@ -1,11 +1,8 @@
 """What a profile has measured, and what is estimated from that."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from .attribution import NOT_OURS, Origin
-
-Totals = Mapping[Origin, tuple[float, int]]  # the GPU's seconds, and the launches
+from .attribution import NOT_OURS, Totals
 
 
 class Times(NamedTuple):

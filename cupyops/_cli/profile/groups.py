@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._backends.cupy.arrays import CUPY
+from ..._schedule.kernel import MAX_OPERATIONS
 from .attribution import Origin, origin_of, programs_frames
 from .kinds import Kind
 
 MAX_GROUPS = 1 << 16  # any later one is taken to gain nothing
-MAX_CALLS = 64  # in a group, as in a kernel
 
 
 class LikelyGroup(NamedTuple):
@@ -32,8 +31,11 @@ class Traffic:
     bytes_fused: int = 0
 
 
-def bytes_of(array: Any) -> int:
-    return CUPY.layout(array).distinct_bytes
+class Access(NamedTuple):
+    """To one of a call's arrays."""
+
+    address: int  # of its whole allocation
+    size: int  # in bytes
 
 
 @dataclass
@@ -50,15 +52,13 @@ class _Run:
     read: dict[int, int] = field(default_factory=dict)
     unread: dict[int, int] = field(default_factory=dict)  # of those that it made
 
-    def reads(self, array: Any) -> None:
-        address, size = array.data.mem.ptr, bytes_of(array)
+    def reads(self, address: int, size: int) -> None:
         self.bytes_apart += size
         self.unread.pop(address, None)
         if address not in self.made:
             self.read[address] = max(size, self.read.get(address, 0))
 
-    def writes(self, array: Any, is_new: bool) -> None:
-        address, size = array.data.mem.ptr, bytes_of(array)
+    def writes(self, address: int, size: int, is_new: bool) -> None:
         self.bytes_apart += size
         if is_new or address in self.made:
             self.made.add(address)
@@ -74,8 +74,8 @@ class _Run:
 class TakenCall(NamedTuple):
     hook: FrameType
     kind: Kind
-    inputs: Sequence[Any]
-    results: Sequence[Any]
+    inputs: Sequence[Access]
+    results: Sequence[Access]
     are_results_new: bool
     host_seconds: float  # with those since the call before, if no other launch came between
 
@@ -92,16 +92,16 @@ class Grouping:
             return
         run, function = self._run, (frame.f_code, origin.callers)
         goes_on = run and run.function == function and run.instruction < frame.f_lasti
-        if not (run and goes_on and len(run.kinds) < MAX_CALLS):
+        if not (run and goes_on and len(run.kinds) < MAX_OPERATIONS):
             self.end_group()
             self._run = run = _Run(origin, function)
         run.instruction = frame.f_lasti
         run.kinds.append(call.kind)
         run.seconds.append(call.host_seconds)
-        for array in call.inputs:
-            run.reads(array)
-        for array in call.results:
-            run.writes(array, call.are_results_new)
+        for access in call.inputs:
+            run.reads(*access)
+        for access in call.results:
+            run.writes(*access, call.are_results_new)
         # What follows a reduction, or a write to an older array, mostly needs another kernel.
         if call.kind.sample.reduces or run.written:
             self.end_group()

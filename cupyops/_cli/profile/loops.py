@@ -14,7 +14,7 @@ def _loops_in(file: str) -> list[ast.For]:
     """Those that their spelling does not rule out."""
     try:
         tree = quiet.parsed("".join(linecache.getlines(file)), file)
-    except (SyntaxError, ValueError, RecursionError):  # it may have been edited since
+    except quiet.NOT_COMPILED:
         return []
     return [x for x in ast.walk(tree) if isinstance(x, ast.For) and not loops.obstacle_in([x])]
 

@@ -5,8 +5,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .attribution import Origin
-from .figures import Profile, Times, Totals
+from .attribution import Origin, Totals, added_up
+from .figures import Profile, Times
 
 _LINES_SHOWN, _SOURCE_WIDTH = 20, 70
 
@@ -27,11 +27,7 @@ def _opening(times: Times) -> Iterator[str]:
 
 def _by_line(totals: Totals) -> Totals:
     """Whatever called it."""
-    found: dict[Origin, tuple[float, int]] = {}
-    for origin, (seconds, launches) in totals.items():
-        so_far = found.get(line := origin._replace(callers=()), (0, 0))
-        found[line] = so_far[0] + seconds, so_far[1] + launches
-    return found
+    return added_up((origin._replace(callers=()), *own) for origin, own in totals.items())
 
 
 def text(profile: Profile) -> str:

@@ -32,10 +32,11 @@ class Session:
         from ..._runtime.driver import runtime
         from .profiler import Profiler
 
-        try:
-            from .calls import Recorder
-        except (AttributeError, ImportError) as error:  # as for a CuPy that cannot be hooked
-            self._why_no_estimate = self._why_no_estimate or str(error)
+        if not self._why_no_estimate:
+            try:
+                from .calls import Recorder
+            except (AttributeError, ImportError) as error:  # as for a CuPy that cannot be hooked
+                self._why_no_estimate = str(error)
         try:
             self._profiler = Profiler(seconds_so_far)
             self._calls = None if self._why_no_estimate else Recorder(self._profiler)

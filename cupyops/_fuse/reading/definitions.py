@@ -19,8 +19,6 @@ from .templates import copied
 from .trees import walk
 
 _FUTURES = __future__.annotations.compiler_flag
-# What Python raises for a source that has been edited, or that is too deep to compile from a tree.
-_NOT_COMPILED = SyntaxError, ValueError, RecursionError
 
 
 def failure_in_words(error: Exception) -> str:
@@ -43,7 +41,7 @@ def _sources(file: str, names: dict[str, Any]) -> Iterator[str]:
     """The cache may be older than the code, after a reload; and the file may be newer."""
     if cached := "".join(linecache.getlines(file, names)):
         yield cached
-    with suppress(OSError, *_NOT_COMPILED), tokenize.open(file) as opened:
+    with suppress(OSError, *quiet.NOT_COMPILED), tokenize.open(file) as opened:
         yield opened.read()
 
 
@@ -56,7 +54,7 @@ def compiled_like(unit: ast.Module, source: str, how: Compilation) -> CodeType:
 def _codes_of(unit: ast.Module, source: str, how: Compilation) -> dict[Function, CodeType]:
     try:
         return written.codes_of(unit, compiled_like(unit, source, how))
-    except _NOT_COMPILED:
+    except quiet.NOT_COMPILED:
         return {}
 
 
@@ -106,7 +104,7 @@ def _find_in(source: str, code: CodeType, names: dict[str, Any]) -> Definition |
     how = Compilation(code.co_filename, code.co_flags & _FUTURES, has_pytests_asserts)
     try:
         parsed = _parsed(source, how)
-    except _NOT_COMPILED:
+    except quiet.NOT_COMPILED:
         return None
     for statement, codes in _candidates(parsed, code, source, how):
         for node in (node for node, own in codes.items() if written.are_identical(own, code)):

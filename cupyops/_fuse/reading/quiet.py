@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
 
+# What Python raises for a source that has been edited, or that is too deep to compile from a tree.
+NOT_COMPILED = SyntaxError, ValueError, RecursionError
+
 
 class _OnThisThread(threading.local):
     """Stands for the pattern in a filter of warnings. On other threads it matches no message."""

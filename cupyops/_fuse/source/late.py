@@ -32,7 +32,7 @@ def _look_at_caller() -> None:
         frame = frame.f_back
     if frame and (file := frame.f_code.co_filename) in _waiting:
         _waiting.discard(file)
-        with suppress(OSError, SyntaxError, ValueError, RecursionError):  # it has been edited
+        with suppress(OSError, *quiet.NOT_COMPILED):  # it has been edited
             _fuse_functions(file, frame.f_globals)
 
 
