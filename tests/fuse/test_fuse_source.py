@@ -21,7 +21,7 @@ import cupyops
 from cupyops._fuse.reading import quiet, written
 from cupyops._fuse.report import sites_within
 from cupyops._fuse.sites import SITES, WATCHED
-from cupyops._fuse.source import modules, rewriter
+from cupyops._fuse.source import modules, rewriter, state
 from tools import fuzz
 
 from ..fusing import X, code_that_runs, edit, fused_calls, notebook, reasons
@@ -407,7 +407,7 @@ def test_a_statement_that_is_too_deep_is_left_alone_and_reported(statement):
 
 
 def test_what_cannot_be_rewritten_runs_as_written_after_a_warning(monkeypatch):
-    monkeypatch.setattr(rewriter.Rewriter, "_sources", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(state.RewriteState, "sources", lambda *_, **__: 1 / 0)
     with pytest.warns(RuntimeWarning, match="could not be rewritten.*ZeroDivision"):
         assert run_fused("y = x * 2 + 1", x=3)["y"] == 7
 

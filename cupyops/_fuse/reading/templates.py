@@ -1,7 +1,7 @@
 """Builds the code that goes round the user's own."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..protocol import FIRST
@@ -58,3 +58,8 @@ class Releaser(ast.NodeTransformer):
             return node
         # A call of the part, or a failure in it, keeps the position that it had.
         return ast.copy_location(filled(f"({node.id}, {node.id} := None)[0]", node).value, node)
+
+
+def then_unbinding(body: Sequence[ast.stmt], names: Sequence[str]) -> ast.stmt:
+    after = unbinding(names, body[0])
+    return filled("try: $body\nfinally: $after", body[0], body=body, after=after)

@@ -23,6 +23,7 @@ from ..reading.trees import walk
 from ..report import sites_within
 from . import compilers
 from .rewriter import Rewriter
+from .state import RewriteState
 
 # cloudpickle drops the name of a code's file, so a function that is pickled has it as an attribute.
 FILE = "__cupyops_file__"
@@ -35,7 +36,7 @@ def _rewritten_code(found: Definition) -> CodeType:
     unit = ast.Module([copied(found.statement)], [])
     copies: dict[Any, Any] = dict(zip(walk(found.statement), walk(*unit.body)))
     codes = {copies[node]: code for node, code in found.codes.items() if node in copies}
-    rewriter = Rewriter(found.how.file, found.shared, codes)
+    rewriter = Rewriter(RewriteState(found.how.file, found.shared), codes)
     rewriter.function(node := copies[found.node], found.known, is_given_to_fuse=True)
     return written.codes_of(unit, compiled_like(unit, found.source, found.how))[node]
 
