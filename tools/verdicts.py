@@ -72,8 +72,7 @@ def _estimate(run: outside.Run, seconds: float) -> Estimate:
 
 
 def _outcomes(job: Job) -> list[Outcome]:
-    outside.warm_up(runs := _runs(job))
-    stock, *ours = outside.warm_seconds(runs).values()
+    stock, *ours = outside.warm_seconds(runs := _runs(job)).values()
     estimate = _estimate(runs[outside.ACCELERATED], ours[0])
     del runs
     release_memory()

@@ -21,9 +21,9 @@ def _choice(stock: float, accelerated: float, fused: float) -> str:
 def verdict(profile: Profile, estimate: Estimate) -> Iterator[str]:
     stock, accelerated, fused = whole = [x + profile.times.before_and_after for x in estimate]
     yield "Once its kernels are compiled, the program should take about:"
-    yield f"{stock:>10,.2f} s in CuPy alone"
-    yield f"{accelerated:>10,.2f} s under `run`, which is {stock / accelerated:.2f} times as fast"
-    yield f"{fused:>10,.2f} s under `run --fuse`, which is {stock / fused:.2f} times as fast"
+    yield f"{stock:>10,.3f} s in CuPy alone"
+    yield f"{accelerated:>10,.3f} s under `run`, which is {stock / accelerated:.2f} times as fast"
+    yield f"{fused:>10,.3f} s under `run --fuse`, which is {stock / fused:.2f} times as fast"
     yield _choice(*whole)
     if estimate.stock < WORTHWHILE * estimate.fused:
         yield "The lines at the top of the table are those to change."

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import NamedTuple
 
+from ..._core.installed import is_of_a_package
 from .cupti import MEMCPY, TRANSFER
 from .timeline import Timeline
 
@@ -70,7 +71,7 @@ def _is_an_array_librarys(frame: FrameType) -> bool:
 
 
 def _is_installed(frame: FrameType) -> bool:
-    return "-packages" in frame.f_code.co_filename
+    return is_of_a_package(frame.f_code.co_filename)
 
 
 def _is_the_programs(frame: FrameType) -> bool:

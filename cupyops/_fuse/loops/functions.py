@@ -3,13 +3,12 @@
 import ast
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
-from pathlib import Path
-from sysconfig import get_path
+from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from ..._core.installed import is_the_users
 from ..groups.arrays import DeclinedError
 from ..groups.program import Host
 from ..reading import scopes, written
@@ -28,14 +27,6 @@ class Body(NamedTuple):
 
 
 _bodies = WeakKeyDictionary[CodeType, Body]()
-
-
-@lru_cache(maxsize=256)
-def _is_installed(file: str) -> bool:
-    path = Path(file)
-    is_ours = path.is_relative_to(Path(__file__).parents[2])
-    is_in_a_package = any(part.endswith("-packages") for part in path.parts)
-    return is_ours or is_in_a_package or path.is_relative_to(get_path("stdlib"))
 
 
 def _read(function: FunctionType) -> Body:
@@ -73,7 +64,7 @@ class Callee:
             raise DeclinedError("it is not written in Python")
         self._function = called
         self._code = code = program.identical(program.compute(f"{called.code}.__code__"))
-        if code.co_filename != loops_file and _is_installed(code.co_filename):
+        if code.co_filename != loops_file and not is_the_users(code.co_filename):
             raise DeclinedError("it belongs to an installed package")
         if code.co_flags & _UNUSUAL_FLAGS:
             raise DeclinedError("it is a generator, or gathers its arguments")

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from zipimport import zipimporter
 
+from ..._core.installed import is_the_users
 from ..reading import quiet, written
 from . import late
 from .modules import compile_fused, fused, warn_of
@@ -63,11 +64,9 @@ def _is_worth_rewriting_now(spec: ModuleSpec, file: str) -> bool:
 
 
 @cache
-def _is_the_users(folder: str, root: str) -> bool:
-    path = Path(os.path.realpath(folder))
-    installed = any(part.endswith("-packages") for part in path.parts)
-    outside = Path(__file__).resolve().parents[2], Path(os.__file__).resolve().parent
-    return path.is_relative_to(root) and not (installed or any(map(path.is_relative_to, outside)))
+def _lies_within(folder: str, root: str) -> bool:
+    """An environment that lies there is no part of it."""
+    return Path(os.path.realpath(folder)).is_relative_to(root) and is_the_users(folder)
 
 
 class _Finder:
@@ -78,7 +77,7 @@ class _Finder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
-        if not (spec and spec.origin and _is_the_users(os.path.dirname(spec.origin), self._folder)):
+        if not (spec and spec.origin and _lies_within(os.path.dirname(spec.origin), self._folder)):
             # Python would otherwise search again, unless another finder has come between.
             is_next = sys.meta_path[sys.meta_path.index(self) + 1 :][:1] == [PathFinder]
             return spec if is_next else None
