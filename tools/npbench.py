@@ -68,9 +68,13 @@ def _in_jax(checkout: Path, name: str) -> outside.Run:
     return partial(outside.timed, lambda: jax.block_until_ready(function(*kept)))
 
 
-def runs_of(checkout: Path, name: str, with_jax: bool) -> dict[str, outside.Run]:
+def in_cupy(checkout: Path, name: str) -> tuple[Callable[..., Any], list[Any]]:
     function, given = load(checkout, name)
-    kept = [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in given]
+    return function, [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in given]
+
+
+def runs_of(checkout: Path, name: str, with_jax: bool) -> dict[str, outside.Run]:
+    function, kept = in_cupy(checkout, name)
 
     def run(own: Callable[..., Any]) -> tuple[float, list[Any]]:
         """Most programs write to their arguments."""

@@ -7,6 +7,7 @@ is on the same side of a gain of a fifth as the measured speed-up.
 import argparse
 import os
 from collections.abc import Callable
+from functools import partial
 from itertools import repeat
 from math import ceil
 from pathlib import Path
@@ -24,7 +25,7 @@ from cupyops._cli.profile.profiler import Profiler
 from . import libraries, loop_programs, npbench, outside
 from .markdown import markdown
 
-_PROFILED_SECONDS = 0.2  # of a program's own time
+_PROFILED_SECONDS = 0.1  # of a program's own time
 _COMMANDS = "`run`", "`run --fuse`"
 
 
@@ -63,20 +64,34 @@ def _warm(job: Job) -> None:
     release_memory()
 
 
-def _estimate(run: outside.Run, seconds: float) -> Estimate:
+def _speed_ups(job: Job) -> list[float]:
+    stock, *ours = outside.warm_seconds(_runs(job)).values()
+    release_memory()
+    return [stock / seconds for seconds in ours]
+
+
+def _program(job: Job) -> outside.Run:
+    """Without the copies of NPBench's arguments, which its timed runs leave out."""
+    if not job.checkout:
+        return _runs(job)[outside.ACCELERATED]
+    function, arguments = npbench.in_cupy(job.checkout, job.name)
+    return partial(outside.timed, function, *arguments)
+
+
+def _estimate(run: outside.Run) -> Estimate:
     with cupyops.accelerate("cupy"):
+        run()  # which fills the memory pool
+        count = ceil(_PROFILED_SECONDS / run()[0])
         calls = Recorder(profiler := Profiler())
-        for _ in repeat(None, ceil(_PROFILED_SECONDS / seconds)):  # a range might count as fusible
+        for _ in repeat(None, count):  # a range might count as fusible
             run()
         return calls.take_recording().estimate(profiler.stop())
 
 
-def _outcomes(job: Job) -> list[Outcome]:
-    stock, *ours = outside.warm_seconds(runs := _runs(job)).values()
-    estimate = _estimate(runs[outside.ACCELERATED], ours[0])
-    del runs
+def _estimated_speed_ups(job: Job) -> list[float]:
+    stock, *ours = _estimate(_program(job))
     release_memory()
-    return [Outcome(estimate.stock / own, stock / real) for own, real in zip(estimate[1:], ours)]
+    return [stock / seconds for seconds in ours]
 
 
 def table(jobs: list[Job], outcomes: list[list[Outcome]]) -> str:
@@ -99,7 +114,12 @@ def main() -> None:
     jobs += [Job("libraries", name) for name in libraries.WORKLOADS if arguments.libraries]
     jobs += [Job("NPBench", x, arguments.npbench) for x in npbench.PROGRAMS if arguments.npbench]
     os.environ.update(libraries.ENVIRONMENT)
-    print(table(jobs, in_workers(_warm, _outcomes, [(job,) for job in jobs])))
+    # In separate processes, since a profiler may leave launches slower after it has stopped.
+    estimated, measured = (
+        in_workers(_warm, work, [(job,) for job in jobs])
+        for work in (_estimated_speed_ups, _speed_ups)
+    )
+    print(table(jobs, [[*map(Outcome, *pair)] for pair in zip(estimated, measured)]))
 
 
 if __name__ == "__main__":
