@@ -28,6 +28,7 @@ from cupyops._cli.profile.figures import Estimate, Profile, Times
 from cupyops._cli.profile.kinds import BYTES_TO_A_CALL, Kind
 from cupyops._cli.profile.loops import Loops
 from cupyops._runtime import entry, launcher
+from cupyops._runtime.nvrtc import hook
 from tools import verdicts
 
 from ..conftest import EMULATED
@@ -242,6 +243,16 @@ def test_the_profilers_own_delay_is_left_out(monkeypatch):
     wall, working, _, busy, to_a_launch = own.stop().times
     assert (busy, working, to_a_launch) == pytest.approx((0.1, 0.4991, 2e-4))
     assert wall == pytest.approx(99.5)
+
+
+def test_a_compile_before_the_first_launch_is_not_taken_from_the_time_after_it():
+    own = profiler.Profiler(seconds_so_far=100)
+    for number, (start, end) in enumerate([(0, 5), (7, 7.25)]):
+        hook.told_of_waits[-1](start, end)
+        own.work.queued(number)
+        own.work.finished(number, "kernel", launch := (number + 1) * 10**9, launch + 1)
+    times = own.stop().times
+    assert (times.compiling, times.working) == pytest.approx((5.25, 0.75))
 
 
 @pytest.mark.usefixtures("known_times")

@@ -201,6 +201,11 @@ def test_a_profile_that_cannot_be_made_says_why(code, cause):
     assert (done.returncode, message[:20], cause in message) == (0, "There is no profile,", True)
 
 
+def test_the_trials_can_import_what_scipy_does_as_python_exits():
+    code = "import atexit, cupy; atexit.register(__import__, 'concurrent.futures.thread')"
+    assert "Traceback" not in python("-m", "cupyops", "run", "--profile", "-c", code).stderr
+
+
 def test_a_fused_kernel_that_the_programs_own_frame_launched_is_taken():
     work = attribution.Attribution()
     work.queued(1)

@@ -18,11 +18,17 @@ from .timeline import Timeline
 class Profiler:
     def __init__(self, seconds_so_far: float = 0) -> None:
         """It begins at once."""
-        self.work, self.delay, self._compiling = Attribution(), Delay(), Timeline()
+        self.work, self.delay = Attribution(), Delay()
+        self._compiling, self._compiling_after_launching = Timeline(), Timeline()
         self._tracer = Tracer(self.work.queued, self.work.finished, self.delay)
         self._tracer.start()
-        hook.told_of_waits.append(self._compiling.add)
+        hook.told_of_waits.append(self._compiled)
         self._start = perf_counter() - seconds_so_far
+
+    def _compiled(self, start: float, end: float) -> None:
+        self._compiling.add(start, end)
+        if self.work.times_queued:
+            self._compiling_after_launching.add(start, end)
 
     def watch_calls(self, wrap: Callable[[Runner], Runner]) -> None:
         """Until it stops. So what the wrappers cost is counted with its own delay."""
@@ -32,10 +38,10 @@ class Profiler:
         with suppress(RuntimeError):  # after a kernel's fault, the work before it still counts
             runtime().cupy.cuda.runtime.deviceSynchronize()
         wall, delay, work = perf_counter() - self._start, self.delay.seconds, self.work
-        hook.told_of_waits.remove(self._compiling.add)
+        hook.told_of_waits.remove(self._compiled)
         self._tracer.flush()
         totals, gpu, compiling = work.totals(), work.busy_seconds(), self._compiling.length()
-        idle = max(work.elapsed_seconds() - compiling - gpu, 0)
+        idle = max(work.elapsed_seconds() - self._compiling_after_launching.length() - gpu, 0)
         traced = self._seconds_to_a_launch() if totals else 0
         self._tracer.stop()
         RUNNERS.watch(None)

@@ -1,5 +1,8 @@
 """Times a call of each kind on new arrays, with the hooks and without, once the program is over."""
 
+# CuPy's first operator imports SciPy, which imports these. Python refuses them once it is exiting.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 import operator
 import warnings
 from collections.abc import Callable, Iterable
