@@ -19,11 +19,13 @@ from cupyops._cli.profile import (
     attribution,
     calls,
     cupti,
+    delay,
     groups,
     profiler,
     session,
     trials,
 )
+from cupyops._cli.profile.delay import Delay
 from cupyops._cli.profile.figures import Estimate, Profile, Times
 from cupyops._cli.profile.kinds import BYTES_TO_A_CALL, Kind
 from cupyops._cli.profile.loops import Loops
@@ -66,13 +68,12 @@ class Tracer:
 
 
 @pytest.fixture
-def watched_launches(monkeypatch):
-    """NumPy runs the calls that are taken, and the tests' own frames count as a library's."""
+def watched_launches(monkeypatch, tests_as_a_library):
+    """NumPy runs the calls that are taken."""
     if not EMULATED:
         pytest.skip("test_profile.py has the real profiler")
     monkeypatch.setattr(profiler, "Tracer", Tracer)
-    monkeypatch.setattr(profiler.Profiler, "_seconds_to_a_launch", lambda _: 0)
-    monkeypatch.setattr(attribution, "_ARRAY_LIBRARIES", {"cupy", "cupyops", "tests"})
+    monkeypatch.setattr(profiler.Profiler, "_yardsticks_to_a_launch", lambda _: 0)
     with plans_by_numpy():
         own = launcher.Launcher.run
         monkeypatch.setattr(launcher.Launcher, "run", lambda *a: (Tracer.launch("map"), own(*a)))
@@ -110,7 +111,7 @@ def run(tmp_path):
 def known_times(monkeypatch):
     """In place of the trials' clock."""
 
-    def seconds(call):
+    def seconds(call, batches):
         return OUR_SECONDS if "__add__" in vars(cupy.ndarray) else STOCK_SECONDS
 
     monkeypatch.setattr(trials, "seconds_per_call", seconds)
@@ -233,8 +234,11 @@ def test_a_group_saves_most_of_the_hosts_time_after_its_first_call(run, monkeypa
 
 
 def test_the_profilers_own_delay_is_left_out(monkeypatch):
-    with_and_without = iter([3e-4, 1e-4])
-    monkeypatch.setattr(profiler.Profiler, "_seconds_to_a_launch", lambda _: next(with_and_without))
+    with_and_without = iter([3, 1])
+    monkeypatch.setattr(Delay, "mean_yardstick", lambda _: 1e-4)
+    monkeypatch.setattr(
+        profiler.Profiler, "_yardsticks_to_a_launch", lambda _: next(with_and_without)
+    )
     monkeypatch.setattr(profiler, "perf_counter", lambda: 0)
     own = profiler.Profiler(seconds_so_far=100)
     for number, start in enumerate(range(10**9, 2 * 10**9, 10**6)):
@@ -243,6 +247,31 @@ def test_the_profilers_own_delay_is_left_out(monkeypatch):
     wall, working, _, busy, to_a_launch = own.stop().times
     assert (busy, working, to_a_launch) == pytest.approx((0.1, 0.4991, 2e-4))
     assert wall == pytest.approx(99.5)
+
+
+def test_the_untimed_delay_follows_the_hosts_speed(monkeypatch):
+    clock = SimpleNamespace(now=0, slowness=2)
+
+    def call():
+        clock.now += 3 * clock.slowness
+
+    monkeypatch.setattr(delay, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(delay, "_yardstick", lambda: clock.slowness)
+    (own := Delay()).add_since(0)
+    clock.slowness = 5  # after the program has ended
+    assert own.rest_of(call) * own.mean_yardstick() == 6
+
+
+@pytest.mark.parametrize(
+    ("times", "function", "wanted"),
+    [(Times(9, 8, 0, 2), "", 3.5), (Times(3, 2, 0, 2), "", 1.25), (Times(9, 8, 0, 2), "own.f", 8)],
+)
+def test_a_write_by_a_mask_loses_its_scan_and_its_wait(times, function, wanted):
+    line = partial(attribution.Origin, "own.py", fate=attribution.NOT_OURS, function=function)
+    kernels = "cupy_scatter_update_mask__float32", "cupy_scan_naive", cupti.TRANSFER
+    totals = {line(1, reason=attribution.kind_of_work(x)): (1 / 3, 10) for x in kernels}
+    totals[line(2, reason="FFTs")] = 1, 10
+    assert calls.Recording([], {}).estimate(Profile(totals, times)).fused == pytest.approx(wanted)
 
 
 def test_a_compile_before_the_first_launch_is_not_taken_from_the_time_after_it():

@@ -72,7 +72,7 @@ def test_without_the_flag_none_of_it_is_loaded(tmp_path):
     assert "cupyops._cli.profile" not in modules
 
 
-@pytest.mark.usefixtures("every_call_taken")
+@pytest.mark.usefixtures("every_call_taken", "tests_as_a_library")
 def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
     work, numbers_left = attribution.Attribution(), iter(range(1, 9))
 
@@ -81,7 +81,6 @@ def test_work_is_traced_to_its_line_and_its_fate(monkeypatch):
             work.queued(next(numbers_left))
 
     monkeypatch.setattr(runtime(), "launch_kernel", lambda *_: work.queued(next(numbers_left)))
-    monkeypatch.setattr(attribution, "_ARRAY_LIBRARIES", {"cupy", "cupyops", "tests"})
     names = {"x": gpu(numbers(9)), "own": Watched("own", 1, 1, cupy.exp._ops), "work": work}
     program = "x**2.5\nsuper(type(own), own).__call__(None)\nwork.queued(5000)"
     with cupyops.accelerate("cupy"):
@@ -121,6 +120,23 @@ def test_records_are_read_as_cupti_lays_them_out():
     for record, wanted in records.items():
         memory = ctypes.create_string_buffer(record)
         assert cupti.parse(ctypes.addressof(memory)) == (7, wanted, 500, 2500)
+
+
+def test_a_full_buffer_is_read_where_its_delay_is_timed(monkeypatch):
+    records = [ctypes.create_string_buffer(struct.pack("=IB11x2Q12xI", 1, 8, 5, 9, 7))]
+    left, finished = [*records], []
+
+    def advance(buffer, size, record):
+        record._obj.value = ctypes.addressof(left.pop()) if left else None
+
+    monkeypatch.setattr(cupti, "load", lambda: Mock(cuptiActivityGetNextRecord=advance))
+    tracer = cupti.Tracer(id, lambda *record: finished.append(record), delay := Delay())
+    on_call, on_request, on_full = tracer._callbacks
+    on_request(address := ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t())
+    on_full(None, 0, address, 0, 0)
+    assert (finished, delay.seconds) == ([], 0)
+    on_call(None, 0, 0, ctypes.create_string_buffer(128))
+    assert (finished, delay.seconds > 0) == ([(7, cupti.MEMCPY, 5, 9)], True)
 
 
 def test_a_missing_library_is_named(monkeypatch):

@@ -5,15 +5,16 @@ import sys
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from types import FrameType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..._core.installed import is_of_a_package
 from .cupti import MEMCPY, TRANSFER
 from .timeline import Timeline
 
 TAKEN, LEFT, NOT_OURS = "taken", "left", "never ours"
-FILLS = "contiguous copies and fills"
+FILLS, MASKED_WRITES = "contiguous copies and fills", "writes by a mask"
 _LAUNCHES = "cupyops._runtime.generated"  # the module of every function that launches
 # The launches of a group that writes are made from the program's own frame, so they go by name.
 _FUSED_KERNEL = re.compile(r"_Z\d+(untuned_)?(map|reduce|sweep|loop)I.*(7Planned|7Untuned|5Taped)I")
@@ -27,9 +28,13 @@ _KINDS_OF_WORK = {
     "matrix products": "gemm|gemv|cutlass|nvjet|cublas|xmma",
     "FFTs": "fft",
     "reductions": r"reduce|cupy_(cub_|nan)?(sum|prod|mean|var|(arg)?(min|max)|any|all)(?![a-z])",
+    MASKED_WRITES: "cupy_scatter_update_mask",
     "transfers to or from the host": TRANSFER,
     FILLS: MEMCPY,
 }
+
+# Of a frame on the stack: whose code it runs, and what ours is doing.
+_Role = Literal["program", "package", "Python", "array library", "launch", "leaving", "command"]
 
 
 class Line(NamedTuple):
@@ -61,56 +66,58 @@ def added_up(work: Iterable[tuple[Origin, float, int]]) -> Totals:
     return totals
 
 
-def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
+@lru_cache(maxsize=4096)
+def _role_of(module: str, file: str, function: str) -> _Role:
+    package = module.partition(".")[0]
+    if module in (_COMMAND, _LAUNCHES):
+        return "command" if module == _COMMAND else "launch"
+    if (module, function) == _LEAVES:
+        return "leaving"
+    if package in _ARRAY_LIBRARIES or function == _ON_THE_WAY_TO_CUPY:
+        return "array library"
+    if is_of_a_package(file):
+        return "package"
+    return "Python" if package in sys.stdlib_module_names else "program"
 
 
-def _is_an_array_librarys(frame: FrameType) -> bool:
-    package = _module_of(frame).partition(".")[0]
-    return package in _ARRAY_LIBRARIES or frame.f_code.co_name == _ON_THE_WAY_TO_CUPY
-
-
-def _is_installed(frame: FrameType) -> bool:
-    return is_of_a_package(frame.f_code.co_filename)
-
-
-def _is_the_programs(frame: FrameType) -> bool:
-    is_pythons = _module_of(frame).partition(".")[0] in sys.stdlib_module_names
-    return not (_is_an_array_librarys(frame) or _is_installed(frame) or is_pythons)
+def _outwards_from(frame: FrameType | None) -> Iterator[tuple[FrameType, _Role]]:
+    """As far as the command that started the program."""
+    while frame:
+        code = frame.f_code
+        role = _role_of(str(frame.f_globals.get("__name__")), code.co_filename, code.co_name)
+        if role == "command":
+            return
+        yield frame, role
+        frame = frame.f_back
 
 
 def _line_of(frame: FrameType) -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno or 0)
 
 
-def _outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
-    """As far as the command that started the program."""
-    while frame and _module_of(frame) != _COMMAND:
-        yield frame
-        frame = frame.f_back
+def origin_and_frame_of(innermost: FrameType | None) -> tuple[Origin, FrameType | None]:
+    """The innermost line outside installed packages; or failing that, outside array libraries.
 
-
-def programs_frames(innermost: FrameType | None) -> Iterator[FrameType]:
-    return filter(_is_the_programs, _outwards_from(innermost))
+    Only the first has its frame.
+    """
+    fate, reason, function, found = NOT_OURS, "", "", Line("<no Python line>", 0)
+    for frame, role in (frames := _outwards_from(innermost)):
+        if role == "program":
+            callers = {_line_of(x): None for x, own in frames if own == "program"}
+            return Origin(*_line_of(frame), fate, reason, function, tuple(callers)), frame
+        if role == "launch" and fate == NOT_OURS:
+            fate = TAKEN
+        elif role == "leaving" and fate == NOT_OURS:
+            fate, reason = LEFT, frame.f_locals["reason"]
+        elif role in ("package", "Python") and not found.number:
+            found = _line_of(frame)
+        if role == "package" and not function:
+            function = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_qualname}"
+    return Origin(*found, fate, reason, function), None
 
 
 def origin_of(innermost: FrameType | None) -> Origin:
-    """The innermost line outside installed packages; or failing that, outside array libraries."""
-    fate, reason, function, found = NOT_OURS, "", "", Line("<no Python line>", 0)
-    for frame in _outwards_from(innermost):
-        module, code = _module_of(frame), frame.f_code
-        if fate == NOT_OURS and module == _LAUNCHES:
-            fate = TAKEN
-        elif fate == NOT_OURS and (module, code.co_name) == _LEAVES:
-            fate, reason = LEFT, frame.f_locals["reason"]
-        elif not _is_an_array_librarys(frame):
-            if _is_the_programs(frame):
-                callers = dict.fromkeys(map(_line_of, programs_frames(frame.f_back)))
-                return Origin(*_line_of(frame), fate, reason, function, tuple(callers))
-            if _is_installed(frame):
-                function = function or f"{module}.{code.co_qualname}"
-            found = found if found.number else _line_of(frame)
-    return Origin(*found, fate, reason, function)
+    return origin_and_frame_of(innermost)[0]
 
 
 def kind_of_work(kernel: str) -> str:

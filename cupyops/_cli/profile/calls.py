@@ -104,7 +104,7 @@ class Recorder:
             elif kind:
                 kind.work_left += kind.work_of_sample
             self._queued_after_last, self._end_of_last = self._work.times_queued, now
-        self._delay.seconds += perf_counter() - start
+        self._delay.add_since(start)
 
     def _kind_of(self, sample: Sample, work: int) -> Kind | None:
         key = sample.roughly()

@@ -2,7 +2,9 @@
 
 import ctypes
 import re
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p
 from itertools import product
 from time import perf_counter
@@ -70,7 +72,8 @@ class Tracer:
         self._library, self._queued, self._finished = load(), queued, finished
         self._subscriber, self._delay = c_void_p(), delay
         self._buffers: dict[int, ctypes.Array[c_uint64]] = {}
-        self._callbacks = _OnCall(self._called), _OnRequest(self._lend), _OnFull(self._read)
+        self._full = deque[tuple[int, int]]()  # each buffer's address and bytes
+        self._callbacks = _OnCall(self._called), _OnRequest(self._lend), _OnFull(self._take_back)
 
     def _call(self, function: str, *arguments: object) -> None:
         if status := getattr(self._library, function)(*arguments):
@@ -79,7 +82,7 @@ class Tracer:
     def start(self) -> None:
         _started.append(self)
         on_call, *for_buffers = self._callbacks
-        raise_after_callbacks(self._called, self._lend, self._read)
+        raise_after_callbacks(self._called, self._lend, self._take_back)
         self._call("cuptiSubscribe", byref(self._subscriber), on_call, None)
         name, enabled = c_char_p(), 0
         for api, function in product(_APIS, range(_MAX_FUNCTIONS)):
@@ -96,6 +99,7 @@ class Tracer:
     def flush(self) -> None:
         """Work that has not finished is lost."""
         self._library.cuptiActivityFlushAll(1)
+        self._read_full_buffers()
 
     def stop(self) -> None:
         self.flush()
@@ -107,7 +111,8 @@ class Tracer:
         if not c_uint32.from_address(call).value:  # on the way in
             start = perf_counter()
             self._queued(c_uint32.from_address(call + _CALL_CORRELATION).value)
-            self._delay.seconds += perf_counter() - start
+            self._read_full_buffers()
+            self._delay.add_since(start)
 
     def _lend(
         self, address: "ctypes._Pointer[c_void_p]", *sizes: "ctypes._Pointer[c_size_t]"
@@ -116,7 +121,16 @@ class Tracer:
         self._buffers[ctypes.addressof(buffer)] = buffer
         address[0], sizes[0][0], sizes[1][0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
 
-    def _read(self, _context: int, _stream: int, address: int, _size: int, filled: int) -> None:
+    def _take_back(self, _context: int, _stream: int, address: int, _size: int, used: int) -> None:
+        """On a thread of CUPTI's, where reading it would delay the program by an unknown time."""
+        self._full.append((address, used))
+
+    def _read_full_buffers(self) -> None:
+        while self._full:
+            with suppress(IndexError):  # another thread has taken it
+                self._read(*self._full.popleft())
+
+    def _read(self, address: int, filled: int) -> None:
         record, advance = c_void_p(), self._library.cuptiActivityGetNextRecord
         while not advance(c_void_p(address), c_size_t(filled), byref(record)) and record.value:
             correlation, name, start, end = parse(record.value)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ..._fuse.loop_sites import TURNS_TO_REPAY
-from .attribution import Origin
+from .attribution import MASKED_WRITES, NOT_OURS, Origin
 from .figures import Estimate, Profile
 from .groups import LikelyGroup, Traffic
 from .kinds import Kind
@@ -14,6 +14,7 @@ from .trials import Rates
 # What a loop's kernel takes on an H100, for each group in each turn and for each byte.
 _SECONDS_TO_A_GROUP_IN_A_LOOP, _BYTES_A_SECOND_IN_A_LOOP = 2e-6, 1.5e12
 _KEPT_BY_THE_HOST = 0.15  # of its time for a call that joins a group, since that has more operands
+_KEPT_BY_A_MASK = 0.25  # of its time, which is about the share of its launches that remain
 
 
 def _saved_by_the_gpu(group: LikelyGroup, traffic: Traffic, rates: Mapping[Kind, Rates]) -> float:
@@ -35,6 +36,21 @@ def _saved_by_the_host(
     return first + later - max(first + _KEPT_BY_THE_HOST * later, on_the_gpu)
 
 
+def _saved_on_masks(profile: Profile, seconds_never_ours: float) -> float:
+    """To write by a mask CuPy scans it, and waits for its count. A group does neither.
+
+    The work that was never ours took so long in all, on the host or on the GPU.
+    """
+    others = {x: own for x, own in profile.totals.items() if x.fate == NOT_OURS}
+    lines = {(x.file, x.line) for x in others if x.reason == MASKED_WRITES and not x.function}
+    on_those = [own for x, own in others.items() if (x.file, x.line) in lines and not x.function]
+    if not on_those:
+        return 0
+    seconds, launches = map(sum, zip(*on_those))
+    on_the_host = seconds_never_ours * launches / sum(count for _, count in others.values())
+    return (1 - _KEPT_BY_A_MASK) * (on_the_host if profile.times.host_sets_the_pace else seconds)
+
+
 def _in_loops(profile: Profile, groups: Mapping[LikelyGroup, Traffic]) -> set[Origin]:
     loops, runs = Loops(profile.totals), Counter[Origin]()
     for group, traffic in groups.items():
@@ -42,9 +58,13 @@ def _in_loops(profile: Profile, groups: Mapping[LikelyGroup, Traffic]) -> set[Or
     return {x for x, count in runs.items() if count >= TURNS_TO_REPAY and loops.have(x)}
 
 
+def _seconds_of_calls(rates: Mapping[Kind, Rates]) -> float:
+    return sum(own.ours * x.work_taken + own.stock * x.work_left for x, own in rates.items())
+
+
 def _fitted(rates: Mapping[Kind, Rates], seconds: float) -> Mapping[Kind, Rates]:
     """The calls took at most so long. Trials may take longer, since their arrays share no cache."""
-    tried = sum(own.ours * x.work_taken + own.stock * x.work_left for x, own in rates.items())
+    tried = _seconds_of_calls(rates)
     factor = seconds / tried if tried > seconds else 1
     return {kind: Rates(own.stock * factor, own.ours * factor) for kind, own in rates.items()}
 
@@ -65,5 +85,7 @@ def estimate(
         )
         for group, traffic in groups.items()
     )
+    on_masks = _saved_on_masks(profile, times.working - _seconds_of_calls(rates))
     # The host's time and the GPU's overlap, so the savings can add up to more than there is.
-    return Estimate(stock, accelerated, max(accelerated - saved, never_ours, accelerated / 100))
+    least = max(never_ours - on_masks, accelerated / 100)
+    return Estimate(stock, accelerated, max(accelerated - saved - on_masks, least))

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from ..._schedule.kernel import MAX_OPERATIONS
-from .attribution import Origin, origin_of, programs_frames
+from .attribution import Origin, origin_and_frame_of
 from .kinds import Kind
 
 MAX_GROUPS = 1 << 16  # any later one is taken to gain nothing
@@ -86,7 +86,7 @@ class Grouping:
         self._run: _Run | None = None
 
     def add(self, call: TakenCall) -> None:
-        origin, frame = origin_of(call.hook), next(programs_frames(call.hook), None)
+        origin, frame = origin_and_frame_of(call.hook)
         if origin.function or not frame:  # an installed package is not rewritten
             self.end_group()
             return

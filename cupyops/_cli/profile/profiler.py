@@ -42,15 +42,16 @@ class Profiler:
         self._tracer.flush()
         totals, gpu, compiling = work.totals(), work.busy_seconds(), self._compiling.length()
         idle = max(work.elapsed_seconds() - self._compiling_after_launching.length() - gpu, 0)
-        traced = self._seconds_to_a_launch() if totals else 0
+        yardstick = self.delay.mean_yardstick()
+        traced = self._yardsticks_to_a_launch() if totals else 0
         self._tracer.stop()
         RUNNERS.watch(None)
-        to_a_launch = max(traced - self._seconds_to_a_launch(), 0) if traced else 0
+        to_a_launch = yardstick * max(traced - self._yardsticks_to_a_launch(), 0) if traced else 0
         delay += to_a_launch * sum(launches for _, launches in totals.values())
         delay = min(delay, idle)  # the rest was hidden behind the GPU's work
         return Profile(totals, Times(wall - delay, gpu + idle - delay, compiling, gpu, to_a_launch))
 
-    def _seconds_to_a_launch(self) -> float:
+    def _yardsticks_to_a_launch(self) -> float:
         """Of the host's, on one element. It is 0 if the GPU can run nothing, as after a fault."""
         try:
             cupy = runtime().cupy

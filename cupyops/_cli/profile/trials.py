@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from .kinds import Kind, Sample
 
 MAX_SECONDS = 5  # after which no other trial begins
 _ENOUGH = 0.95  # of the work
+_ROUNDS = 3
 
 
 class Rates(NamedTuple):
@@ -80,10 +82,13 @@ def call_like(sample: Sample) -> Callable[[], Any]:
 def _trial(kind: Kind) -> Rates:
     call = call_like(kind.sample)
     settle_accelerated(call)
-    ours = seconds_per_call(call)
-    with switch.unhooked("cupy"):
-        stock = seconds_per_call(call)
-    return Rates(stock / kind.work_of_sample, ours / kind.work_of_sample)
+    ours, ratios = [], []
+    for _ in range(_ROUNDS):  # the two take turns, to share any change in the host's speed
+        ours.append(seconds_per_call(call, batches=1))
+        with switch.unhooked("cupy"):
+            ratios.append(seconds_per_call(call, batches=1) / ours[-1])
+    rate = median(ours) / kind.work_of_sample
+    return Rates(rate * median(ratios), rate)
 
 
 def rates_of(kinds: Iterable[Kind]) -> dict[Kind, Rates]:
