@@ -338,7 +338,8 @@ def test_a_kind_that_is_not_timed_gets_the_mean(monkeypatch):
         ((10, 5, 1), 5, ["Use `run --fuse`."]),
         ((10, 9, 8), 9, ["Use `run --fuse`."]),
         ((10, 9.5, 9), 9.5, ["Neither gains a fifth.\nThe lines at the top"]),
-        ((1, 0.5, 0.1), 9.5, ["10.000 s in CuPy", "Neither", "up to 2.00 and 10.00 times"]),
+        ((1, 0.5, 0.1), 9.5, ["9.900 s in CuPy", "Neither", "up to 2.00 and 10.00 times"]),
+        ((0.2, 0.1, 0.1), 0.4, ["0.400 s in CuPy", "Neither"]),
     ],
 )
 def test_the_verdict_says_which_to_use(estimate, wall, wanted):

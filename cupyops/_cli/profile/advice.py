@@ -6,6 +6,7 @@ from .attribution import LEFT, NOT_OURS, TAKEN, Origin
 from .figures import Estimate, Profile
 
 WORTHWHILE = 1.2  # a speed-up
+_SECONDS_TO_START = 0.1  # for cupyops' imports and first plans, which CuPy alone is spared
 _SOME = 0.1  # of the GPU's time, or of the launches
 _SOON_TAKEN = "compiling", "not yet", "at once"  # words of the reasons that pass
 
@@ -19,15 +20,17 @@ def _choice(stock: float, accelerated: float, fused: float) -> str:
 
 
 def verdict(profile: Profile, estimate: Estimate) -> Iterator[str]:
-    stock, accelerated, fused = whole = [x + profile.times.before_and_after for x in estimate]
+    rest = profile.times.before_and_after
+    stock = estimate.stock + max(rest - _SECONDS_TO_START, 0)
+    accelerated, fused = estimate.accelerated + rest, estimate.fused + rest
     yield "Once its kernels are compiled, the program should take about:"
     yield f"{stock:>10,.3f} s in CuPy alone"
     yield f"{accelerated:>10,.3f} s under `run`, which is {stock / accelerated:.2f} times as fast"
     yield f"{fused:>10,.3f} s under `run --fuse`, which is {stock / fused:.2f} times as fast"
-    yield _choice(*whole)
+    yield (choice := _choice(stock, accelerated, fused))
     if estimate.stock < WORTHWHILE * estimate.fused:
         yield "The lines at the top of the table are those to change."
-    elif _choice(*estimate) != _choice(*whole):
+    elif _choice(*estimate) != choice:
         gains = [estimate.stock / seconds for seconds in estimate[1:]]
         yield "But much of the time came before the GPU's first work, or after its last."
         yield f"A longer run of that work would gain up to {gains[0]:.2f} and {gains[1]:.2f} times."
