@@ -4,6 +4,7 @@ Beside a launch, each loop, branch and call in Python costs a percent or two. So
 written out for their own count of operands, with only the lines that their plan needs.
 """
 
+import builtins
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -42,5 +43,6 @@ def function_of(
     name: str, parameters: str, body: Code, names: dict[str, Any] = _NAMES
 ) -> Callable[..., Any]:
     """The `names` are its globals."""
+    names["__builtins__"] = builtins  # compiled code that imports looks for them in its caller's
     maker = FunctionType(_maker(name, parameters, body.text, tuple(body.constants)), names)
     return maker(*body.constants.values())

@@ -3,6 +3,7 @@
 import linecache
 import operator
 import re
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -174,6 +175,20 @@ def test_operators_still_defer_to_other_types():
             assert (x + other, x < other) == ("its own", "its own")
         assert x ** Reflecting() == "its own"
         assert outcome(hash, x)[0] is TypeError
+
+
+@pytest.mark.parametrize("operate", [operator.add, operator.eq, operator.pow])
+def test_compiled_code_can_import_from_under_an_operator(operate):
+    """NumPy does, to word its errors. Python then looks in the globals of the nearest frame."""
+
+    class Importing:
+        __array_ufunc__ = time.strptime
+        __eq__ = __hash__ = None
+
+    wanted = outcome(operate, x := gpu(X), Importing())
+    with cupyops.accelerate("cupy"):
+        assert outcome(operate, x, Importing()) == wanted
+    assert "strptime" in wanted[1]
 
 
 def test_an_array_on_another_gpu_is_left_even_when_warm():

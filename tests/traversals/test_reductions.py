@@ -196,6 +196,13 @@ def test_partial_results_that_overflow_give_no_nan(dtype):
         np.testing.assert_array_equal(got.real.astype("f8"), wanted, function)
 
 
+@pytest.mark.slow
+def test_a_complex_product_that_overflows_keeps_its_direction():
+    """Multiplied in turn, as by NumPy, these give a NaN."""
+    got = host(taken("prod", gpu(np.full((1, 129), 8 + 8j, "c8")), axis=1))
+    assert got.tolist() == [complex(np.inf, np.inf)]
+
+
 def test_short_floats_accumulate_in_float32():
     assert host(taken("sum", gpu(np.full(50_000, 0.25, "f2")))) == 12496  # 12,500, rounded once
 
