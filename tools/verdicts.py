@@ -49,13 +49,19 @@ def _as_a_users(function: Any) -> Callable[..., Any]:
     return FunctionType(function.__code__, function.__globals__ | {"__name__": "program"})
 
 
-def _runs(job: Job) -> dict[str, outside.Run]:
-    if job.checkout:
-        return npbench.runs_of(job.checkout, job.name, with_jax=False)
+def _recipe(job: Job) -> tuple[Callable[..., Any], list[bool]]:
+    """What makes a program that is not NPBench's, and its arguments."""
     modules = {"cupy": cupy_programs, "ordinary": ordinary_programs, "loops": loop_programs}
     name, _, size = job.name.partition(", ")
     make = _as_a_users(getattr(modules.get(job.suite, libraries), name))
-    return outside.runs_of(make, *[size == "large"] * bool(size))
+    return make, [size == "large"] if size else []
+
+
+def _runs(job: Job) -> dict[str, outside.Run]:
+    if job.checkout:
+        return npbench.runs_of(job.checkout, job.name, with_jax=False)
+    make, arguments = _recipe(job)
+    return outside.runs_of(make, *arguments)
 
 
 def _warm(job: Job) -> None:
@@ -73,7 +79,8 @@ def _speed_ups(job: Job) -> list[float]:
 def _program(job: Job) -> outside.Run:
     """Without the copies of NPBench's arguments, which its timed runs leave out."""
     if not job.checkout:
-        return _runs(job)[outside.ACCELERATED]
+        make, sizes = _recipe(job)
+        return partial(outside.timed, make(*sizes))
     function, arguments = npbench.in_cupy(job.checkout, job.name)
     return partial(outside.timed, function, *arguments)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 _FOLDERS_OF_PACKAGES = {"site-packages", "dist-packages"}
 
 
-@lru_cache(maxsize=1024)
 def is_of_a_package(file: str) -> bool:
     """Of one that pip, conda or the system has installed."""
     return not _FOLDERS_OF_PACKAGES.isdisjoint(Path(file).parts)

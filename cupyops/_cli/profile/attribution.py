@@ -69,8 +69,10 @@ def added_up(work: Iterable[tuple[Origin, float, int]]) -> Totals:
 @lru_cache(maxsize=4096)
 def _role_of(module: str, file: str, function: str) -> _Role:
     package = module.partition(".")[0]
-    if module in (_COMMAND, _LAUNCHES):
-        return "command" if module == _COMMAND else "launch"
+    if module == _COMMAND:
+        return "command"
+    if module == _LAUNCHES:
+        return "launch"
     if (module, function) == _LEAVES:
         return "leaving"
     if package in _ARRAY_LIBRARIES or function == _ON_THE_WAY_TO_CUPY:

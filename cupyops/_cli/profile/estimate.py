@@ -36,18 +36,19 @@ def _saved_by_the_host(
     return first + later - max(first + _KEPT_BY_THE_HOST * later, on_the_gpu)
 
 
-def _saved_on_masks(profile: Profile, seconds_never_ours: float) -> float:
+def _saved_on_masks(profile: Profile, seconds_outside_calls: float) -> float:
     """To write by a mask CuPy scans it, and waits for its count. A group does neither.
 
-    The work that was never ours took so long in all, on the host or on the GPU.
+    The program spent so long outside the calls that the hooks take.
     """
     others = {x: own for x, own in profile.totals.items() if x.fate == NOT_OURS}
-    lines = {(x.file, x.line) for x in others if x.reason == MASKED_WRITES and not x.function}
-    on_those = [own for x, own in others.items() if (x.file, x.line) in lines and not x.function]
+    rewritten = [x for x in others if not x.function]  # as an installed package is not
+    lines = {(x.file, x.line) for x in rewritten if x.reason == MASKED_WRITES}
+    on_those = [others[x] for x in rewritten if (x.file, x.line) in lines]
     if not on_those:
         return 0
     seconds, launches = map(sum, zip(*on_those))
-    on_the_host = seconds_never_ours * launches / sum(count for _, count in others.values())
+    on_the_host = seconds_outside_calls * launches / sum(count for _, count in others.values())
     return (1 - _KEPT_BY_A_MASK) * (on_the_host if profile.times.host_sets_the_pace else seconds)
 
 
