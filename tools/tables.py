@@ -221,6 +221,13 @@ def results_page() -> str:
         ),
         _whole_processes(recorded),
         _scaled(recorded.table("Processes"), "Seconds", 1),
+        heading(
+            "First runs in one process",
+            "FirstRuns",
+            "Each program of a group runs once, and all of them in one new process.",
+        ),
+        _scaled(report.with_ratio(recorded.table("FirstRuns"), 1), "Seconds", 1),
+        _scaled(report.with_ratio(recorded.table("FusedFirstRuns"), 1), "Seconds", 1),
         heading("Host time", "HostTime", "The peer is the array's own library."),
         _scaled(
             report.with_ratio(recorded.table("HostTime"), 1e6),
