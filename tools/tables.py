@@ -45,6 +45,10 @@ def _scaled(rows: Table, unit: str, scale: float) -> str:
     return markdown([unit, *next(iter(rows.values()))], body)
 
 
+def _with_ratio(rows: Table, unit: str, scale: float) -> str:
+    return _scaled(report.with_ratio(rows, scale), unit, scale)
+
+
 def _losses(speeds: dict[str, Table]) -> str:
     losses = [
         [
@@ -208,10 +212,10 @@ def results_page() -> str:
             "Programs",
             "Without and with `accelerate()`. The ratio is the speed-up.",
         ),
-        _scaled(report.with_ratio(recorded.table("Programs"), 1e3), "Warm run, ms", 1e3),
+        _with_ratio(recorded.table("Programs"), "Warm run, ms", 1e3),
         _program_groups(recorded, "Programs"),
         heading("Fused programs", "FusedPrograms", "As written, and under `run --fuse`."),
-        _scaled(report.with_ratio(recorded.table("FusedPrograms"), 1e3), "Warm run, ms", 1e3),
+        _with_ratio(recorded.table("FusedPrograms"), "Warm run, ms", 1e3),
         _program_groups(recorded, "FusedPrograms"),
         heading(
             "First runs",
@@ -226,14 +230,10 @@ def results_page() -> str:
             "FirstRuns",
             "Each program of a group runs once, and all of them in one new process.",
         ),
-        _scaled(report.with_ratio(recorded.table("FirstRuns"), 1), "Seconds", 1),
-        _scaled(report.with_ratio(recorded.table("FusedFirstRuns"), 1), "Seconds", 1),
+        _with_ratio(recorded.table("FirstRuns"), "Seconds", 1),
+        _with_ratio(recorded.table("FusedFirstRuns"), "Seconds", 1),
         heading("Host time", "HostTime", "The peer is the array's own library."),
-        _scaled(
-            report.with_ratio(recorded.table("HostTime"), 1e6),
-            "Warm call, on 32x32 unless it says, µs",
-            1e6,
-        ),
+        _with_ratio(recorded.table("HostTime"), "Warm call, on 32x32 unless it says, µs", 1e6),
         heading("New shapes", "NewShapes"),
         _scaled(recorded.table("NewShapes"), "With the kernel compiled, µs", 1e6),
         _scaled(cold, "From an empty kernel cache, seconds", 1),
